@@ -1,0 +1,64 @@
+//! What to count, and how to reshape the stacks first.
+
+use crate::profile::{FunctionId, StackId, ThreadId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Filter {
+    pub samples: SampleFilter,
+    pub shape: ShapeFilter,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SampleFilter {
+    /// `None` is the profile's default.
+    pub metric: Option<String>,
+    /// None listed means all.
+    pub threads: Vec<ThreadId>,
+    pub range_ns: Option<(u64, u64)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ShapeFilter {
+    /// Applied in order.
+    pub transforms: Vec<Transform>,
+    /// Charges library time to the user's own line that called it, after the transforms.
+    pub my_code: bool,
+    pub group_by: GroupBy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum GroupBy {
+    #[default]
+    Function,
+    Line,
+    File,
+    /// A crate or package where one can be told, else the executable or library.
+    Module,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Transform {
+    /// Keeps the samples under one call path, and makes its end the root.
+    FocusSubtree(StackId),
+    /// Keeps the samples under a function, and makes its outermost call the root.
+    FocusFunction(FunctionRef),
+    /// Charges a function to its callers.
+    Merge(FunctionRef),
+    /// Drops the samples under a function.
+    Drop(FunctionRef),
+    /// Folds each call of a function that is already on the stack into the outer call.
+    CollapseRecursion,
+    /// Keeps only the frame through which a module was entered.
+    CollapseModule(String),
+    HideInlined,
+    MergeGenerics,
+    HidePlumbing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FunctionRef {
+    Id(FunctionId),
+    /// Every function of that name, whole or shortened.
+    Named(String),
+}

@@ -1,0 +1,172 @@
+//! The chosen samples, added up on the reshaped stacks. Every view is read from here.
+
+use super::paths::Landing;
+use super::{SampleFilter, Shape};
+use crate::profile::*;
+use crate::quality::Support;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use std::hash::Hash;
+use std::rc::Rc;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    pub weight: f64,
+    /// Rows, where the samples were not counted.
+    pub samples: u64,
+}
+
+impl std::ops::AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        self.weight += other.weight;
+        self.samples += other.samples;
+    }
+}
+
+/// The cost of one thing: a function, a line, an instruction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tally {
+    pub own: Cost,
+    /// With its callees. A sample counts once, however often the thing is on its stack.
+    pub total: Cost,
+    /// The heaviest of its stacks.
+    pub stack: StackId,
+}
+
+pub struct Scope {
+    pub profile: Rc<Profile>,
+    pub shape: Rc<Shape>,
+    pub metric: String,
+    pub unit: String,
+    pub support: Support,
+    pub own: Table<StackId, Cost>,
+    pub total: Table<StackId, Cost>,
+    /// Samples whose every frame was merged away.
+    pub frameless: Cost,
+    /// The most frames on any chosen sample.
+    pub depth: u32,
+}
+
+impl Scope {
+    /// `metric` must be one of the profile's.
+    pub fn new(profile: Rc<Profile>, shape: Rc<Shape>, metric: &Metric, filter: &SampleFilter) -> Self {
+        let mut chosen = Table::filled(filter.threads.is_empty(), profile.threads.len());
+        filter.threads.iter().filter(|&&thread| profile.threads.has(thread)).for_each(|&thread| chosen[thread] = true);
+        let mut own: Table<StackId, Cost> = Table::filled(Cost::default(), profile.stacks.len());
+        let (mut support, mut frameless) = (Support::default(), Cost::default());
+        for (stream, metric) in profile.streams_of(&metric.name) {
+            support.begin(stream, metric);
+            for row in stream.rows_between(filter.range_ns).filter(|&row| chosen[stream.thread[row]]) {
+                let cost = Cost { weight: stream.weight(metric, row), samples: stream.count(row) };
+                match shape.paths.landing[stream.stack[row]] {
+                    Landing::On(stack) => own[stack] += cost,
+                    Landing::Root => frameless += cost,
+                    Landing::Dropped => continue,
+                }
+                support.add(cost.weight, cost.samples);
+            }
+        }
+
+        let mut total = own.clone();
+        let mut height: Table<StackId, u32> = Table::filled(1, own.len());
+        let mut depth = 0;
+        for stack in own.ids().rev() {
+            let cost = total[stack];
+            match shape.paths.parent[stack] {
+                _ if cost.weight == 0.0 && cost.samples == 0 => {}
+                Some(parent) => {
+                    total[parent] += cost;
+                    height[parent] = height[parent].max(height[stack] + 1);
+                }
+                None => depth = depth.max(height[stack]),
+            }
+        }
+        let (metric, unit) = (metric.name.clone(), metric.unit.clone());
+        Self { profile, shape, metric, unit, support, own, total, frameless, depth }
+    }
+
+    pub fn frame(&self, stack: StackId) -> &Frame {
+        self.profile.leaf(stack)
+    }
+
+    /// The callees of a stack, or the root frames, that have any cost.
+    pub fn callees(&self, caller: Option<StackId>) -> impl Iterator<Item = StackId> {
+        self.shape.callees(caller).iter().copied().filter(|&stack| self.total[stack].weight > 0.0)
+    }
+
+    /// The stacks that `wanted` accepts and that are under no other such stack. They share no sample.
+    pub fn outermost(&self, wanted: impl Fn(StackId) -> bool) -> Vec<StackId> {
+        let mut found = Vec::new();
+        let mut pending: Vec<_> = self.callees(None).collect();
+        while let Some(stack) = pending.pop() {
+            if wanted(stack) { found.push(stack) } else { pending.extend(self.callees(Some(stack))) }
+        }
+        found
+    }
+
+    /// One stack of each call path that ends in a wanted group, with the path's weight.
+    pub fn call_paths(&self, wanted: impl Fn(GroupId) -> bool) -> Vec<(StackId, f64)> {
+        let mut first_of_path = HashMap::default();
+        let mut first: Table<StackId, StackId> = self.total.ids().collect();
+        let mut weights = Table::filled(0.0, self.total.len());
+        for (stack, total) in self.total.iter().filter(|(_, total)| total.weight > 0.0) {
+            let path = (self.shape.paths.parent[stack].map(|parent| first[parent]), self.shape.group_of(stack));
+            first[stack] = *first_of_path.entry(path).or_insert(stack);
+            weights[first[stack]] += total.weight;
+        }
+        let paths = first_of_path.into_iter().filter(|&((_, group), _)| wanted(group));
+        paths.map(|(_, stack)| (stack, weights[stack])).collect()
+    }
+
+    pub fn sum(&self, stacks: &[StackId]) -> Cost {
+        let mut sum = Cost::default();
+        stacks.iter().for_each(|&stack| sum += self.total[stack]);
+        sum
+    }
+
+    /// Adds up the stacks by whatever `key_of` makes of them, largest own cost first.
+    pub fn tally<K: Copy + Eq + Hash + Ord>(&self, key_of: impl Fn(StackId) -> Option<K>) -> Vec<(K, Tally)> {
+        enum Visit {
+            Enter(StackId),
+            Leave(usize),
+        }
+        let mut slots = HashMap::default();
+        let (mut tallies, mut times_on_path) = (Vec::<(K, Tally)>::new(), Vec::<u32>::new());
+        let mut pending: Vec<_> = self.callees(None).map(Visit::Enter).collect();
+        while let Some(visit) = pending.pop() {
+            let stack = match visit {
+                Visit::Enter(stack) => stack,
+                Visit::Leave(slot) => {
+                    times_on_path[slot] -= 1;
+                    continue;
+                }
+            };
+            if let Some(key) = key_of(stack) {
+                let slot = *slots.entry(key).or_insert_with(|| {
+                    tallies.push((key, Tally { own: Cost::default(), total: Cost::default(), stack }));
+                    times_on_path.push(0);
+                    tallies.len() - 1
+                });
+                let tally = &mut tallies[slot].1;
+                tally.own += self.own[stack];
+                if times_on_path[slot] == 0 {
+                    tally.total += self.total[stack];
+                }
+                if self.total[stack].weight > self.total[tally.stack].weight {
+                    tally.stack = stack;
+                }
+                times_on_path[slot] += 1;
+                pending.push(Visit::Leave(slot));
+            }
+            pending.extend(self.callees(Some(stack)).map(Visit::Enter));
+        }
+        tallies.sort_unstable_by(|(a_key, a), (b_key, b)| {
+            b.own.weight.total_cmp(&a.own.weight).then(b.total.weight.total_cmp(&a.total.weight)).then(a_key.cmp(b_key))
+        });
+        tallies
+    }
+
+    pub fn by_group(&self) -> Vec<(GroupId, Tally)> {
+        self.tally(|stack| Some(self.shape.group_of(stack)))
+    }
+}

@@ -1,0 +1,122 @@
+//! The stacks after the transforms, with their frames grouped for display. Holds no costs, so it
+//! outlives a change of metric, threads or time range.
+
+use super::paths::Paths;
+use super::{GroupBy, Kind, ShapeFilter, classify};
+use crate::profile::*;
+use crate::text::{base_name, names};
+use foldhash::HashMap;
+
+/// The frames that are shown as one.
+pub struct Group {
+    pub name: String,
+    /// The name cut down to what fits a box.
+    pub label: String,
+    pub kind: Kind,
+    /// One of its frames.
+    pub frame: FrameId,
+}
+
+pub struct Shape {
+    pub paths: Paths,
+    pub group_by: GroupBy,
+    pub groups: Table<GroupId, Group>,
+    group_of_stack: Table<StackId, GroupId>,
+    /// The callees of the stack with index `i` are `callees[starts[i + 1]..starts[i + 2]]`; the
+    /// root frames come first.
+    starts: Vec<u32>,
+    callees: Vec<StackId>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Identity<'a> {
+    Function(FunctionId, Option<(Option<FileId>, Line)>),
+    File(FileId),
+    Package(&'a str),
+}
+
+impl Shape {
+    pub fn new(profile: &Profile, kinds: &Table<FunctionId, Kind>, filter: &ShapeFilter) -> Self {
+        let mut paths = Paths::new(profile);
+        filter.transforms.iter().for_each(|transform| paths.apply(profile, transform));
+        if filter.my_code {
+            paths.keep_my_code(profile, kinds);
+        }
+        let mut groups = Table::default();
+        let mut known = HashMap::default();
+        let mut group_of = |(id, frame): (FrameId, &Frame)| {
+            let identity = identify(profile, paths.canonical[frame.function], frame, filter.group_by);
+            *known.entry(identity).or_insert_with_key(|identity| {
+                let (name, label) = name_and_label(profile, identity, paths.generics_merged, filter.group_by);
+                groups.push(Group { name, label, kind: kinds[frame.function], frame: id })
+            })
+        };
+        let group_of_frame: Table<FrameId, GroupId> = profile.frames.iter().map(&mut group_of).collect();
+        let group_of_stack = profile.stacks.map(|stack| group_of_frame[stack.frame]);
+        if matches!(filter.group_by, GroupBy::File | GroupBy::Module) {
+            paths.join_runs(|stack| group_of_stack[stack]);
+        }
+        let (starts, callees) = index_callees(&paths);
+        Self { paths, group_by: filter.group_by, groups, group_of_stack, starts, callees }
+    }
+
+    pub fn group_of(&self, stack: StackId) -> GroupId {
+        self.group_of_stack[stack]
+    }
+
+    /// The standing stacks called from one, or the root frames.
+    pub fn callees(&self, caller: Option<StackId>) -> &[StackId] {
+        let slot = slot(caller);
+        &self.callees[self.starts[slot] as usize..self.starts[slot + 1] as usize]
+    }
+}
+
+fn slot(caller: Option<StackId>) -> usize {
+    caller.map_or(0, |stack| stack.index() + 1)
+}
+
+fn index_callees(paths: &Paths) -> (Vec<u32>, Vec<StackId>) {
+    let standing = || paths.parent.ids().filter(|&stack| paths.stands(stack));
+    let mut starts = vec![0u32; paths.parent.len() + 2];
+    standing().for_each(|stack| starts[slot(paths.parent[stack])] += 1);
+    let mut end = 0;
+    for start in &mut starts {
+        end += *start;
+        *start = end;
+    }
+    let mut callees = vec![StackId::from(0); end as usize];
+    for stack in standing().rev() {
+        let start = &mut starts[slot(paths.parent[stack])];
+        *start -= 1;
+        callees[*start as usize] = stack;
+    }
+    (starts, callees)
+}
+
+fn identify<'a>(profile: &'a Profile, function: FunctionId, frame: &Frame, group_by: GroupBy) -> Identity<'a> {
+    match (group_by, frame.file.or(profile.functions[function].file)) {
+        (GroupBy::Function, _) => Identity::Function(function, None),
+        (GroupBy::Line, _) => Identity::Function(function, frame.line.map(|line| (frame.file, line))),
+        (GroupBy::File, Some(file)) => Identity::File(file),
+        (GroupBy::File | GroupBy::Module, _) => Identity::Package(classify::package(profile, function)),
+    }
+}
+
+fn name_and_label(profile: &Profile, identity: &Identity, generic: bool, group_by: GroupBy) -> (String, String) {
+    match *identity {
+        Identity::Function(function, place) => {
+            let name = profile.function_name(function);
+            let label = names::short(name);
+            let name = if generic { names::generic(name) } else { name.into() };
+            match place {
+                Some((_, line)) => (format!("{name}:{line}"), format!("{label}:{line}")),
+                None => (name, label),
+            }
+        }
+        Identity::File(file) => (profile.files[file].path.clone(), base_name(&profile.files[file].path).into()),
+        Identity::Package(name) if group_by == GroupBy::File && !name.starts_with('[') => {
+            (format!("[{name}, no file]"), format!("[{name}]"))
+        }
+        Identity::Package(name) => (name.into(), name.into()),
+    }
+}

@@ -1,0 +1,17 @@
+//! Everything that the `emberline` command and its web page have in common.
+//!
+//! The crate takes bytes and returns values. It touches no file, clock, kernel or DOM, so it runs
+//! unchanged in a browser. Each module imports only from those listed before it:
+//! [`text`], [`profile`], [`quality`], [`source`], [`bundle`], [`formats`], [`analysis`], [`query`].
+
+pub mod analysis;
+pub mod bundle;
+pub mod formats;
+pub mod profile;
+pub mod quality;
+pub mod query;
+pub mod source;
+pub mod text;
+
+#[cfg(test)]
+mod fixtures;

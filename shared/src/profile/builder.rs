@@ -1,0 +1,114 @@
+//! Builds a profile in which equal strings, functions, frames and stacks are stored once.
+
+use super::*;
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use std::hash::{BuildHasher, Hash};
+
+#[derive(Default)]
+pub struct ProfileBuilder {
+    /// Add rows to the interned tables through the builder's methods only.
+    pub profile: Profile,
+    hasher: RandomState,
+    strings: HashTable<StringId>,
+    files: HashMap<String, FileId>,
+    modules: HashTable<ModuleId>,
+    functions: HashTable<FunctionId>,
+    frames: HashTable<FrameId>,
+    stacks: HashTable<StackId>,
+}
+
+impl ProfileBuilder {
+    pub fn new(origin: &str) -> Self {
+        let mut builder = Self::default();
+        builder.profile.meta.origin = origin.into();
+        builder
+    }
+
+    pub fn string(&mut self, text: &str) -> StringId {
+        let (strings, hasher) = (&mut self.profile.strings, &self.hasher);
+        let hash = hasher.hash_one(text);
+        if let Some(&id) = self.strings.find(hash, |&id| strings.get(id) == text) {
+            return id;
+        }
+        let id = strings.push(text);
+        self.strings.insert_unique(hash, id, |&id| hasher.hash_one(strings.get(id)));
+        id
+    }
+
+    pub fn file(&mut self, path: &str) -> FileId {
+        if let Some(&id) = self.files.get(path) {
+            return id;
+        }
+        let id = self.file_version(path);
+        self.files.insert(path.into(), id);
+        id
+    }
+
+    /// A file of its own, even if another has the same path.
+    pub fn file_version(&mut self, path: &str) -> FileId {
+        self.profile.files.push(SourceFile { path: path.into(), ..SourceFile::default() })
+    }
+
+    pub fn module(&mut self, module: Module) -> ModuleId {
+        intern(&mut self.modules, &mut self.profile.modules, &self.hasher, module)
+    }
+
+    pub fn function(&mut self, function: Function) -> FunctionId {
+        intern(&mut self.functions, &mut self.profile.functions, &self.hasher, function)
+    }
+
+    /// A function of which only the name is known, to be completed with `..`.
+    pub fn named(&mut self, name: &str) -> Function {
+        let name = self.string(name);
+        Function { name, file: None, line: None, module: None, role: Role::Named, space: Space::User }
+    }
+
+    pub fn frame(&mut self, frame: Frame) -> FrameId {
+        intern(&mut self.frames, &mut self.profile.frames, &self.hasher, frame)
+    }
+
+    pub fn stack(&mut self, parent: Option<StackId>, frame: FrameId) -> StackId {
+        intern(&mut self.stacks, &mut self.profile.stacks, &self.hasher, Stack { parent, frame })
+    }
+
+    /// The root of every stack whose outer frames are unknown.
+    pub fn cut_root(&mut self) -> StackId {
+        self.marker("[cut stack]", Role::Cut)
+    }
+
+    /// The stack of a sample that has none.
+    pub fn no_stack(&mut self) -> StackId {
+        self.marker("[no stack]", Role::NoStack)
+    }
+
+    fn marker(&mut self, name: &str, role: Role) -> StackId {
+        let function = Function { role, ..self.named(name) };
+        let frame = Frame::of(self.function(function));
+        let frame = self.frame(frame);
+        self.stack(None, frame)
+    }
+
+    /// A process with one thread, for formats that name neither.
+    pub fn lone_thread(&mut self, name: &str) -> ThreadId {
+        let process = self.profile.processes.push(Process { pid: None, name: name.into() });
+        self.profile.threads.push(Thread { process, tid: None, name: name.into() })
+    }
+
+    pub fn finish(mut self) -> Profile {
+        self.profile.streams.iter_mut().for_each(Stream::sort_by_time);
+        self.profile.instructions.sort_by_key(|instruction| (instruction.module, instruction.address));
+        self.profile
+    }
+}
+
+fn intern<I: Id, T: Hash + Eq>(index: &mut HashTable<I>, rows: &mut Table<I, T>, hasher: &RandomState, row: T) -> I {
+    let hash = hasher.hash_one(&row);
+    if let Some(&id) = index.find(hash, |&id| rows[id] == row) {
+        return id;
+    }
+    let id = rows.push(row);
+    index.insert_unique(hash, id, |&id| hasher.hash_one(&rows[id]));
+    id
+}

@@ -1,0 +1,122 @@
+//! Reasons for doubt beyond the verdict's own rules.
+
+use super::{Callchains, Support, in_step};
+use crate::profile::*;
+use crate::text::{base_name, names, units};
+
+/// Below these, a gap is the ordinary cost of starting and ending a process.
+const LEAST_UNSEEN_SHARE: f64 = 0.05;
+const LEAST_UNSEEN_NS: f64 = 20e6;
+const MOST_MODULES_NAMED: usize = 3;
+
+pub(super) struct Facts<'a> {
+    pub profile: &'a Profile,
+    pub metric: &'a str,
+    pub support: &'a Support,
+    pub chains: &'a Callchains,
+    pub samples: &'a Table<StackId, u64>,
+}
+
+pub(super) fn further(facts: &Facts) -> Vec<Caveat> {
+    let rules = [in_step, throttled, unseen_time, unequal_weights, cut_stacks, unresolved_modules];
+    rules.iter().filter_map(|rule| rule(facts)).chain(facts.profile.meta.caveats.iter().cloned()).collect()
+}
+
+fn in_step(facts: &Facts) -> Option<Caveat> {
+    let found = in_step::find(facts.profile, facts.metric)?;
+    let name = names::short(facts.profile.function_name(found.function));
+    let [a, b] = found.shares.map(units::percent);
+    let message = format!(
+        "The program seems to run in step with the sampler: one of the two sampling clocks saw {name} in {a} of \
+         its samples, the other in {b}. The shares may be far outside their intervals. Record again with another -F."
+    );
+    Some(Caveat::new("in_step_with_sampling", message))
+}
+
+fn throttled(facts: &Facts) -> Option<Caveat> {
+    let times = units::counted(facts.profile.meta.throttles.filter(|&count| count > 0)?, "time");
+    let message = format!("The kernel paused sampling {times} because it cost too much, so time is missing. Lower -F.");
+    Some(Caveat::new("throttled", message))
+}
+
+fn unseen_time(facts: &Facts) -> Option<Caveat> {
+    let meta = &facts.profile.meta;
+    let (used, sampling) = (meta.cpu_time_ns? as f64, meta.sampling.as_ref()?);
+    facts.profile.streams_of("cpu").next()?;
+    let lost = meta.lost_samples.unwrap_or(0) as f64 * 1e9 / sampling.frequency_hz.max(1) as f64;
+    let unseen = used - Support::of_metric(facts.profile, "cpu").total - lost;
+    if unseen < LEAST_UNSEEN_NS.max(used * LEAST_UNSEEN_SHARE) {
+        return None;
+    }
+    let cause = match sampling.kernel {
+        true => "Threads too short to be sampled, or a busy virtual machine host, can cause that. Try a higher -F.",
+        false => {
+            "Most likely it was spent in the kernel, which this user may not sample, or in threads too short to be \
+             sampled. To see the kernel: sudo sysctl kernel.perf_event_paranoid=1"
+        }
+    };
+    let (share, [unseen, used]) = (units::percent(unseen / used), [unseen, used].map(units::duration));
+    Some(Caveat::new(
+        "unseen_cpu_time",
+        format!("The samples miss {unseen} of the {used} of CPU time used ({share}). {cause}"),
+    ))
+}
+
+fn unequal_weights(facts: &Facts) -> Option<Caveat> {
+    let (effective, samples) = (facts.support.effective_samples()?, facts.support.samples?);
+    (effective < samples as f64 / 2.0).then(|| {
+        let message = format!(
+            "The samples differ so much in weight that the {} count as about {} equal ones. Go by each share's own \
+             interval, not by the overall half-width.",
+            units::count(samples),
+            units::count(effective.round() as u64)
+        );
+        Caveat::new("unequal_weights", message)
+    })
+}
+
+fn cut_stacks(facts: &Facts) -> Option<Caveat> {
+    let cut = Some(facts.chains.cut_stack_samples).filter(|&cut| cut > 0)?;
+    let message = format!(
+        "{} of {} stacks ({}) are cut: their outer frames are unknown, so callers' totals are too low. They stand \
+         under [cut stack]. {}",
+        units::count(cut),
+        units::count(facts.chains.sample_count),
+        units::percent(cut as f64 / facts.chains.sample_count as f64),
+        cure_for_cut_stacks(&facts.profile.meta)
+    );
+    Some(Caveat::new("cut_stacks", message))
+}
+
+pub fn cure_for_cut_stacks(meta: &Meta) -> &'static str {
+    match &meta.sampling {
+        Some(Sampling { call_graph: CallGraph::Fp, .. }) => {
+            "Build with -fno-omit-frame-pointer (Rust: -C force-frame-pointers), or record with --call-graph auto."
+        }
+        Some(Sampling { stack_bytes: ..65_000, .. }) => "If the stacks are deep, record with --stack-size 65528.",
+        _ => "For very deep stacks, build with frame pointers and record with --call-graph fp.",
+    }
+}
+
+fn unresolved_modules(facts: &Facts) -> Option<Caveat> {
+    let profile = facts.profile;
+    let mut by_module = std::collections::BTreeMap::new();
+    for (stack, &count) in facts.samples.iter().filter(|(_, count)| **count > 0) {
+        let function = &profile.functions[profile.leaf(stack).function];
+        if function.role == Role::Unresolved {
+            *by_module.entry(function.module).or_insert(0) += count;
+        }
+    }
+    let mut modules: Vec<_> = by_module.into_iter().collect();
+    modules.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let name = |module: Option<ModuleId>| module.map_or("unknown code", |id| base_name(&profile.modules[id].path));
+    let mut named: Vec<_> = modules.iter().take(MOST_MODULES_NAMED).map(|&(module, _)| name(module)).collect();
+    named.first()?;
+    named.extend((modules.len() > MOST_MODULES_NAMED).then_some("others"));
+    let message = format!(
+        "{} of samples are in code with no name ({}). Install the debug symbols, or record an unstripped build.",
+        units::percent(facts.chains.unresolved_leaf_samples as f64 / facts.chains.sample_count as f64),
+        named.join(", ")
+    );
+    Some(Caveat::new("unresolved_modules", message))
+}

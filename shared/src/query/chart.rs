@@ -1,0 +1,252 @@
+//! The boxes of a flame graph that fall inside a viewport, and moves between them.
+
+use super::{Query, Session, Target, Window};
+use crate::analysis::*;
+use crate::profile::*;
+use crate::text::clip;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+/// Neighbours narrower than this are drawn as one sliver, and what they call is left out.
+const NARROWEST_PX: f64 = 1.0;
+/// Narrower boxes have no room for a label, so none is sent.
+const NARROWEST_LABEL_PX: f64 = 12.0;
+const MOST_LABEL_CHARS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ChartKind {
+    Tree(TreeKind, Order),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ChartQuery {
+    pub filter: Filter,
+    pub kind: ChartKind,
+    pub search: String,
+    pub zoom: Option<Spot>,
+    pub selection: Option<Target>,
+    pub window: Window,
+    /// How many pixels the window spans.
+    pub width_px: f64,
+    pub rows: std::ops::Range<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub row: u32,
+    pub span: Window,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChartBox {
+    pub place: Place,
+    /// `None` for the root, and for a sliver of many frames.
+    pub spot: Option<Spot>,
+    /// An index into [`Chart::labels`].
+    pub label: Option<u32>,
+    pub kind: Kind,
+    /// Tells neighbours apart; the same for the same name.
+    pub shade: u8,
+    pub inlined: bool,
+    /// Too few samples stand behind it to trust its width.
+    pub thin: bool,
+    pub matched: bool,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Chart {
+    pub boxes: Vec<ChartBox>,
+    pub labels: Vec<String>,
+    /// The height of the whole chart.
+    pub rows: u32,
+    pub zoomed: Option<Place>,
+    pub selected: Option<Place>,
+    /// Whether frames were left out for lack of memory.
+    pub exhausted: bool,
+}
+
+/// Turns groups into boxes, sending each label once.
+pub(super) struct Painter<'a> {
+    pub chart: Chart,
+    scope: &'a Scope,
+    search: &'a Search,
+    px_per_share: f64,
+    label_of: HashMap<GroupId, u32>,
+}
+
+impl<'a> Painter<'a> {
+    pub fn new(scope: &'a Scope, search: &'a Search, query: &ChartQuery) -> Self {
+        let px_per_share = query.width_px / query.window.width();
+        Self { chart: Chart::default(), scope, search, px_per_share, label_of: HashMap::default() }
+    }
+
+    pub fn frame(&mut self, place: Place, spot: Spot, thin: bool) {
+        let id = self.scope.shape.group_of(spot.stack);
+        let group = &self.scope.shape.groups[id];
+        let label = (place.span.width() * self.px_per_share >= NARROWEST_LABEL_PX).then(|| {
+            *self.label_of.entry(id).or_insert_with(|| {
+                self.chart.labels.push(clip(&group.label, MOST_LABEL_CHARS).into());
+                self.chart.labels.len() as u32 - 1
+            })
+        });
+        let shade = group.label.bytes().take(64).fold(0u8, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte));
+        let by_function = matches!(self.scope.shape.group_by, GroupBy::Function | GroupBy::Line);
+        let inlined = by_function && self.scope.frame(spot.stack).inlined;
+        let matched = self.search.matches[id];
+        self.chart.boxes.push(ChartBox {
+            place,
+            spot: Some(spot),
+            label,
+            kind: group.kind,
+            shade,
+            inlined,
+            thin,
+            matched,
+        });
+    }
+
+    fn nameless(&mut self, place: Place, label: Option<&str>, matched: bool) {
+        self.chart.labels.extend(label.map(String::from));
+        let label = label.map(|_| self.chart.labels.len() as u32 - 1);
+        let kind = Kind::Unknown;
+        self.chart.boxes.push(ChartBox {
+            place,
+            spot: None,
+            label,
+            kind,
+            shade: 0,
+            inlined: false,
+            thin: false,
+            matched,
+        });
+    }
+}
+
+impl Query for ChartQuery {
+    type Answer = Chart;
+
+    fn answer(&self, session: &mut Session) -> Chart {
+        let (scope, search) = (session.scope(&self.filter), session.search(&self.filter, &self.search));
+        let mut painter = Painter::new(&scope, &search, self);
+        match self.kind {
+            ChartKind::Tree(kind, order) => {
+                self.lay_out(&mut session.tree(&self.filter, kind, order).borrow_mut(), &mut painter)
+            }
+        }
+        painter.chart
+    }
+}
+
+/// A sandwich starts at its function; the others have a root that stands for everything.
+fn hidden_rows(kind: TreeKind) -> u32 {
+    matches!(kind, TreeKind::Callers(_) | TreeKind::Callees(_)).into()
+}
+
+fn place_of(tree: &Tree, node: NodeId) -> Place {
+    let (node, whole) = (&tree.nodes[node], tree.nodes[Tree::root()].total.weight);
+    let span = Window { start: node.offset / whole, end: (node.offset + node.total.weight) / whole };
+    Place { row: node.depth.saturating_sub(hidden_rows(tree.kind)), span }
+}
+
+/// Where a selection made in any view is in this tree.
+pub(super) fn locate_selection(tree: &mut Tree, target: Target) -> Option<NodeId> {
+    let from = target.spot.from.filter(|_| target.tree == Some(tree.kind));
+    tree.locate(Spot { from, ..target.spot })
+}
+
+impl ChartQuery {
+    fn lay_out(&self, tree: &mut Tree, painter: &mut Painter) {
+        if tree.nodes[Tree::root()].total.weight <= 0.0 {
+            return;
+        }
+        let (support, narrowest) = (painter.scope.support, NARROWEST_PX / painter.px_per_share);
+        if hidden_rows(tree.kind) == 0 && self.rows.start == 0 {
+            painter.nameless(place_of(tree, Tree::root()), Some("all"), false);
+        }
+        let mut deepest = 0;
+        let mut pending = vec![Tree::root()];
+        while let Some(parent) = pending.pop() {
+            let mut sliver: Option<(Place, bool)> = None;
+            let flush = |sliver: &mut Option<(Place, bool)>, painter: &mut Painter| {
+                if let Some((place, matched)) = sliver.take().filter(|(place, _)| place.span.width() >= narrowest / 2.0)
+                {
+                    painter.nameless(place, None, matched);
+                }
+            };
+            for node in tree.children(parent) {
+                let place = place_of(tree, node);
+                let Some(spot) = tree
+                    .spot(node)
+                    .filter(|_| place.span.end > self.window.start && place.span.start < self.window.end)
+                else {
+                    continue;
+                };
+                deepest = deepest.max(place.row);
+                let in_view = self.rows.contains(&place.row);
+                if place.span.width() >= narrowest {
+                    flush(&mut sliver, painter);
+                    if in_view {
+                        painter.frame(place, spot, support.is_thin(tree.nodes[node].total.weight));
+                    }
+                    if place.row < self.rows.end {
+                        pending.push(node);
+                    }
+                } else if in_view {
+                    let matches = painter.search.matches[painter.scope.shape.group_of(spot.stack)];
+                    if sliver.is_some_and(|(run, matched)| matched != matches && run.span.width() >= narrowest) {
+                        flush(&mut sliver, painter);
+                    }
+                    let (run, matched) = sliver.get_or_insert((place, false));
+                    (run.span.end, *matched) = (place.span.end, *matched || matches);
+                }
+            }
+            flush(&mut sliver, painter);
+        }
+        let chart = &mut painter.chart;
+        // Below the rows asked for, only the deepest stack's height is known.
+        chart.rows = if deepest < self.rows.end { deepest + 1 } else { tree.scope.depth + 1 - hidden_rows(tree.kind) };
+        chart.zoomed = self.zoom.and_then(|spot| tree.locate(spot)).map(|node| place_of(tree, node));
+        chart.selected =
+            self.selection.and_then(|target| locate_selection(tree, target)).map(|node| place_of(tree, node));
+        chart.exhausted = tree.exhausted;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    Parent,
+    /// To the heaviest child.
+    Child,
+    Previous,
+    Next,
+}
+
+/// The frame that a key press leads to, if there is one that way.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct StepQuery {
+    pub filter: Filter,
+    pub kind: TreeKind,
+    pub order: Order,
+    pub from: Option<Target>,
+    pub step: Step,
+}
+
+impl Query for StepQuery {
+    type Answer = Option<Spot>;
+
+    fn answer(&self, session: &mut Session) -> Option<Spot> {
+        let tree = session.tree(&self.filter, self.kind, self.order);
+        let tree = &mut *tree.borrow_mut();
+        let node = self.from.and_then(|target| locate_selection(tree, target)).unwrap_or(Tree::root());
+        let next = match (self.step, tree.nodes[node].parent) {
+            (Step::Child, _) | (_, None) => {
+                let children = tree.children(node).rev();
+                children.max_by(|&a, &b| tree.nodes[a].total.weight.total_cmp(&tree.nodes[b].total.weight))
+            }
+            (Step::Parent, parent) => parent,
+            (Step::Previous, Some(parent)) => tree.children(parent).take_while(|&sibling| sibling < node).last(),
+            (Step::Next, Some(parent)) => tree.children(parent).find(|&sibling| sibling > node),
+        };
+        tree.spot(next?)
+    }
+}

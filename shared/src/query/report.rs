@@ -1,0 +1,124 @@
+//! The table behind `report`. Its JSON form is a public interface.
+
+use super::status::metric_names;
+use super::{MetricName, Scale, Session};
+use crate::analysis::*;
+use crate::profile::*;
+use crate::quality::{Interval, Quality};
+use serde::{Serialize, Serializer};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub metric: MetricName,
+    pub metrics: Vec<MetricName>,
+    #[serde(serialize_with = "plain_number")]
+    pub total: f64,
+    pub samples: Option<u64>,
+    pub quality: Quality,
+    pub rows: Vec<ReportRow>,
+    /// Rows under the percent limit.
+    pub rows_left_out: usize,
+    #[serde(skip)]
+    pub scale: Scale,
+}
+
+#[derive(Clone, Serialize)]
+pub struct ReportRow {
+    /// By file or module, the name of that.
+    pub function: String,
+    #[serde(skip)]
+    pub label: String,
+    pub file: Option<String>,
+    /// By function, where it is defined.
+    pub line: Option<u32>,
+    pub module: Option<String>,
+    pub kind: Kind,
+    #[serde(rename = "self", serialize_with = "plain_number")]
+    pub own: f64,
+    #[serde(serialize_with = "plain_number")]
+    pub total: f64,
+    pub self_samples: Option<u64>,
+    pub total_samples: Option<u64>,
+    pub self_interval_percent: Option<[f64; 2]>,
+    pub total_interval_percent: Option<[f64; 2]>,
+    pub source: Trust,
+    #[serde(skip)]
+    pub file_id: Option<FileId>,
+}
+
+/// Writes a whole number without `.0`, so that a reader in a typed language can take it as an integer.
+fn plain_number<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    if *value as u64 as f64 == *value {
+        serializer.serialize_u64(*value as u64)
+    } else {
+        serializer.serialize_f64(*value)
+    }
+}
+
+/// Where a group is: its line, its file, or where its function is defined.
+pub(super) fn place_of_group(scope: &Scope, group: &Group) -> (Option<FileId>, Option<u32>) {
+    let frame = &scope.profile.frames[group.frame];
+    let function = &scope.profile.functions[frame.function];
+    let (file, line) = match scope.shape.group_by {
+        GroupBy::Function => (function.file.or(frame.file), function.line),
+        GroupBy::Line => (frame.file.or(function.file), frame.line),
+        GroupBy::File => (frame.file.or(function.file), None),
+        GroupBy::Module => (None, None),
+    };
+    (file, line.map(Line::get))
+}
+
+impl Report {
+    /// Keeps the rows whose total is at least `percent_limit` of the whole, largest own cost first.
+    pub fn new(session: &mut Session, filter: &Filter, percent_limit: f64) -> Self {
+        let (scope, groups) = (session.scope(filter), session.groups(filter));
+        let kept = groups.iter().filter(|(_, tally)| tally.total.weight * 100.0 >= percent_limit * scope.support.total);
+        let rows: Vec<_> = kept.map(|(group, tally)| row(&scope, &scope.shape.groups[*group], tally)).collect();
+        Self {
+            metric: MetricName { name: scope.metric.clone(), unit: scope.unit.clone() },
+            metrics: metric_names(&scope.profile),
+            total: scope.support.total,
+            samples: scope.support.samples,
+            quality: session.quality(filter),
+            rows_left_out: groups.len() - rows.len(),
+            rows,
+            scale: Scale::of(&scope),
+        }
+    }
+}
+
+fn row(scope: &Scope, group: &Group, tally: &Tally) -> ReportRow {
+    let (profile, support) = (&scope.profile, scope.support);
+    let (file, line) = place_of_group(scope, group);
+    let module = profile.functions[profile.frames[group.frame].function].module;
+    let without_line = |text: &str| match (scope.shape.group_by, line) {
+        (GroupBy::Line, Some(_)) => text.rsplit_once(':').map_or(text, |(name, _)| name).to_string(),
+        _ => text.to_string(),
+    };
+    let in_percent = |Interval { low, high }| [low * 100.0, high * 100.0];
+    ReportRow {
+        function: without_line(&group.name),
+        label: without_line(&group.label),
+        file: file.map(|file| profile.files[file].path.clone()),
+        line,
+        module: module.map(|module| profile.modules[module].path.clone()),
+        kind: group.kind,
+        own: tally.own.weight,
+        total: tally.total.weight,
+        self_samples: support.samples.map(|_| tally.own.samples),
+        total_samples: support.samples.map(|_| tally.total.samples),
+        self_interval_percent: support.interval(tally.own.weight).map(in_percent),
+        total_interval_percent: support.interval(tally.total.weight).map(in_percent),
+        source: file.map_or(Trust::Missing, |file| profile.files[file].trust),
+        file_id: file,
+    }
+}
+
+/// The user's own line with the most cost, its library calls included; without one, any line.
+pub fn hottest_line(session: &mut Session, filter: &Filter) -> Option<ReportRow> {
+    let mut filter = filter.clone();
+    (filter.shape.my_code, filter.shape.group_by) = (true, GroupBy::Line);
+    let (scope, groups) = (session.scope(&filter), session.groups(&filter));
+    let rows = groups.iter().map(|(group, tally)| row(&scope, &scope.shape.groups[*group], tally));
+    rows.take_while(|row| row.own > 0.0).find(|row| row.line.is_some())
+}

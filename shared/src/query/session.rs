@@ -1,0 +1,110 @@
+//! One open profile, and what has been derived from it. Each stage is keyed on its part of the view.
+
+use crate::analysis::*;
+use crate::profile::*;
+use crate::quality::Quality;
+use crate::source::SourceText;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+/// Remembers the last few values that were made.
+pub(super) struct Recent<K, V>(Vec<(K, Rc<V>)>);
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<K: PartialEq, V> Recent<K, V> {
+    pub fn get(&mut self, key: K, capacity: usize, make: impl FnOnce() -> V) -> Rc<V> {
+        let entry = match self.0.iter().position(|(known, _)| *known == key) {
+            Some(at) => self.0.remove(at),
+            None => {
+                self.0.truncate(capacity - 1);
+                (key, Rc::new(make()))
+            }
+        };
+        self.0.insert(0, entry);
+        self.0[0].1.clone()
+    }
+}
+
+pub struct Session {
+    pub profile: Rc<Profile>,
+    pub kinds: Table<FunctionId, Kind>,
+    /// Overrides the recording's own minimum in the verdict.
+    minimum_samples: Option<u64>,
+    shapes: Recent<ShapeFilter, Shape>,
+    scopes: Recent<Filter, Scope>,
+    trees: Recent<(Filter, TreeKind, Order), RefCell<Tree>>,
+    tallies: Recent<Filter, Vec<(GroupId, Tally)>>,
+    searches: Recent<(ShapeFilter, String), Search>,
+    verdicts: Recent<String, Quality>,
+    texts: Recent<FileId, Option<SourceText>>,
+}
+
+impl Session {
+    /// The profile must pass [`Profile::validate`].
+    pub fn new(profile: Profile, minimum_samples: Option<u64>) -> Self {
+        Self {
+            kinds: classify::kinds(&profile),
+            profile: Rc::new(profile),
+            minimum_samples,
+            shapes: Recent::default(),
+            scopes: Recent::default(),
+            trees: Recent::default(),
+            tallies: Recent::default(),
+            searches: Recent::default(),
+            verdicts: Recent::default(),
+            texts: Recent::default(),
+        }
+    }
+
+    pub fn shape(&mut self, filter: &ShapeFilter) -> Rc<Shape> {
+        self.shapes.get(filter.clone(), 3, || Shape::new(&self.profile, &self.kinds, filter))
+    }
+
+    /// A metric that the profile lacks gives the default one; the scope says which it used.
+    pub fn scope(&mut self, filter: &Filter) -> Rc<Scope> {
+        let shape = self.shape(&filter.shape);
+        self.scopes.get(filter.clone(), 3, || {
+            let metrics = self.profile.metrics();
+            let named = metrics.iter().find(|metric| Some(&metric.name) == filter.samples.metric.as_ref());
+            Scope::new(self.profile.clone(), shape, named.unwrap_or(&metrics[0]), &filter.samples)
+        })
+    }
+
+    pub fn tree(&mut self, filter: &Filter, kind: TreeKind, order: Order) -> Rc<RefCell<Tree>> {
+        let scope = self.scope(filter);
+        self.trees.get((filter.clone(), kind, order), 4, || RefCell::new(Tree::new(scope, kind, order)))
+    }
+
+    /// Every group that has any cost, largest own cost first.
+    pub fn groups(&mut self, filter: &Filter) -> Rc<Vec<(GroupId, Tally)>> {
+        let scope = self.scope(filter);
+        self.tallies.get(filter.clone(), 2, || scope.by_group())
+    }
+
+    pub fn search(&mut self, filter: &Filter, pattern: &str) -> Rc<Search> {
+        let shape = self.shape(&filter.shape);
+        self.searches.get((filter.shape.clone(), pattern.into()), 2, || Search::new(&shape, pattern))
+    }
+
+    /// The verdict on the samples that the filter keeps.
+    pub fn quality(&mut self, filter: &Filter) -> Quality {
+        let scope = self.scope(filter);
+        let whole = self
+            .verdicts
+            .get(scope.metric.clone(), 4, || Quality::of(&self.profile, &scope.metric, self.minimum_samples));
+        whole.narrowed_to(scope.support.samples)
+    }
+
+    /// `None` if the file's text is not in the profile, or is damaged.
+    pub fn text(&mut self, file: FileId) -> Rc<Option<SourceText>> {
+        self.texts.get(file, 32, || {
+            let file = self.profile.files.get(file)?;
+            Some(SourceText::new(&file.path, &self.profile.source_bytes(file.content.as_ref()?)?))
+        })
+    }
+}

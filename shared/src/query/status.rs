@@ -1,0 +1,180 @@
+//! What stands around the graph: the profile's own facts, the verdict, the breadcrumbs, the matches.
+
+use super::{Query, Session};
+use crate::analysis::*;
+use crate::profile::*;
+use crate::quality::{Quality, Support};
+use crate::text::{clip, names};
+use serde::{Deserialize, Serialize};
+
+/// Stepping through more matches than this helps nobody.
+const MOST_MATCHES: usize = 999;
+const MOST_MODULES: usize = 500;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct OverviewQuery;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MetricName {
+    pub name: String,
+    pub unit: String,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overview {
+    pub meta: Meta,
+    pub metrics: Vec<MetricName>,
+    /// From the start to the last sample's end; `None` if the samples have no times.
+    pub span_ns: Option<u64>,
+    pub threads: usize,
+    pub processes: usize,
+    /// The first few hundred.
+    pub modules: Vec<Module>,
+    pub module_count: usize,
+    pub files: usize,
+    pub files_with_source: usize,
+}
+
+pub(super) fn metric_names(profile: &Profile) -> Vec<MetricName> {
+    profile.metrics().iter().map(|metric| MetricName { name: metric.name.clone(), unit: metric.unit.clone() }).collect()
+}
+
+impl Query for OverviewQuery {
+    type Answer = Overview;
+
+    fn answer(&self, session: &mut Session) -> Overview {
+        let profile = &session.profile;
+        Overview {
+            meta: profile.meta.clone(),
+            metrics: metric_names(profile),
+            span_ns: profile.span_ns(),
+            threads: profile.threads.len(),
+            processes: profile.processes.len(),
+            modules: profile.modules.rows().iter().take(MOST_MODULES).cloned().collect(),
+            module_count: profile.modules.len(),
+            files: profile.files.len(),
+            files_with_source: profile.files.rows().iter().filter(|file| file.content.is_some()).count(),
+        }
+    }
+}
+
+/// What is needed to say a weight as an amount, a share and an interval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scale {
+    pub metric: String,
+    pub unit: String,
+    pub support: Support,
+}
+
+impl Scale {
+    pub fn of(scope: &Scope) -> Self {
+        Self { metric: scope.metric.clone(), unit: scope.unit.clone(), support: scope.support }
+    }
+
+    pub fn amount(&self, weight: f64) -> String {
+        crate::text::units::amount(weight, &self.unit)
+    }
+
+    pub fn percent(&self, weight: f64) -> String {
+        crate::text::units::percent(self.support.share(weight))
+    }
+
+    /// Empty where the metric has no interval.
+    pub fn interval(&self, weight: f64) -> String {
+        self.support.interval(weight).map(|interval| interval.to_string()).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct StatusQuery(pub Filter);
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub scale: Scale,
+    pub quality: Quality,
+    /// One for each transform.
+    pub breadcrumbs: Vec<String>,
+    /// The kinds of code that are on any stack, each with its own weight.
+    pub kinds: Vec<(Kind, f64)>,
+}
+
+impl Query for StatusQuery {
+    type Answer = Status;
+
+    fn answer(&self, session: &mut Session) -> Status {
+        let scope = session.scope(&self.0);
+        let mut kinds = [None; Kind::ALL.len()];
+        for (stack, _) in scope.total.iter().filter(|(_, total)| total.weight > 0.0) {
+            let kind = session.kinds[scope.frame(stack).function];
+            *kinds[kind as usize].get_or_insert(0.0) += scope.own[stack].weight;
+        }
+        Status {
+            scale: Scale::of(&scope),
+            quality: session.quality(&self.0),
+            breadcrumbs: self.0.shape.transforms.iter().map(|transform| describe(&scope.profile, transform)).collect(),
+            kinds: Kind::ALL.into_iter().zip(kinds).filter_map(|(kind, weight)| Some((kind, weight?))).collect(),
+        }
+    }
+}
+
+fn describe(profile: &Profile, transform: &Transform) -> String {
+    let name = |function: &FunctionRef| match function {
+        FunctionRef::Id(id) if profile.functions.has(*id) => names::short(profile.function_name(*id)),
+        FunctionRef::Id(_) => "an unknown function".into(),
+        FunctionRef::Named(name) => name.clone(),
+    };
+    let words = match transform {
+        Transform::FocusSubtree(stack) if profile.stacks.has(*stack) => {
+            format!("Subtree of {}", name(&FunctionRef::Id(profile.leaf(*stack).function)))
+        }
+        Transform::FocusSubtree(_) => "An unknown subtree".into(),
+        Transform::FocusFunction(function) => format!("Focus on {}", name(function)),
+        Transform::Merge(function) => format!("Merge {}", name(function)),
+        Transform::Drop(function) => format!("Drop {}", name(function)),
+        Transform::CollapseRecursion => "Collapse recursion".into(),
+        Transform::CollapseModule(module) => format!("Collapse {module}"),
+        Transform::HideInlined => "Hide inlined frames".into(),
+        Transform::MergeGenerics => "Merge generics".into(),
+        Transform::HidePlumbing => "Hide plumbing".into(),
+    };
+    clip(&words, 80).into()
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct MatchQuery {
+    pub filter: Filter,
+    pub search: String,
+    /// Lists one spot for each matching function rather than each call path.
+    pub by_function: bool,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Matches {
+    pub scale: Scale,
+    /// Of the samples with a match anywhere on their stack.
+    pub cost: Cost,
+    /// Heaviest first.
+    pub spots: Vec<Spot>,
+    /// Whether there are more than are listed.
+    pub more: bool,
+}
+
+impl Query for MatchQuery {
+    type Answer = Matches;
+
+    fn answer(&self, session: &mut Session) -> Matches {
+        let (scope, search) = (session.scope(&self.filter), session.search(&self.filter, &self.search));
+        let cost = scope.sum(&scope.outermost(|stack| search.matches[scope.shape.group_of(stack)]));
+        let mut found: Vec<(StackId, f64)> = match self.by_function {
+            true => {
+                let groups = session.groups(&self.filter);
+                let matching = groups.iter().filter(|(group, _)| search.matches[*group]);
+                matching.map(|(_, tally)| (tally.stack, tally.total.weight)).collect()
+            }
+            false => scope.call_paths(|group| search.matches[group]),
+        };
+        found.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        let spots = found.iter().take(MOST_MATCHES).map(|&(stack, _)| Spot::at(stack)).collect();
+        Matches { scale: Scale::of(&scope), cost, spots, more: found.len() > MOST_MATCHES }
+    }
+}

@@ -1,0 +1,104 @@
+//! A lexical highlighter. Grammar-driven ones weigh more than the rest of the page together.
+
+use super::languages::Language;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Token {
+    Plain,
+    Keyword,
+    Type,
+    Call,
+    Text,
+    Number,
+    Comment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub token: Token,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Code,
+    Comment,
+    /// Inside the language's quote of this index.
+    Quoted(u8),
+    /// Inside a raw string with this many `#`.
+    Raw(u8),
+}
+
+/// Hands every piece of a line to `emit`, and returns the state in which the next line begins.
+pub fn scan(language: &Language, line: &str, mut state: State, emit: &mut dyn FnMut(Token, &str)) -> State {
+    let mut rest = line;
+    while !rest.is_empty() {
+        let (token, length, next) = match state {
+            State::Code => code(language, rest),
+            State::Comment => until(Token::Comment, rest, "*/", false, state),
+            State::Quoted(index) => until(Token::Text, rest, language.quotes[usize::from(index)].0, true, state),
+            State::Raw(hashes) => until(Token::Text, rest, &format!("\"{}", "#".repeat(hashes.into())), false, state),
+        };
+        emit(token, &rest[..length]);
+        (rest, state) = (&rest[length..], next);
+    }
+    match state {
+        State::Quoted(index) if !language.quotes[usize::from(index)].1 => State::Code,
+        _ => state,
+    }
+}
+
+fn until(token: Token, text: &str, end: &str, escapes: bool, inside: State) -> (Token, usize, State) {
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    while at < bytes.len() {
+        if bytes[at..].starts_with(end.as_bytes()) {
+            return (token, at + end.len(), State::Code);
+        }
+        at += if escapes && bytes[at] == b'\\' { 2 } else { 1 };
+    }
+    (token, text.len(), inside)
+}
+
+fn code(language: &Language, text: &str) -> (Token, usize, State) {
+    if language.line_comment.is_some_and(|start| text.starts_with(start)) {
+        return (Token::Comment, text.len(), State::Code);
+    }
+    if language.block_comments && text.starts_with("/*") {
+        return (Token::Comment, 2, State::Comment);
+    }
+    if language.lifetimes_and_raw_strings {
+        let mut after = text.chars().skip(1);
+        if text.starts_with('\'') && after.next() != Some('\\') && after.next() != Some('\'') {
+            return (Token::Plain, 1, State::Code);
+        }
+        if let Some(fence) = text.strip_prefix('r') {
+            let hashes = fence.bytes().take(255).take_while(|&byte| byte == b'#').count();
+            if fence[hashes..].starts_with('"') {
+                return (Token::Text, hashes + 2, State::Raw(hashes as u8));
+            }
+        }
+    }
+    if let Some(index) = language.quotes.iter().position(|(quote, _)| text.starts_with(quote)) {
+        return (Token::Text, language.quotes[index].0.len(), State::Quoted(index as u8));
+    }
+    let length = text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
+    let (word, after) = text.split_at(length);
+    let token = match word.chars().next() {
+        None => return (Token::Plain, text.chars().next().map_or(1, char::len_utf8), State::Code),
+        _ if language.keywords.is_empty() => Token::Plain,
+        Some('0'..='9') => Token::Number,
+        _ if is_keyword(language, word) => Token::Keyword,
+        Some('A'..='Z') => Token::Type,
+        _ if after.starts_with('(') || after.starts_with("!(") => Token::Call,
+        _ => Token::Plain,
+    };
+    (token, length, State::Code)
+}
+
+fn is_keyword(language: &Language, word: &str) -> bool {
+    let all = language.keywords.as_bytes();
+    memchr::memmem::find_iter(all, word.as_bytes())
+        .any(|at| (at == 0 || all[at - 1] == b' ') && all.get(at + word.len()).is_none_or(|&byte| byte == b' '))
+}

@@ -1,0 +1,161 @@
+//! Cuts C++ and Rust names down to the part that matters.
+
+/// `<alloc::vec::Vec<T> as core::clone::Clone>::clone` gives `Vec::clone`. Names of other
+/// languages are left as they are.
+pub fn short(name: &str) -> String {
+    let parts = path_parts(name);
+    let anonymous = |part: &str| part.starts_with('{') || part == "operator()";
+    let first = match parts.iter().rposition(|part| !anonymous(part)) {
+        Some(last_named) if last_named + 1 < parts.len() => last_named,
+        _ => parts.len().saturating_sub(2),
+    };
+    let mut kept = parts[first..].to_vec();
+    if kept.len() > 2 && kept.last().is_some_and(|part| part == "operator()") {
+        kept.pop();
+    }
+    kept.dedup_by(|a, b| a == b && anonymous(a));
+    kept.join("::")
+}
+
+/// The name without generic arguments or parameters, which all its instances share.
+pub fn generic(name: &str) -> String {
+    path_parts(name).join("::")
+}
+
+/// The Rust crate or C++ namespace that a name starts with.
+pub fn root(name: &str) -> Option<&str> {
+    let name = name.trim_start_matches(['<', '&', '*']).trim_start_matches("mut ");
+    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let first = name.split_once("::")?.0;
+    if is_word(first) {
+        return Some(first);
+    }
+    // `<u8 as core::fmt::Display>::fmt`: the type names no crate, so take the trait's.
+    first.rsplit_once(" as ").map(|(_, word)| word).filter(|word| is_word(word))
+}
+
+fn path_parts(name: &str) -> Vec<String> {
+    let native = name.contains("::")
+        || name.find(['<', '(']).is_some_and(|at| at > 0 && !name[..at].contains([' ', '/', ':', '*']))
+            && (name.ends_with([')', '>']) || name.ends_with(") const"));
+    let mut parts = Vec::new();
+    if native {
+        let name = name.replace("(anonymous namespace)::", "");
+        let (owner, rest) = split_owner(&name);
+        push_parts(owner, &mut parts);
+        push_parts(rest, &mut parts);
+    }
+    if parts.is_empty() {
+        parts.push(name.into());
+    }
+    parts
+}
+
+/// Splits `<Type as Trait>::method` into `Type` and `::method`.
+fn split_owner(name: &str) -> (&str, &str) {
+    if !name.starts_with('<') {
+        return ("", name);
+    }
+    let end = closing(name);
+    let inside = name[1..end].strip_suffix('>').unwrap_or(&name[1..end]);
+    let (owner, implemented) = inside.split_once(" as ").unwrap_or((inside, ""));
+    let owner = owner.trim_start_matches(['&', '*', '<']);
+    let owner = ["mut ", "const ", "dyn "].iter().fold(owner, |text, word| text.trim_start_matches(word));
+    // A type parameter, slice or tuple says less than the trait does.
+    let nameless = owner.len() <= 1 || owner.starts_with(['[', '(']);
+    (if nameless && !implemented.is_empty() { implemented } else { owner }, &name[end..])
+}
+
+fn push_parts(mut rest: &str, parts: &mut Vec<String>) {
+    while !rest.is_empty() {
+        let mut part = String::new();
+        if let Some(symbol) = rest.strip_prefix("operator") {
+            let length = match symbol.starts_with("()") || symbol.starts_with("[]") {
+                true => 2,
+                false => symbol.find(|c| !"<>=!+-*/%&|^~,".contains(c)).unwrap_or(symbol.len()),
+            };
+            part = format!("operator{}", &symbol[..length]);
+            rest = &symbol[length..];
+        } else if rest.starts_with('{') {
+            let word = rest.trim_start_matches('{');
+            let word = &word[..word.find(|c: char| !c.is_alphabetic()).unwrap_or(word.len())];
+            part = format!("{{{word}}}");
+            rest = &rest[closing(rest)..];
+        }
+        let mut after_parameters = false;
+        while let Some(c) = rest.chars().next().filter(|_| !rest.starts_with("::")) {
+            let bracket = matches!(c, '<' | '(' | '[');
+            after_parameters |= c == '(';
+            if !bracket && !after_parameters {
+                part.push(c);
+            }
+            rest = &rest[if bracket { closing(rest) } else { c.len_utf8() }..];
+        }
+        rest = rest.strip_prefix("::").unwrap_or(rest);
+        if !part.trim().is_empty() {
+            parts.push(part.trim().into());
+        }
+    }
+}
+
+/// The offset just past the bracket that closes the one `text` starts with.
+fn closing(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let mut depth = 0;
+    for (at, byte) in bytes.iter().enumerate() {
+        match byte {
+            b'<' | b'(' | b'[' | b'{' => depth += 1,
+            b'>' if at > 0 && bytes[at - 1] == b'-' => {}
+            b'>' | b')' | b']' | b'}' => depth -= 1,
+            _ => {}
+        }
+        if depth == 0 {
+            return at + 1;
+        }
+    }
+    text.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_the_part_that_matters() {
+        for (name, expected) in [
+            ("heavy", "heavy"),
+            ("demo::count_words", "demo::count_words"),
+            ("<alloc::vec::Vec<T,A> as core::clone::Clone>::clone", "Vec::clone"),
+            ("<T as alloc::string::ToString>::to_string", "ToString::to_string"),
+            ("core::slice::<impl [T]>::contains", "slice::contains"),
+            ("demo::main::{{closure}}::{{closure}}", "main::{closure}"),
+            ("core::ptr::drop_in_place<fn() -> u8>", "ptr::drop_in_place"),
+            ("std::vector<int, std::allocator<int> >::push_back(int const&)", "vector::push_back"),
+            ("(anonymous namespace)::Grid::operator<<(int) const", "Grid::operator<<"),
+            ("plan(int)::{lambda(Job&)#2}::operator()(Job&) const", "plan::{lambda}"),
+            ("heavy(unsigned long)", "heavy"),
+            ("(garbage collector)", "(garbage collector)"),
+            ("main.(*Server).run", "main.(*Server).run"),
+            ("<img src=x onerror=alert(1)>", "<img src=x onerror=alert(1)>"),
+        ] {
+            assert_eq!(short(name), expected);
+        }
+    }
+
+    #[test]
+    fn finds_the_crate() {
+        assert_eq!(root("<&mut regex::Regex as core::fmt::Debug>::fmt"), Some("regex"));
+        assert_eq!(root("<u8 as core::fmt::Display>::fmt"), Some("core"));
+        assert_eq!(root("main"), None);
+    }
+
+    #[test]
+    fn any_name_has_a_short_form() {
+        let pieces = ["<", ">", "(", ")", "{", "}", "::", "operator", " as ", "é", "a", "->", "&"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let name: String = (0..random.usize(1..9)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            assert!(!short(&name).is_empty(), "{name}");
+        }
+    }
+}
