@@ -1,1 +1,82 @@
-fn main() {}
+//! Builds the viewer for the browser and gathers its files, so that plain `cargo build` gives a
+//! command with the page inside it.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+const PACKAGE: &str = "emberline-viewer";
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() {
+    if let Err(error) = run() {
+        println!("cargo::error={error}");
+    }
+}
+
+fn run() -> Result<()> {
+    let workspace = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for input in ["viewer", "shared", "www", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+    }
+    let site = out.join("site");
+    if site.exists() {
+        fs::remove_dir_all(&site)?;
+    }
+    fs::create_dir_all(&site)?;
+    // A lint run makes no program, so it needs no page.
+    if env::var_os("CLIPPY_ARGS").is_none() {
+        ensure_target()?;
+        let wasm = build_wasm(&workspace, &out)?;
+        let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
+        bindgen.input_path(wasm).no_modules(true)?.typescript(false).remove_name_section(true).remove_producers_section(true);
+        bindgen.generate(&site)?;
+        copy_page(&workspace.join("www"), &site)?;
+    }
+
+    let mut files: Vec<_> = fs::read_dir(&site)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    files.sort();
+    let entry = |path: &PathBuf| format!("({:?}, include_bytes!({path:?})),", path.file_name().unwrap_or_default());
+    Ok(fs::write(out.join("viewer_files.rs"), format!("[{}]", files.iter().map(entry).collect::<String>()))?)
+}
+
+fn ensure_target() -> Result<()> {
+    let libraries = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
+    if Path::new(String::from_utf8(libraries.stdout)?.trim()).is_dir() {
+        return Ok(());
+    }
+    println!("cargo::warning=adding the {TARGET} target with rustup, to build the viewer");
+    match Command::new("rustup").args(["target", "add", TARGET]).status() {
+        Ok(status) if status.success() => Ok(()),
+        _ => Err(format!("the viewer needs Rust's {TARGET} target. Install it with: rustup target add {TARGET}").into()),
+    }
+}
+
+fn build_wasm(workspace: &Path, out: &Path) -> Result<PathBuf> {
+    // The outer build holds the lock on its own folder. `OUT_DIR` is <target>/<profile>/build/<package>/out.
+    let folder = out.ancestors().nth(4).unwrap_or(out).join("viewer");
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.current_dir(workspace).args(["build", "--package", PACKAGE, "--profile", "wasm", "--target", TARGET, "--target-dir"]).arg(&folder);
+    // These are meant for the native build.
+    for variable in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"] {
+        cargo.env_remove(variable);
+    }
+    if !cargo.status()?.success() {
+        return Err(format!("the viewer did not build. For the reason: cargo build -p {PACKAGE} --target {TARGET}").into());
+    }
+    Ok(folder.join(TARGET).join("wasm").join(format!("{PACKAGE}.wasm")))
+}
+
+/// Does what Trunk does with the same folder: copies the files, and drops the lines that instruct it.
+fn copy_page(www: &Path, site: &Path) -> Result<()> {
+    for entry in fs::read_dir(www)? {
+        let entry = entry?;
+        fs::copy(entry.path(), site.join(entry.file_name()))?;
+    }
+    let page = fs::read_to_string(www.join("index.html"))?;
+    Ok(fs::write(site.join("index.html"), page.split_inclusive('\n').filter(|line| !line.contains("data-trunk")).collect::<String>())?)
+}

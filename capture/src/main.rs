@@ -1,1 +1,28 @@
-fn main() {}
+//! The `emberline` command.
+
+mod assemble;
+mod commands;
+mod files;
+mod sampler;
+mod server;
+mod sources;
+mod symbols;
+mod terminal;
+mod unwind;
+mod viewer;
+
+use clap::Parser;
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match commands::Arguments::parse().run() {
+        Ok(status) => ExitCode::from(status),
+        // The reader has what it wanted, as with `| head`.
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::error(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -108,6 +108,12 @@ impl Quality {
 
     /// The verdict where there is no recording. `message` gives the cause and the cure.
     pub fn failed(cause: FailureCause, message: String, minimum_samples: u64) -> Self {
+        let nothing = Self { caveats: Vec::new(), ..Self::judge(Evidence { minimum_samples, ..Evidence::default() }) };
+        nothing.failed_after_all(cause, message)
+    }
+
+    /// The same counts, under a verdict of failure.
+    pub fn failed_after_all(mut self, cause: FailureCause, message: String) -> Self {
         let kind = match cause {
             FailureCause::NoPerfEvents => "tool_unavailable",
             FailureCause::Permission => "permission_denied",
@@ -120,13 +126,9 @@ impl Quality {
             FailureCause::Output => "output_not_writable",
             FailureCause::Other => "recording_failed",
         };
-        Self {
-            state: if cause == FailureCause::NoPerfEvents { State::ToolMissing } else { State::ToolFailed },
-            caveat_kind: Some(kind.into()),
-            caveat_message: Some(message),
-            caveats: Vec::new(),
-            ..Self::judge(Evidence { minimum_samples, ..Evidence::default() })
-        }
+        self.caveats.retain(|caveat| caveat.kind != kind);
+        let state = if cause == FailureCause::NoPerfEvents { State::ToolMissing } else { State::ToolFailed };
+        Self { state, caveat_kind: Some(kind.into()), caveat_message: Some(message), ..self }
     }
 
     /// The verdict on a selection of the samples. Loss and call chains still describe the whole run.

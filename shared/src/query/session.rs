@@ -61,6 +61,12 @@ impl Session {
         }
     }
 
+    /// The limit that was asked for, or else the recording's own.
+    pub fn percent_limit(&self, asked: Option<f64>) -> f64 {
+        let recorded = self.profile.meta.sampling.as_ref().map(|sampling| sampling.percent_limit);
+        asked.or(recorded).unwrap_or(crate::quality::DEFAULT_PERCENT_LIMIT)
+    }
+
     pub fn shape(&mut self, filter: &ShapeFilter) -> Rc<Shape> {
         self.shapes.get(filter.clone(), 3, || Shape::new(&self.profile, &self.kinds, filter))
     }

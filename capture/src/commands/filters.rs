@@ -1,0 +1,133 @@
+//! The page's filters and transforms, as options.
+
+use anyhow::{Result, bail};
+use emberline_shared::analysis::*;
+use emberline_shared::profile::{Profile, ThreadId};
+use emberline_shared::quality::parse_seconds;
+use emberline_shared::query::View;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters, applied in this order")]
+pub struct Filters {
+    /// Start from the filters of a link copied from the viewer
+    #[arg(long, value_name = "URL")]
+    view: Option<String>,
+    /// The metric to add up [default: the file's first]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// Only the threads or processes with this name or id (repeatable)
+    #[arg(long, value_name = "NAME|ID")]
+    thread: Vec<String>,
+    /// Only samples from this time on
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    from: Option<Duration>,
+    /// Only samples before this time
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    to: Option<Duration>,
+    /// Treat the instances of a generic function or template as one
+    #[arg(long)]
+    merge_generics: bool,
+    /// Leave out the samples under a function (repeatable)
+    #[arg(long, value_name = "FUNCTION")]
+    drop: Vec<String>,
+    /// Keep only the samples under a function (repeatable)
+    #[arg(long, value_name = "FUNCTION")]
+    focus: Vec<String>,
+    /// Charge a function to its callers (repeatable)
+    #[arg(long, value_name = "FUNCTION")]
+    merge: Vec<String>,
+    /// Charge inlined functions to the function that holds them, as `perf report` does
+    #[arg(long)]
+    hide_inlined: bool,
+    /// Hide executors, iterator adapters and std::function
+    #[arg(long)]
+    hide_plumbing: bool,
+    /// Keep only the frame through which a module or crate is entered (repeatable)
+    #[arg(long, value_name = "MODULE")]
+    collapse_module: Vec<String>,
+    /// Fold recursive calls into the outermost one
+    #[arg(long)]
+    collapse_recursion: bool,
+    /// Charge library time to your own line that called it
+    #[arg(long)]
+    my_code: bool,
+}
+
+impl Filters {
+    /// Refuses a name that matches nothing, which would otherwise pass for an empty result.
+    pub fn resolve(&self, profile: &Profile) -> Result<Filter> {
+        let mut filter = self.view.as_deref().map(View::from_fragment).unwrap_or_default().filter;
+        let samples = &mut filter.samples;
+        samples.metric = self.metric.clone().or(samples.metric.take());
+        let metrics: Vec<_> = profile.metrics().iter().map(|metric| metric.name.as_str()).collect();
+        if let Some(name) = samples.metric.as_deref().filter(|name| !metrics.contains(name)) {
+            bail!("there is no metric named {name}. This file has: {}", metrics.join(", "));
+        }
+        for name in &self.thread {
+            samples.threads.extend(threads_named(profile, name)?);
+        }
+        if self.from.is_some() || self.to.is_some() {
+            let [start, end] = [self.from, self.to].map(|time| time.map(|time| time.as_nanos() as u64));
+            let range = (start.unwrap_or(0), end.unwrap_or(u64::MAX));
+            if profile.span_ns().is_none() {
+                bail!("the samples of this file have no times, so --from and --to cannot apply");
+            } else if range.0 >= range.1 {
+                bail!("--from must be before --to");
+            }
+            samples.range_ns = Some(range);
+        }
+        filter.shape.transforms.extend(self.transforms(profile)?);
+        filter.shape.my_code |= self.my_code;
+        Ok(filter)
+    }
+
+    fn transforms(&self, profile: &Profile) -> Result<Vec<Transform>> {
+        let mut transforms = Vec::from_iter(self.merge_generics.then_some(Transform::MergeGenerics));
+        let on_functions: [(_, fn(_) -> _); 3] =
+            [(&self.drop, Transform::Drop), (&self.focus, Transform::FocusFunction), (&self.merge, Transform::Merge)];
+        for (names, transform) in on_functions {
+            for name in names {
+                require_function(profile, name)?;
+                transforms.push(transform(FunctionRef::Named(name.clone())));
+            }
+        }
+        transforms.extend(self.hide_inlined.then_some(Transform::HideInlined));
+        transforms.extend(self.hide_plumbing.then_some(Transform::HidePlumbing));
+        for name in &self.collapse_module {
+            if !profile.functions.ids().any(|function| is_in_module(profile, function, name)) {
+                bail!("there is no module or crate named {name}. `emberline report --by module` lists them");
+            }
+            transforms.push(Transform::CollapseModule(name.clone()));
+        }
+        transforms.extend(self.collapse_recursion.then_some(Transform::CollapseRecursion));
+        Ok(transforms)
+    }
+}
+
+pub fn require_function(profile: &Profile, name: &str) -> Result<()> {
+    if !functions_named(profile, name).is_empty() {
+        return Ok(());
+    }
+    let lower = name.to_lowercase();
+    let names = profile.functions.ids().map(|function| profile.function_name(function));
+    let alike = names.filter(|other| other.to_lowercase().contains(&lower)).map(emberline_shared::text::names::generic);
+    match Vec::from_iter(std::collections::BTreeSet::from_iter(alike).into_iter().take(5)).join(", ") {
+        alike if alike.is_empty() => bail!("no sampled function is named {name}. `emberline report --percent-limit 0` lists them all"),
+        alike => bail!("no sampled function is named {name}. Names that hold it: {alike}"),
+    }
+}
+
+fn threads_named(profile: &Profile, name: &str) -> Result<Vec<ThreadId>> {
+    let (threads, id) = (profile.threads.iter(), name.parse().ok());
+    let mut found: Vec<_> = threads.filter(|(_, thread)| thread.name == name || id.is_some() && thread.tid == id).map(|(id, _)| id).collect();
+    if found.is_empty() {
+        let in_process = |process: &emberline_shared::profile::Process| process.name == name || id.is_some() && process.pid == id;
+        found.extend(profile.threads.iter().filter(|(_, thread)| in_process(&profile.processes[thread.process])).map(|(id, _)| id));
+    }
+    if found.is_empty() {
+        let names = std::collections::BTreeSet::from_iter(profile.threads.rows().iter().map(|thread| thread.name.as_str()));
+        bail!("no thread or process is named {name}. Threads here: {}", Vec::from_iter(names.into_iter().take(20)).join(", "));
+    }
+    Ok(found)
+}

@@ -1,0 +1,71 @@
+use super::filters::Filters;
+use crate::files;
+use crate::terminal::{QUIET, report as print};
+use anyhow::Result;
+use emberline_shared::analysis::GroupBy;
+use emberline_shared::quality::{parse_minimum_samples, parse_percent_limit};
+use emberline_shared::query::{self, Session};
+use emberline_shared::text::units;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+/// Print where the time went, and how far the numbers can be trusted
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  emberline report profile.ember --by line --my-code")]
+pub struct Report {
+    /// A profile; - is standard input
+    file: PathBuf,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+    /// What a row is [default: function]
+    #[arg(long, value_enum)]
+    by: Option<By>,
+    /// Leave out rows whose total is under this percentage [default: 0.5, or the recording's]
+    #[arg(long, value_name = "P", value_parser = parse_percent_limit, allow_hyphen_values = true)]
+    percent_limit: Option<f64>,
+    /// The fewest samples to trust [default: 400, or the recording's]
+    #[arg(long, value_name = "N", value_parser = parse_minimum_samples)]
+    min_samples: Option<u64>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum By {
+    Function,
+    Line,
+    File,
+    Module,
+}
+
+impl Report {
+    pub fn run(self) -> Result<()> {
+        let mut session = Session::new(files::load(&self.file)?, self.min_samples);
+        let mut filter = self.filters.resolve(&session.profile)?;
+        if let Some(by) = self.by {
+            filter.shape.group_by = [GroupBy::Function, GroupBy::Line, GroupBy::File, GroupBy::Module][by as usize];
+        }
+        let limit = session.percent_limit(self.percent_limit);
+        let report = query::Report::new(&mut session, &filter, limit);
+        if self.json {
+            let mut out = io::BufWriter::new(io::stdout().lock());
+            serde_json::to_writer_pretty(&mut out, &report).map_err(io::Error::from)?;
+            writeln!(out)?;
+            return Ok(out.flush()?);
+        }
+        let out = &mut anstream::stdout().lock();
+        print::heading(out, &session.profile.meta, &report)?;
+        print::caveats(out, &report.quality)?;
+        if !report.rows.is_empty() {
+            writeln!(out)?;
+            let what = ["Function", "Function", "File", "Module"][filter.shape.group_by as usize];
+            print::table(out, &report.scale, &report.rows, what)?;
+        }
+        if report.rows_left_out > 0 {
+            let rows = units::counted(report.rows_left_out as u64, "row");
+            writeln!(out, "{QUIET}{rows} under {limit}% left out; --percent-limit 0 shows all.{QUIET:#}")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+use crate::{files, server};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+/// Open a profile in the browser, served from this machine only
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  emberline view profile.ember")]
+pub struct View {
+    /// A profile; - is standard input
+    file: PathBuf,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Serving {
+    /// The port to listen on [default: any free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Only print the address; start no browser
+    #[arg(long)]
+    no_open: bool,
+}
+
+impl Serving {
+    pub fn serve(&self, path: &Path, bytes: Vec<u8>) -> Result<()> {
+        let name = path.file_name().filter(|name| *name != "-").unwrap_or("profile".as_ref());
+        server::serve(&name.to_string_lossy(), bytes, self.port.unwrap_or(0), !self.no_open)
+    }
+}
+
+impl View {
+    pub fn run(self) -> Result<()> {
+        let bytes = files::read(&self.file)?;
+        // A bad file is better refused here than in a browser tab.
+        files::parse(&self.file, &bytes)?;
+        self.serving.serve(&self.file, bytes)
+    }
+}

@@ -1,0 +1,53 @@
+//! The thread that empties the rings, so that slow unwinding or a slow disk loses no sample.
+#![allow(unsafe_code)]
+
+use super::record::Timed;
+use super::ring::Ring;
+use linux_perf_event_reader::{RawEventRecord, RecordParseInfo};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+
+/// Short enough to open a brief process's files before they are deleted.
+const LONGEST_WAIT_MS: i32 = 10;
+/// Bounds the memory held in stack copies. Past it the rings fill, and the kernel counts the loss.
+const MOST_WAITING_ROUNDS: usize = 256;
+
+/// What one pass over all the rings found.
+pub struct Round {
+    pub records: Vec<Timed>,
+    /// No later round holds a record from before this.
+    pub complete_until_ns: u64,
+}
+
+pub fn channel() -> (SyncSender<Round>, Receiver<Round>) {
+    sync_channel(MOST_WAITING_ROUNDS)
+}
+
+pub fn run(mut rings: Vec<Ring>, layout: RecordParseInfo, rounds: SyncSender<Round>, finished: &AtomicBool) {
+    let mut polled: Vec<_> = rings.iter().map(|ring| libc::pollfd { fd: ring.descriptor, events: libc::POLLIN, revents: 0 }).collect();
+    // A record is stamped a moment before it is written, so a round vouches only for the one before.
+    let mut previous_start_ns = 0;
+    loop {
+        let (last, start_ns) = (finished.load(Ordering::Acquire), monotonic_ns());
+        let mut records = Vec::new();
+        for ring in &mut rings {
+            ring.drain(|kind, flags, body| records.extend(Timed::decode(&RawEventRecord::new(kind, flags, body, layout))));
+        }
+        let complete_until_ns = if last { u64::MAX } else { std::mem::replace(&mut previous_start_ns, start_ns) };
+        if rounds.send(Round { records, complete_until_ns }).is_err() || last {
+            return;
+        }
+        // SAFETY: the pointer and the length describe `polled`.
+        unsafe { libc::poll(polled.as_mut_ptr(), polled.len() as libc::nfds_t, LONGEST_WAIT_MS) };
+        // An event whose tasks have ended would wake every poll at once.
+        polled.retain(|entry| entry.revents & libc::POLLHUP == 0);
+    }
+}
+
+/// The clock that the events stamp their records with.
+pub fn monotonic_ns() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is a valid place for the result.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}

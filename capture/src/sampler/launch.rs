@@ -1,0 +1,97 @@
+//! Starts the command, held before its `exec` until the events are open, and sees it to its end.
+#![allow(unsafe_code)]
+
+use super::Failure;
+use std::ffi::OsString;
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+/// Dropping it ends the child before the command has run.
+pub struct Held {
+    pid: i32,
+    program: OsString,
+    gate: PipeWriter,
+    spawner: JoinHandle<io::Result<Child>>,
+}
+
+pub fn hold(command: &[OsString]) -> Result<Held, Failure> {
+    let program = command.first().cloned().unwrap_or_default();
+    let cannot_start = |error: io::Error| Failure::from_spawn(&program, &error);
+    let (mut pid_reader, pid_writer) = io::pipe().map_err(cannot_start)?;
+    let (gate_reader, gate) = io::pipe().map_err(cannot_start)?;
+    let gate_descriptor = gate.as_raw_fd();
+    let mut spawn = Command::new(&program);
+    spawn.args(command.iter().skip(1));
+    let wait_at_gate = move || {
+        // SAFETY: this is the child's copy of the descriptor, which nothing else there uses. Closing
+        // it lets the child see the gate close when the parent gives up or dies.
+        unsafe { libc::close(gate_descriptor) };
+        (&pid_writer).write_all(&std::process::id().to_ne_bytes())?;
+        if (&gate_reader).read_exact(&mut [0]).is_err() {
+            // SAFETY: ends the child without running the parent's exit handlers.
+            unsafe { libc::_exit(125) };
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
+    unsafe { spawn.pre_exec(wait_at_gate) };
+    // `spawn` returns only after the `exec`, so it waits on a thread of its own.
+    let spawner = std::thread::Builder::new().spawn(move || spawn.spawn()).map_err(cannot_start)?;
+    let mut pid = [0; 4];
+    match pid_reader.read_exact(&mut pid) {
+        Ok(()) => Ok(Held { pid: i32::from_ne_bytes(pid), program, gate, spawner }),
+        Err(error) => Err(cannot_start(spawner.join().ok().and_then(Result::err).unwrap_or(error))),
+    }
+}
+
+impl Held {
+    pub fn pid(&self) -> i32 {
+        self.pid
+    }
+
+    pub fn release(mut self) -> Result<Target, Failure> {
+        // SAFETY: the call takes no pointer. The child is not yet reaped, so the pid is still its own.
+        let descriptor = unsafe { libc::syscall(libc::SYS_pidfd_open, self.pid, 0) } as i32;
+        // SAFETY: a result that is not negative is a new descriptor, owned by nobody else.
+        let exit_notice = (descriptor >= 0).then(|| unsafe { OwnedFd::from_raw_fd(descriptor) });
+        let spawned = self.gate.write_all(&[1]).and_then(|()| self.spawner.join().unwrap_or(Err(io::ErrorKind::Other.into())));
+        let child = spawned.map_err(|error| Failure::from_spawn(&self.program, &error))?;
+        Ok(Target { child, exit_notice, status: None })
+    }
+}
+
+pub struct Target {
+    child: Child,
+    /// Readable once the command has ended. Linux 5.3 on.
+    exit_notice: Option<OwnedFd>,
+    status: Option<i32>,
+}
+
+impl Target {
+    /// The command's status as a shell gives it, if it ends within `patience`.
+    pub fn wait_for(&mut self, patience: Duration) -> Option<i32> {
+        if self.status.is_none() {
+            let fd = self.exit_notice.as_ref().map_or(-1, AsRawFd::as_raw_fd);
+            // SAFETY: one valid entry. With a negative descriptor the call only sleeps.
+            unsafe { libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, patience.as_millis() as i32) };
+            let status = self.child.try_wait().ok().flatten();
+            self.status = status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
+        }
+        self.status
+    }
+
+    /// Signals the command and all that it started, so that a server behind a wrapper script hears it.
+    pub fn signal(&self, signal: i32) {
+        if self.status.is_some() {
+            return;
+        }
+        for pid in super::machine::family_of(self.child.id() as i32) {
+            // SAFETY: the call takes no pointer.
+            unsafe { libc::kill(pid, signal) };
+        }
+    }
+}

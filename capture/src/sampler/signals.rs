@@ -1,0 +1,42 @@
+//! Ctrl-C and its kin end the recording, not the recorder.
+
+use super::Target;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub struct Interrupts {
+    signals: SignalsInfo<WithOrigin>,
+    released: Arc<AtomicBool>,
+}
+
+impl Interrupts {
+    /// Catches the signals until it is dropped.
+    pub fn catch() -> std::io::Result<Self> {
+        // Under `nohup` a hang-up must end neither the recording nor the command.
+        let caught = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| signal != SIGHUP || !super::machine::ignores(SIGHUP));
+        let released = Arc::new(AtomicBool::new(false));
+        for signal in caught.clone() {
+            signal_hook::flag::register_conditional_default(signal, released.clone())?;
+        }
+        Ok(Self { signals: SignalsInfo::new(caught)?, released })
+    }
+
+    /// The signal that came since the last call. One that a process sent is passed on; the terminal
+    /// sends its own to the command as well.
+    pub fn take(&mut self, target: &Target) -> Option<i32> {
+        let origin = self.signals.pending().last()?;
+        if origin.process.is_some() {
+            target.signal(origin.signal);
+        }
+        Some(origin.signal)
+    }
+}
+
+impl Drop for Interrupts {
+    fn drop(&mut self) {
+        self.released.store(true, Ordering::SeqCst);
+    }
+}

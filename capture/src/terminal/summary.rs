@@ -1,0 +1,54 @@
+//! What `record` says at the end.
+
+use super::{QUIET, STRONG, report as print, wrap};
+use emberline_shared::analysis::{Filter, Kind};
+use emberline_shared::profile::{Module, SymbolLevel};
+use emberline_shared::query::{self, Report, Session};
+use emberline_shared::text::{base_name, printable, shell_word, units};
+use std::io::{self, Write};
+use std::path::Path;
+
+const TOP_FUNCTIONS: usize = 8;
+
+pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::Result<()> {
+    let filter = Filter::default();
+    let report = Report::new(session, &filter, session.percent_limit(None));
+    writeln!(out)?;
+    print::heading(out, &session.profile.meta, &report)?;
+    print::caveats(out, &report.quality)?;
+    let top = report.rows.iter().take(TOP_FUNCTIONS).take_while(|row| row.own > 0.0).count();
+    if top > 0 {
+        writeln!(out)?;
+        print::table(out, &report.scale, &report.rows[..top], "Function")?;
+    }
+    if let Some(row) = query::hottest_line(session, &filter) {
+        writeln!(out)?;
+        print::hottest_line(out, session, &report.scale, &row)?;
+    }
+    if let Some(module) = own_module_without_lines(session) {
+        let hint = format!(
+            "{} has no debug info, so there are no lines or source. Build with -g; for Rust, set debug = true under \
+             [profile.release] in Cargo.toml. Optimisation can stay on.",
+            base_name(&module.path)
+        );
+        writeln!(out, "\n{}", wrap(&hint, &format!("{STRONG}hint:{STRONG:#} "), "      "))?;
+    }
+    let size = std::fs::metadata(bundle).map(|metadata| units::bytes(metadata.len() as f64)).unwrap_or_default();
+    let sources = units::counted(session.profile.sources.len() as u64, "source file");
+    let path = bundle.to_string_lossy();
+    writeln!(out, "\nWrote {} {QUIET}({size}, with {sources}){QUIET:#}", printable(&path))?;
+    writeln!(out, "Open it with: {STRONG}emberline view {}{STRONG:#}", printable(&shell_word(&path)))
+}
+
+/// The binary of the user's own that has the most samples in code without lines, if that is a tenth or more.
+fn own_module_without_lines(session: &mut Session) -> Option<Module> {
+    let scope = session.scope(&Filter::default());
+    let (profile, kinds) = (&scope.profile, &session.kinds);
+    let tallies = scope.tally(|stack| {
+        let id = scope.frame(stack).function;
+        let module = profile.functions[id].module.filter(|_| kinds[id] == Kind::Mine && profile.functions[id].file.is_none())?;
+        (profile.modules[module].symbols != Some(SymbolLevel::Unreadable)).then_some(module)
+    });
+    let (module, _) = tallies.iter().find(|(_, tally)| scope.support.share(tally.total.weight) >= 0.1)?;
+    Some(profile.modules[*module].clone())
+}

@@ -1,0 +1,37 @@
+//! What unwinding needs to know of aarch64.
+
+use framehop::aarch64::{PtrAuthMask, UnwindRegsAarch64};
+use linux_perf_event_reader::constants::{PERF_REG_ARM64_LR, PERF_REG_ARM64_PC, PERF_REG_ARM64_SP, PERF_REG_ARM64_X29};
+
+pub const SAMPLED_REGISTERS: [u64; 4] = [PERF_REG_ARM64_PC, PERF_REG_ARM64_SP, PERF_REG_ARM64_X29, PERF_REG_ARM64_LR];
+/// `mov x8, #__NR_rt_sigreturn; svc #0`
+pub const SIGNAL_RETURN: &[u8] = b"\x68\x11\x80\xd2\x01\0\0\xd4";
+
+/// In the order of [`SAMPLED_REGISTERS`].
+#[derive(Clone, Copy)]
+pub struct Registers(pub [u64; 4]);
+
+impl Registers {
+    pub fn program_counter(self) -> u64 {
+        self.0[0]
+    }
+
+    pub fn stack_pointer(self) -> u64 {
+        self.0[1]
+    }
+
+    pub fn for_unwinding(self) -> UnwindRegsAarch64 {
+        // The stack is the highest user memory; the bits above it hold pointer authentication codes.
+        let mask = PtrAuthMask::from_max_known_address(self.0[1] | self.0[0]);
+        UnwindRegsAarch64::new_with_ptr_auth_mask(mask, self.0[3], self.0[1], self.0[2])
+    }
+
+    /// The registers that a signal saved. At the trampoline's stack pointer are a `siginfo_t`, then the `ucontext_t`.
+    pub fn interrupted(stack_pointer: u64, read: &mut impl FnMut(u64) -> Result<u64, ()>) -> Option<Self> {
+        let offset = size_of::<libc::siginfo_t>() + std::mem::offset_of!(libc::ucontext_t, uc_mcontext.regs);
+        let saved = stack_pointer.checked_add(offset as u64)?;
+        // x0 to x30, sp and pc are saved in the order in which perf numbers them.
+        let [pc, sp, fp, lr] = SAMPLED_REGISTERS.map(|index| read(saved.wrapping_add(8 * index)).ok());
+        Some(Self([pc?, sp?, fp?, lr?]))
+    }
+}
