@@ -33,7 +33,12 @@ fn run() -> Result<()> {
         ensure_target()?;
         let wasm = build_wasm(&workspace, &out)?;
         let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
-        bindgen.input_path(wasm).no_modules(true)?.typescript(false).remove_name_section(true).remove_producers_section(true);
+        bindgen
+            .input_path(wasm)
+            .no_modules(true)?
+            .typescript(false)
+            .remove_name_section(true)
+            .remove_producers_section(true);
         bindgen.generate(&site)?;
         copy_page(&workspace.join("www"), &site)?;
     }
@@ -52,7 +57,9 @@ fn ensure_target() -> Result<()> {
     println!("cargo::warning=adding the {TARGET} target with rustup, to build the viewer");
     match Command::new("rustup").args(["target", "add", TARGET]).status() {
         Ok(status) if status.success() => Ok(()),
-        _ => Err(format!("the viewer needs Rust's {TARGET} target. Install it with: rustup target add {TARGET}").into()),
+        _ => {
+            Err(format!("the viewer needs Rust's {TARGET} target. Install it with: rustup target add {TARGET}").into())
+        }
     }
 }
 
@@ -60,13 +67,24 @@ fn build_wasm(workspace: &Path, out: &Path) -> Result<PathBuf> {
     // The outer build holds the lock on its own folder. `OUT_DIR` is <target>/<profile>/build/<package>/out.
     let folder = out.ancestors().nth(4).unwrap_or(out).join("viewer");
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.current_dir(workspace).args(["build", "--package", PACKAGE, "--profile", "wasm", "--target", TARGET, "--target-dir"]).arg(&folder);
+    cargo
+        .current_dir(workspace)
+        .args(["build", "--package", PACKAGE, "--profile", "wasm", "--target", TARGET, "--target-dir"])
+        .arg(&folder);
     // These are meant for the native build.
-    for variable in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"] {
+    for variable in [
+        "RUSTFLAGS",
+        "CARGO_ENCODED_RUSTFLAGS",
+        "CARGO_BUILD_RUSTFLAGS",
+        "RUSTC_WORKSPACE_WRAPPER",
+        "CARGO_BUILD_BUILD_DIR",
+    ] {
         cargo.env_remove(variable);
     }
     if !cargo.status()?.success() {
-        return Err(format!("the viewer did not build. For the reason: cargo build -p {PACKAGE} --target {TARGET}").into());
+        return Err(
+            format!("the viewer did not build. For the reason: cargo build -p {PACKAGE} --target {TARGET}").into()
+        );
     }
     Ok(folder.join(TARGET).join("wasm").join(format!("{PACKAGE}.wasm")))
 }
@@ -78,5 +96,8 @@ fn copy_page(www: &Path, site: &Path) -> Result<()> {
         fs::copy(entry.path(), site.join(entry.file_name()))?;
     }
     let page = fs::read_to_string(www.join("index.html"))?;
-    Ok(fs::write(site.join("index.html"), page.split_inclusive('\n').filter(|line| !line.contains("data-trunk")).collect::<String>())?)
+    Ok(fs::write(
+        site.join("index.html"),
+        page.split_inclusive('\n').filter(|line| !line.contains("data-trunk")).collect::<String>(),
+    )?)
 }

@@ -12,8 +12,19 @@ use std::collections::BTreeMap;
 const HOT_SHARE: f64 = 0.005;
 /// Functions in which a stack can rightly end.
 const THREAD_STARTS: &[&str] = &[
-    "_start", "_dl_start", "__libc_start_main", "__libc_start_call_main", "libc_start_main_stage2", "start_thread", "clone", "__clone", "clone3", "__clone3",
-    "runtime.goexit", "runtime.mstart", "runtime.rt0_go",
+    "_start",
+    "_dl_start",
+    "__libc_start_main",
+    "__libc_start_call_main",
+    "libc_start_main_stage2",
+    "start_thread",
+    "clone",
+    "__clone",
+    "clone3",
+    "__clone3",
+    "runtime.goexit",
+    "runtime.mstart",
+    "runtime.rt0_go",
 ];
 
 pub fn profile(recording: Recording, meta: Meta, finder: &mut Finder) -> Profile {
@@ -47,12 +58,18 @@ pub fn profile(recording: Recording, meta: Meta, finder: &mut Finder) -> Profile
         thread: samples.iter().map(|sample| sample.thread).collect(),
         stack: samples.iter().map(|sample| stacks[sample.stack as usize]).collect(),
         // Whole microseconds are finer than a timer interrupt is punctual, and pack far better.
-        time_ns: Some(samples.iter().map(|sample| sample.time_ns.saturating_sub(recording.start_ns) / 1000 * 1000).collect()),
+        time_ns: Some(
+            samples.iter().map(|sample| sample.time_ns.saturating_sub(recording.start_ns) / 1000 * 1000).collect(),
+        ),
         counts: Counts::One,
         metrics: vec![Metric::sampled("cpu", "nanoseconds", Weights::PerSample(period_ns)), Metric::sample_count()],
-        labels: vec![Label { key: CLOCK_LABEL.into(), values: samples.iter().map(|sample| Some(clocks[usize::from(sample.second_clock)])).collect() }],
+        labels: vec![Label {
+            key: CLOCK_LABEL.into(),
+            values: samples.iter().map(|sample| Some(clocks[usize::from(sample.second_clock)])).collect(),
+        }],
     });
-    (builder.profile.meta, builder.profile.processes, builder.profile.threads) = (meta, recording.processes, recording.threads);
+    (builder.profile.meta, builder.profile.processes, builder.profile.threads) =
+        (meta, recording.processes, recording.threads);
     builder.finish()
 }
 
@@ -90,7 +107,13 @@ impl<'a> ModuleFrames<'a> {
             };
             let function = self.builder.function(function);
             let address = keep_address.then_some(address);
-            self.builder.frame(Frame { function, file: file(site.place), line: site.place.line, address, inlined: depth > 0 })
+            self.builder.frame(Frame {
+                function,
+                file: file(site.place),
+                line: site.place.line,
+                address,
+                inlined: depth > 0,
+            })
         };
         sites.map(frame).collect()
     }
@@ -98,16 +121,30 @@ impl<'a> ModuleFrames<'a> {
     pub fn add_instructions(&mut self) {
         for listing in &self.resolved.listings {
             for &(address, size, ref text) in &listing.instructions {
-                let site = self.frames(address, false).into_iter().fold(None, |parent, frame| Some(self.builder.stack(parent, frame)));
+                let site = self
+                    .frames(address, false)
+                    .into_iter()
+                    .fold(None, |parent, frame| Some(self.builder.stack(parent, frame)));
                 let (module, symbol_address, text) = (self.module, listing.symbol_address, self.builder.string(text));
-                self.builder.profile.instructions.extend(site.map(|site| Instruction { module, symbol_address, address, size, text, site }));
+                self.builder.profile.instructions.extend(site.map(|site| Instruction {
+                    module,
+                    symbol_address,
+                    address,
+                    size,
+                    text,
+                    site,
+                }));
             }
         }
     }
 }
 
 /// The profile's stack for each of the recording's.
-fn add_stacks(builder: &mut ProfileBuilder, recording: &Recording, mut frames: HashMap<Location, Vec<FrameId>>) -> Vec<StackId> {
+fn add_stacks(
+    builder: &mut ProfileBuilder,
+    recording: &Recording,
+    mut frames: HashMap<Location, Vec<FrameId>>,
+) -> Vec<StackId> {
     let kernel_name = std::cell::LazyCell::new(symbols::kernel_symbols);
     let mut has_callee = vec![false; recording.stacks.len()];
     recording.stacks.iter().filter_map(|&(caller, _)| caller).for_each(|caller| has_callee[caller as usize] = true);
@@ -159,5 +196,9 @@ fn starts_a_thread(profile: &Profile, frame: FrameId, is_caller: bool) -> bool {
     let module = module.map_or("", |module| base_name(&profile.modules[module].path));
     let name = profile.function_name(id);
     module.starts_with("ld-") && is_caller
-        || if role == Role::Unresolved { is_caller && module.starts_with("libc.") } else { THREAD_STARTS.contains(&name.trim_end_matches(".abi0")) }
+        || if role == Role::Unresolved {
+            is_caller && module.starts_with("libc.")
+        } else {
+            THREAD_STARTS.contains(&name.trim_end_matches(".abi0"))
+        }
 }

@@ -11,7 +11,8 @@ use tempfile::NamedTempFile;
 
 /// Opens a file only if it is a regular one. Opening a FIFO would hang, and opening a device can act on it.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    let check = |metadata: fs::Metadata| if metadata.is_file() { Ok(()) } else { Err(io::Error::other("not a regular file")) };
+    let check =
+        |metadata: fs::Metadata| if metadata.is_file() { Ok(()) } else { Err(io::Error::other("not a regular file")) };
     check(fs::metadata(path)?)?;
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     check(file.metadata()?).map(|()| file)
@@ -64,7 +65,9 @@ pub struct Output {
 impl Output {
     pub fn prepare(path: &Path) -> Result<Self> {
         let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|existing| existing.is_dir()) || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        if existing.as_ref().is_some_and(|existing| existing.is_dir())
+            || path.as_os_str().as_encoded_bytes().ends_with(b"/")
+        {
             bail!("cannot write {}: it is a folder. Give a file name", path.display());
         }
         let is_stream = existing.is_some_and(|existing| !existing.is_file());
@@ -72,7 +75,9 @@ impl Output {
         let resolved = fs::canonicalize(path).ok().filter(|_| !is_stream && path.is_symlink());
         let output = Self { path: resolved.unwrap_or(path.into()), is_stream };
         if !is_stream {
-            output.temporary().with_context(|| format!("cannot write {}; choose another place with -o", path.display()))?;
+            output
+                .temporary()
+                .with_context(|| format!("cannot write {}; choose another place with -o", path.display()))?;
         }
         Ok(output)
     }

@@ -19,7 +19,11 @@ fn main() -> ExitCode {
     match commands::Arguments::parse().run() {
         Ok(status) => ExitCode::from(status),
         // The reader has what it wanted, as with `| head`.
-        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error)
+            if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             terminal::error(&format!("{error:#}"));
             ExitCode::FAILURE

@@ -10,7 +10,8 @@ use tiny_http::{Header, Method, Request, Response, Server};
 
 /// Runs until the process is ended. Port 0 takes any free one.
 pub fn serve(name: &str, profile: Vec<u8>, port: u16, open_browser: bool) -> Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
     let port = listener.local_addr()?.port();
     // Other users of this machine can reach the port, but cannot guess this.
     let mut secret = [0; 12];
@@ -56,8 +57,12 @@ fn respond<'a>(request: &Request, profile_path: &str, profile: &'a [u8]) -> Resp
     };
     let content = if name == profile_path { Some(profile) } else { viewer::file(name) };
     let (status, media_type, body): (u16, _, &[u8]) = match content {
-        _ if !matches!(hosts[..], [host] if is_own_host(host.value.as_str())) => (403, "text/plain", b"This server answers only to 127.0.0.1 and localhost.\n"),
-        _ if !matches!(request.method(), Method::Get | Method::Head) => (405, "text/plain", b"Only GET and HEAD are allowed.\n"),
+        _ if !matches!(hosts[..], [host] if is_own_host(host.value.as_str())) => {
+            (403, "text/plain", b"This server answers only to 127.0.0.1 and localhost.\n")
+        }
+        _ if !matches!(request.method(), Method::Get | Method::Head) => {
+            (405, "text/plain", b"Only GET and HEAD are allowed.\n")
+        }
         Some(body) if name == profile_path => (200, "application/octet-stream", body),
         Some(body) => (200, media_type(name), body),
         None => (404, "text/plain", b"Not found.\n"),

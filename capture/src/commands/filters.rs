@@ -113,21 +113,37 @@ pub fn require_function(profile: &Profile, name: &str) -> Result<()> {
     let names = profile.functions.ids().map(|function| profile.function_name(function));
     let alike = names.filter(|other| other.to_lowercase().contains(&lower)).map(emberline_shared::text::names::generic);
     match Vec::from_iter(std::collections::BTreeSet::from_iter(alike).into_iter().take(5)).join(", ") {
-        alike if alike.is_empty() => bail!("no sampled function is named {name}. `emberline report --percent-limit 0` lists them all"),
+        alike if alike.is_empty() => {
+            bail!("no sampled function is named {name}. `emberline report --percent-limit 0` lists them all")
+        }
         alike => bail!("no sampled function is named {name}. Names that hold it: {alike}"),
     }
 }
 
 fn threads_named(profile: &Profile, name: &str) -> Result<Vec<ThreadId>> {
     let (threads, id) = (profile.threads.iter(), name.parse().ok());
-    let mut found: Vec<_> = threads.filter(|(_, thread)| thread.name == name || id.is_some() && thread.tid == id).map(|(id, _)| id).collect();
+    let mut found: Vec<_> = threads
+        .filter(|(_, thread)| thread.name == name || id.is_some() && thread.tid == id)
+        .map(|(id, _)| id)
+        .collect();
     if found.is_empty() {
-        let in_process = |process: &emberline_shared::profile::Process| process.name == name || id.is_some() && process.pid == id;
-        found.extend(profile.threads.iter().filter(|(_, thread)| in_process(&profile.processes[thread.process])).map(|(id, _)| id));
+        let in_process =
+            |process: &emberline_shared::profile::Process| process.name == name || id.is_some() && process.pid == id;
+        found.extend(
+            profile
+                .threads
+                .iter()
+                .filter(|(_, thread)| in_process(&profile.processes[thread.process]))
+                .map(|(id, _)| id),
+        );
     }
     if found.is_empty() {
-        let names = std::collections::BTreeSet::from_iter(profile.threads.rows().iter().map(|thread| thread.name.as_str()));
-        bail!("no thread or process is named {name}. Threads here: {}", Vec::from_iter(names.into_iter().take(20)).join(", "));
+        let names =
+            std::collections::BTreeSet::from_iter(profile.threads.rows().iter().map(|thread| thread.name.as_str()));
+        bail!(
+            "no thread or process is named {name}. Threads here: {}",
+            Vec::from_iter(names.into_iter().take(20)).join(", ")
+        );
     }
     Ok(found)
 }

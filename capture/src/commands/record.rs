@@ -1,9 +1,9 @@
 use super::view::Serving;
+use crate::assemble;
 use crate::files::{self, Output};
 use crate::sampler::{self, Failure, Interrupts, Plan, Settings, Stop, Target, machine};
 use crate::sources::Finder;
 use crate::terminal::{self, progress, summary};
-use crate::assemble;
 use clap::Parser;
 use emberline_shared::bundle;
 use emberline_shared::profile::{CallGraph, Caveat};
@@ -20,7 +20,9 @@ const HIGHEST_FREQUENCY_HZ: u64 = 100_000;
 
 /// Run a command, sample it and all that it starts, and write one bundle
 #[derive(Parser)]
-#[command(after_help = "Examples:\n  emberline record --open -- ./app --its-own-flags\n  emberline record --delay 5 -d 30 -o server.ember -- ./server")]
+#[command(
+    after_help = "Examples:\n  emberline record --open -- ./app --its-own-flags\n  emberline record --delay 5 -d 30 -o server.ember -- ./server"
+)]
 pub struct Record {
     /// Where to write the bundle
     #[arg(short, long, value_name = "OUT.ember", default_value = "profile.ember")]
@@ -82,13 +84,19 @@ impl Record {
         };
         let (quality, status, recorded) = match self.record(&plan) {
             Ok((quality, status)) => (quality, status, true),
-            Err(failure) => (Quality::failed(failure.cause, failure.message.clone(), self.min_samples), fail(&failure), false),
+            Err(failure) => {
+                (Quality::failed(failure.cause, failure.message.clone(), self.min_samples), fail(&failure), false)
+            }
         };
         let write_status = |file: Output| file.write(|out| Ok(serde_json::to_writer_pretty(out, &quality)?));
         if let Some(Err(error)) = status_file.map(write_status) {
             return fail(&unwritable(error));
         }
-        if recorded && self.open && let Err(error) = files::read(&self.output).and_then(|bytes| Serving::default().serve(&self.output, bytes)) {
+        if recorded
+            && self.open
+            && let Err(error) =
+                files::read(&self.output).and_then(|bytes| Serving::default().serve(&self.output, bytes))
+        {
             terminal::error(&format!("{error:#}"));
         }
         status
@@ -100,9 +108,13 @@ impl Record {
             false => (quality::DEFAULT_FREQUENCY_HZ, CallGraph::Auto),
         };
         let asked = self.frequency.unwrap_or(frequency_hz);
-        let cap = machine::setting("kernel/perf_event_max_sample_rate").map_or(u64::MAX, |cap| cap.max(1) as u64).min(HIGHEST_FREQUENCY_HZ);
+        let cap = machine::setting("kernel/perf_event_max_sample_rate")
+            .map_or(u64::MAX, |cap| cap.max(1) as u64)
+            .min(HIGHEST_FREQUENCY_HZ);
         if asked > cap {
-            terminal::warning(&format!("{asked} Hz is above the kernel's cap (kernel.perf_event_max_sample_rate); lowered to {cap} Hz."));
+            terminal::warning(&format!(
+                "{asked} Hz is above the kernel's cap (kernel.perf_event_max_sample_rate); lowered to {cap} Hz."
+            ));
         }
         let settings = Settings {
             frequency_hz: asked.min(cap),
@@ -121,7 +133,8 @@ impl Record {
         let mut finder = Finder::default();
         let mut interrupts = Interrupts::catch().map_err(|error| Failure::from_open(&error))?;
         let line = progress::Line::new();
-        let sampler::Outcome { recording, mut meta, stop, mut target } = sampler::record(plan, &mut interrupts, &|progress| line.sampled(&progress))?;
+        let sampler::Outcome { recording, mut meta, stop, mut target } =
+            sampler::record(plan, &mut interrupts, &|progress| line.sampled(&progress))?;
         if stop == Stop::TimeUp {
             target.signal(libc::SIGTERM);
         }
@@ -159,7 +172,9 @@ fn fail(failure: &Failure) -> u8 {
 
 /// Leaves no command running unwatched, and gives the status to pass on.
 fn see_to_its_end(target: &mut Target, stop: Stop, interrupts: &mut Interrupts) -> u8 {
-    let mut firmer = [(libc::SIGTERM, "SIGTERM"), (libc::SIGKILL, "SIGKILL")].into_iter().skip(matches!(stop, Stop::TimeUp | Stop::Signal(libc::SIGTERM)).into());
+    let mut firmer = [(libc::SIGTERM, "SIGTERM"), (libc::SIGKILL, "SIGKILL")]
+        .into_iter()
+        .skip(matches!(stop, Stop::TimeUp | Stop::Signal(libc::SIGTERM)).into());
     let status = loop {
         // Another Ctrl-C cuts the wait short.
         let patience = if interrupts.take(target).is_some() { Duration::ZERO } else { GRACE };

@@ -2,7 +2,7 @@ use super::filters::Filters;
 use crate::files;
 use crate::terminal::{QUIET, report as print};
 use anyhow::Result;
-use emberline_shared::analysis::GroupBy;
+use emberline_shared::analysis::{GroupBy, Kind};
 use emberline_shared::quality::{parse_minimum_samples, parse_percent_limit};
 use emberline_shared::query::{self, Session};
 use emberline_shared::text::units;
@@ -21,7 +21,7 @@ pub struct Report {
     /// What a row is [default: function]
     #[arg(long, value_enum)]
     by: Option<By>,
-    /// Leave out rows whose total is under this percentage [default: 0.5, or the recording's]
+    /// Leave out rows under this percentage [default: 0.5, or the recording's]
     #[arg(long, value_name = "P", value_parser = parse_percent_limit, allow_hyphen_values = true)]
     percent_limit: Option<f64>,
     /// The fewest samples to trust [default: 400, or the recording's]
@@ -57,15 +57,19 @@ impl Report {
         let out = &mut anstream::stdout().lock();
         print::heading(out, &session.profile.meta, &report)?;
         print::caveats(out, &report.quality)?;
-        if !report.rows.is_empty() {
+        // Library frames that only pass time on would bury the rest. The JSON has them.
+        let matters = |row: &query::ReportRow| row.kind == Kind::Mine || row.own * 100.0 >= limit * report.total;
+        let (rows, passing): (Vec<_>, Vec<_>) = report.rows.iter().cloned().partition(matters);
+        let left_out = report.rows_left_out + passing.len();
+        if !rows.is_empty() {
             writeln!(out)?;
             let what = ["Function", "Function", "File", "Module"][filter.shape.group_by as usize];
-            print::table(out, &report.scale, &report.rows, what)?;
+            print::table(out, &report.scale, &rows, what)?;
         }
-        if report.rows_left_out > 0 {
-            let rows = units::counted(report.rows_left_out as u64, "row");
+        if left_out > 0 {
+            let rows = units::counted(left_out as u64, "row");
             writeln!(out, "{QUIET}{rows} under {limit}% left out; --percent-limit 0 shows all.{QUIET:#}")?;
         }
-        Ok(())
+        Ok(print::findings(out, &report.findings)?)
     }
 }

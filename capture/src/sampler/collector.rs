@@ -46,7 +46,7 @@ pub struct Recording {
     /// Each with its caller, which comes before it.
     pub stacks: Vec<(Option<u32>, Location)>,
     pub samples: Vec<RawSample>,
-    /// Only those that were sampled.
+    /// The processes that were sampled, and all their threads, idle ones too.
     pub processes: Table<ProcessId, Process>,
     pub threads: Table<ThreadId, Thread>,
     pub start_ns: u64,
@@ -73,6 +73,15 @@ struct LiveThread {
     name: String,
     row: Option<ThreadId>,
     ended: bool,
+}
+
+impl LiveThread {
+    /// That a thread did nothing while its neighbours worked is worth knowing.
+    fn keep_if_idle(self, tid: i32, process: Option<ProcessId>, recording: &mut Recording) {
+        if let (None, Some(process)) = (self.row, process) {
+            recording.threads.push(Thread { process, tid: Some(tid as u32), name: self.name });
+        }
+    }
 }
 
 pub struct Collector<'a> {
@@ -117,6 +126,12 @@ impl<'a> Collector<'a> {
             let ready = waiting.partition_point(|timed| timed.time_ns < round.complete_until_ns);
             waiting.drain(..ready).for_each(|timed| self.apply(timed));
         }
+        let mut processes = Vec::from_iter(self.processes.into_values());
+        processes.sort_by_key(|process| process.row);
+        for process in processes {
+            let threads = std::collections::BTreeMap::from_iter(process.threads);
+            threads.into_iter().for_each(|(tid, thread)| thread.keep_if_idle(tid, process.row, &mut self.recording));
+        }
         self.recording
     }
 
@@ -126,16 +141,28 @@ impl<'a> Collector<'a> {
             Record::Mapping { pid, start, length, file_offset, path, identity } => {
                 let binaries = &mut self.recording.binaries;
                 let binary = binaries.open(pid, &path, &identity).map(|id| (id, binaries.get(id).clone()));
-                self.processes.entry(pid).or_default().space.map(start..start.saturating_add(length), file_offset, binary);
+                self.processes.entry(pid).or_default().space.map(
+                    start..start.saturating_add(length),
+                    file_offset,
+                    binary,
+                );
             }
             Record::Fork { pid, tid, parent_pid, parent_tid } => {
                 let parent = self.processes.entry(parent_pid).or_default();
                 let name = parent.threads.get(&parent_tid).map_or(&parent.name, |thread| &thread.name).clone();
                 if pid != parent_pid {
-                    let child = LiveProcess { name: parent.name.clone(), space: parent.space.clone(), ..LiveProcess::default() };
+                    let child = LiveProcess {
+                        name: parent.name.clone(),
+                        space: parent.space.clone(),
+                        ..LiveProcess::default()
+                    };
                     self.processes.insert(pid, child);
                 }
-                self.processes.entry(pid).or_default().threads.insert(tid, LiveThread { name, ..LiveThread::default() });
+                self.processes
+                    .entry(pid)
+                    .or_default()
+                    .threads
+                    .insert(tid, LiveThread { name, ..LiveThread::default() });
             }
             Record::Exit { pid, tid } => self.end_thread(pid, tid),
             Record::Name { pid, tid, name, exec } => {
@@ -165,7 +192,11 @@ impl<'a> Collector<'a> {
             && let Some(process) = self.processes.get_mut(&pid)
             && process.threads.get(&tid).is_some_and(|thread| thread.ended)
         {
-            process.threads.remove(&tid);
+            process
+                .threads
+                .remove(&tid)
+                .into_iter()
+                .for_each(|thread| thread.keep_if_idle(tid, process.row, &mut self.recording));
             if process.threads.is_empty() {
                 self.processes.remove(&pid);
             }
@@ -175,12 +206,17 @@ impl<'a> Collector<'a> {
     fn add_sample(&mut self, time_ns: u64, sample: &Sample) {
         let Recording { processes, threads, stacks, samples, .. } = &mut self.recording;
         let process = self.processes.entry(sample.pid).or_default();
-        let row = *process.row.get_or_insert_with(|| processes.push(Process { pid: Some(sample.pid as u32), name: process.name.clone() }));
+        let row = *process.row.get_or_insert_with(|| {
+            processes.push(Process { pid: Some(sample.pid as u32), name: process.name.clone() })
+        });
         let live = process.threads.entry(sample.tid).or_default();
-        let thread = *live.row.get_or_insert_with(|| threads.push(Thread { process: row, tid: Some(sample.tid as u32), name: live.name.clone() }));
+        let thread = *live.row.get_or_insert_with(|| {
+            threads.push(Thread { process: row, tid: Some(sample.tid as u32), name: live.name.clone() })
+        });
 
         let callers = sample.kernel_chain.iter().enumerate();
-        let mut chain: Vec<_> = callers.map(|(depth, address)| Location::Kernel(address.wrapping_sub((depth > 0).into()))).collect();
+        let mut chain: Vec<_> =
+            callers.map(|(depth, address)| Location::Kernel(address.wrapping_sub((depth > 0).into()))).collect();
         let ending = match (self.call_graph, sample.registers) {
             (CallGraph::Fp, _) => {
                 let ending = process.space.locate_chain(&sample.user_chain, &mut chain);

@@ -24,14 +24,17 @@ pub fn channel() -> (SyncSender<Round>, Receiver<Round>) {
 }
 
 pub fn run(mut rings: Vec<Ring>, layout: RecordParseInfo, rounds: SyncSender<Round>, finished: &AtomicBool) {
-    let mut polled: Vec<_> = rings.iter().map(|ring| libc::pollfd { fd: ring.descriptor, events: libc::POLLIN, revents: 0 }).collect();
+    let mut polled: Vec<_> =
+        rings.iter().map(|ring| libc::pollfd { fd: ring.descriptor, events: libc::POLLIN, revents: 0 }).collect();
     // A record is stamped a moment before it is written, so a round vouches only for the one before.
     let mut previous_start_ns = 0;
     loop {
         let (last, start_ns) = (finished.load(Ordering::Acquire), monotonic_ns());
         let mut records = Vec::new();
         for ring in &mut rings {
-            ring.drain(|kind, flags, body| records.extend(Timed::decode(&RawEventRecord::new(kind, flags, body, layout))));
+            ring.drain(|kind, flags, body| {
+                records.extend(Timed::decode(&RawEventRecord::new(kind, flags, body, layout)))
+            });
         }
         let complete_until_ns = if last { u64::MAX } else { std::mem::replace(&mut previous_start_ns, start_ns) };
         if rounds.send(Round { records, complete_until_ns }).is_err() || last {

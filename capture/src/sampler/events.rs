@@ -105,7 +105,8 @@ impl Events {
         }
         let attributes = *clock(pid, 0, settings, abilities).attrs();
         // SAFETY: `perf_event_attr` is plain integers with its padding spelt out, so all its bytes are set.
-        let bytes = unsafe { std::slice::from_raw_parts((&raw const attributes).cast::<u8>(), size_of_val(&attributes)) };
+        let bytes =
+            unsafe { std::slice::from_raw_parts((&raw const attributes).cast::<u8>(), size_of_val(&attributes)) };
         let (attributes, _) = PerfEventAttr::parse::<_, byteorder::NativeEndian>(bytes)?;
         Ok(Self { trackers, clocks, abilities, layout: RecordParseInfo::new(&attributes, Endianness::NATIVE) })
     }
@@ -115,7 +116,12 @@ impl Events {
         let least = (2 * settings.copied_stack_bytes() as usize).max(machine::page_bytes()).next_power_of_two();
         let mut bytes = (settings.ring_kib as usize * 1024).next_power_of_two().max(least);
         let rings = loop {
-            match self.trackers.iter().map(|tracker| Ring::map(tracker.as_raw_fd(), bytes)).collect::<io::Result<Vec<_>>>() {
+            match self
+                .trackers
+                .iter()
+                .map(|tracker| Ring::map(tracker.as_raw_fd(), bytes))
+                .collect::<io::Result<Vec<_>>>()
+            {
                 Ok(rings) => break rings,
                 Err(_) if bytes > least => bytes /= 2,
                 Err(error) => return Err(Failure::from_ring(&error)),
@@ -180,7 +186,14 @@ fn common(event: Software, pid: i32, cpu: usize, abilities: Abilities) -> Builde
 
 fn tracker(pid: i32, cpu: usize, settings: &Settings, abilities: Abilities) -> Builder<'static> {
     let mut builder = common(Software::DUMMY, pid, cpu, abilities);
-    builder.enable_on_exec(true).task(true).comm(true).comm_exec(true).mmap(true).mmap2(true).build_id(abilities.build_ids);
+    builder
+        .enable_on_exec(true)
+        .task(true)
+        .comm(true)
+        .comm_exec(true)
+        .mmap(true)
+        .mmap2(true)
+        .build_id(abilities.build_ids);
     // A quarter of the smallest ring that the default allowance of locked memory gives.
     builder.wakeup_watermark((settings.ring_kib as usize * 1024).min(512 * 1024) / 4);
     builder

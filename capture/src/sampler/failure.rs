@@ -61,10 +61,16 @@ impl Failure {
             ),
             Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV | libc::EINVAL | libc::E2BIG) => Self::new(
                 FailureCause::UnsupportedEvent,
-                format!("this kernel does not support the cpu-clock event with these settings ({error}). Try --call-graph fp, or Linux 4.1 or later."),
+                format!(
+                    "this kernel does not support the cpu-clock event with these settings ({error}). Try --call-graph fp, or Linux 4.1 or later."
+                ),
             ),
-            Some(libc::ESRCH) => Self::new(FailureCause::Killed, "the command was killed before it started. Run it again."),
-            _ => Self::other(format!("perf_event_open failed: {error}. Run `emberline doctor` to see what works here.")),
+            Some(libc::ESRCH) => {
+                Self::new(FailureCause::Killed, "the command was killed before it started. Run it again.")
+            }
+            _ => {
+                Self::other(format!("perf_event_open failed: {error}. Run `emberline doctor` to see what works here."))
+            }
         }
     }
 
@@ -92,7 +98,9 @@ impl Failure {
             Some(libc::EMFILE | libc::ENFILE) => Self::from_open(error),
             _ => Self::new(
                 FailureCause::CommandNotExecutable,
-                format!("{name} cannot be run: {error}. Check that it is a program for this machine, and executable (chmod +x)."),
+                format!(
+                    "{name} cannot be run: {error}. Check that it is a program for this machine, and executable (chmod +x)."
+                ),
             ),
         }
     }

@@ -58,7 +58,8 @@ impl Held {
         let descriptor = unsafe { libc::syscall(libc::SYS_pidfd_open, self.pid, 0) } as i32;
         // SAFETY: a result that is not negative is a new descriptor, owned by nobody else.
         let exit_notice = (descriptor >= 0).then(|| unsafe { OwnedFd::from_raw_fd(descriptor) });
-        let spawned = self.gate.write_all(&[1]).and_then(|()| self.spawner.join().unwrap_or(Err(io::ErrorKind::Other.into())));
+        let spawned =
+            self.gate.write_all(&[1]).and_then(|()| self.spawner.join().unwrap_or(Err(io::ErrorKind::Other.into())));
         let child = spawned.map_err(|error| Failure::from_spawn(&self.program, &error))?;
         Ok(Target { child, exit_notice, status: None })
     }
@@ -77,7 +78,9 @@ impl Target {
         if self.status.is_none() {
             let fd = self.exit_notice.as_ref().map_or(-1, AsRawFd::as_raw_fd);
             // SAFETY: one valid entry. With a negative descriptor the call only sleeps.
-            unsafe { libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, patience.as_millis() as i32) };
+            unsafe {
+                libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, patience.as_millis() as i32)
+            };
             let status = self.child.try_wait().ok().flatten();
             self.status = status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
         }

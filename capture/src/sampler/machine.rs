@@ -15,7 +15,9 @@ pub fn setting(name: &str) -> Option<i64> {
 
 /// The value of a `Name: value` line.
 fn field(path: &str, name: &str) -> Option<String> {
-    read(path)?.lines().find_map(|line| line.split_once(':').filter(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().into()))
+    read(path)?.lines().find_map(|line| {
+        line.split_once(':').filter(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().into())
+    })
 }
 
 pub fn describe() -> Machine {

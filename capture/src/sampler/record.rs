@@ -50,7 +50,9 @@ impl Timed {
                     Mmap2FileId::InodeAndVersion(file) => FileIdentity::Inode(file.inode, file.inode_generation),
                 },
             },
-            EventRecord::Fork(task) => Record::Fork { pid: task.pid, tid: task.tid, parent_pid: task.ppid, parent_tid: task.ptid },
+            EventRecord::Fork(task) => {
+                Record::Fork { pid: task.pid, tid: task.tid, parent_pid: task.ppid, parent_tid: task.ptid }
+            }
             EventRecord::Exit(task) => Record::Exit { pid: task.pid, tid: task.tid },
             EventRecord::Comm(comm) => {
                 let name = String::from_utf8_lossy(&comm.name.as_slice()).into();
@@ -75,7 +77,10 @@ impl Sample {
                 _ => {}
             }
         }
-        let registers = sample.user_regs.as_ref().map(|values| Registers(SAMPLED_REGISTERS.map(|register| values.get(register).unwrap_or(0))));
+        let registers = sample
+            .user_regs
+            .as_ref()
+            .map(|values| Registers(SAMPLED_REGISTERS.map(|register| values.get(register).unwrap_or(0))));
         let stack = sample.user_stack.and_then(|(bytes, used)| bytes.get(0..bytes.len().min(used as usize)));
         Some(Self {
             pid: sample.pid?,

@@ -30,14 +30,18 @@ impl Ring {
         let page = self.map.as_mut_ptr().cast::<perf_event_mmap_page>();
         // SAFETY: the mapping starts with this page and outlives the references. Both fields are
         // aligned, and the kernel reads and writes them atomically.
-        let (head, tail) = unsafe { (AtomicU64::from_ptr(&raw mut (*page).data_head), AtomicU64::from_ptr(&raw mut (*page).data_tail)) };
+        let (head, tail) = unsafe {
+            (AtomicU64::from_ptr(&raw mut (*page).data_head), AtomicU64::from_ptr(&raw mut (*page).data_tail))
+        };
         let (end, mut at) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
         while at < end {
             // Records are multiples of eight bytes, so a header never wraps.
             let header = self.span(at, HEADER_BYTES).0;
             let kind = RecordType(u32::from_ne_bytes([header[0], header[1], header[2], header[3]]));
-            let (flags, size) = (u16::from_ne_bytes([header[4], header[5]]), u16::from_ne_bytes([header[6], header[7]]));
-            let Some(body_bytes) = usize::from(size).checked_sub(HEADER_BYTES).filter(|_| u64::from(size) <= end - at) else {
+            let (flags, size) =
+                (u16::from_ne_bytes([header[4], header[5]]), u16::from_ne_bytes([header[6], header[7]]));
+            let Some(body_bytes) = usize::from(size).checked_sub(HEADER_BYTES).filter(|_| u64::from(size) <= end - at)
+            else {
                 tail.store(end, Ordering::Release);
                 return;
             };

@@ -16,7 +16,9 @@ impl Interrupts {
     /// Catches the signals until it is dropped.
     pub fn catch() -> std::io::Result<Self> {
         // Under `nohup` a hang-up must end neither the recording nor the command.
-        let caught = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| signal != SIGHUP || !super::machine::ignores(SIGHUP));
+        let caught = [SIGINT, SIGTERM, SIGHUP]
+            .into_iter()
+            .filter(|&signal| signal != SIGHUP || !super::machine::ignores(SIGHUP));
         let released = Arc::new(AtomicBool::new(false));
         for signal in caught.clone() {
             signal_hook::flag::register_conditional_default(signal, released.clone())?;

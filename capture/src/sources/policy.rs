@@ -19,7 +19,10 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/proc", "/sys", "/etc", "/run/secrets"];
 pub fn check_name(path: &Path) -> Result<(), &'static str> {
     let is_private = |part: std::path::Component| PRIVATE_FOLDERS.iter().any(|name| part.as_os_str() == *name);
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if path.components().any(is_private) || SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)) || name.starts_with(".env") {
+    if path.components().any(is_private)
+        || SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+        || name.starts_with(".env")
+    {
         return Err("refused, as it is in a place for secrets or system data");
     }
     let is_source = match path.extension() {

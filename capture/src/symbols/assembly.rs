@@ -64,7 +64,8 @@ fn x86_64(code: &[u8], start: u64, table: &SymbolTable) -> Vec<(u64, u8, String)
         let mut text = String::new();
         formatter.format(&instruction, &mut text);
         let leaves = matches!(instruction.flow_control(), FlowControl::Call | FlowControl::UnconditionalBranch);
-        let target = table.find(instruction.near_branch_target()).filter(|symbol| leaves && symbol.range.start != start);
+        let target =
+            table.find(instruction.near_branch_target()).filter(|symbol| leaves && symbol.range.start != start);
         if let Some(symbol) = target {
             text += &format!(" <{}>", names::short(&demangle(&symbol.name)));
         }
@@ -75,7 +76,9 @@ fn x86_64(code: &[u8], start: u64, table: &SymbolTable) -> Vec<(u64, u8, String)
 
 fn aarch64(code: &[u8], start: u64) -> Vec<(u64, u8, String)> {
     let decoder = yaxpeax_arm::armv8::a64::InstDecoder::default();
-    let text = |word| decoder.decode(&mut U8Reader::new(word)).map_or("(unknown)".into(), |instruction| instruction.to_string());
+    let text = |word| {
+        decoder.decode(&mut U8Reader::new(word)).map_or("(unknown)".into(), |instruction| instruction.to_string())
+    };
     code.chunks_exact(4).zip((start..).step_by(4)).map(|(word, address)| (address, 4, text(word))).collect()
 }
 

@@ -29,13 +29,14 @@ struct Facts<'a> {
     file_indexes: HashMap<String, usize>,
     seen_units: HashSet<UnitKey>,
     /// Checksums and embedded text of every file of the units seen, by path.
-    proofs: HashMap<String, (Option<[u8; 16]>, Option<&'a [u8]>)>,
+    proofs: HashMap<String, Proof<'a>>,
     definitions: HashMap<(UnitKey, UnitOffset), Place>,
     unit_starts: Option<Vec<DebugInfoOffset>>,
     other_units: HashMap<DebugInfoOffset, Rc<gimli::Unit<Reader<'a>>>>,
     optimised: Option<bool>,
 }
 
+type Proof<'a> = (Option<[u8; 16]>, Option<&'a [u8]>);
 type UnitKey = (Option<gimli::DwoId>, usize);
 
 /// A section's bytes, inflated if need be; empty if it is absent or damaged.
@@ -50,9 +51,12 @@ pub fn section<'a>(object: &object::File<'a>, name: &str, buffers: &'a Arena<Vec
 
 pub fn load<'a>(image: &'a Image, buffers: &'a Arena<Vec<u8>>) -> Option<gimli::Dwarf<Reader<'a>>> {
     use gimli::SectionId::*;
-    let object = image.object().filter(|object| object.is_little_endian() && object.section_by_name(".debug_info").is_some())?;
+    let object =
+        image.object().filter(|object| object.is_little_endian() && object.section_by_name(".debug_info").is_some())?;
     let read = |id| match id {
-        DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes => Ok::<_, ()>(Reader::new(&[], gimli::LittleEndian)),
+        DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes => {
+            Ok::<_, ()>(Reader::new(&[], gimli::LittleEndian))
+        }
         _ => Ok(section(&object, id.name(), buffers)),
     };
     gimli::Dwarf::load(read).ok()
@@ -103,8 +107,14 @@ impl<'a> Lookup<'a> {
             let location = frame.location.as_ref();
             let file = location.and_then(|location| location.file).map(|path| facts.file(path));
             let place = Place { file, line: location.and_then(|location| Line::new(location.line?)) };
-            let definition = frame.dw_die_offset.map(|offset| facts.definition(unit, offset)).filter(|place| place.file.is_some());
-            sites.push(Site { name: names.get(name), named: true, definition: definition.unwrap_or(Place { file, line: None }), place });
+            let definition =
+                frame.dw_die_offset.map(|offset| facts.definition(unit, offset)).filter(|place| place.file.is_some());
+            sites.push(Site {
+                name: names.get(name),
+                named: true,
+                definition: definition.unwrap_or(Place { file, line: None }),
+                place,
+            });
         }
         sites
     }
@@ -157,15 +167,26 @@ impl<'a> Facts<'a> {
     }
 
     /// An entry states only what differs from its origin, so the first of each attribute wins.
-    fn follow(&mut self, unit: UnitRef<'_, 'a>, offset: UnitOffset, place: &mut Place, links_left: usize) -> Option<()> {
+    fn follow(
+        &mut self,
+        unit: UnitRef<'_, 'a>,
+        offset: UnitOffset,
+        place: &mut Place,
+        links_left: usize,
+    ) -> Option<()> {
         let entry = unit.entry(offset).ok()?;
-        let line = entry.attr_value(constants::DW_AT_decl_line).and_then(|line| Line::new(line.udata_value()?.try_into().ok()?));
+        let line = entry
+            .attr_value(constants::DW_AT_decl_line)
+            .and_then(|line| Line::new(line.udata_value()?.try_into().ok()?));
         place.line = place.line.or(line);
-        if let (None, Some(AttributeValue::FileIndex(index))) = (place.file, entry.attr_value(constants::DW_AT_decl_file)) {
+        if let (None, Some(AttributeValue::FileIndex(index))) =
+            (place.file, entry.attr_value(constants::DW_AT_decl_file))
+        {
             let header = unit.line_program.as_ref()?.header();
             place.file = Some(self.file(&path_of(unit, header, header.file(index)?)?));
         }
-        let link = entry.attr_value(constants::DW_AT_abstract_origin).or(entry.attr_value(constants::DW_AT_specification));
+        let link =
+            entry.attr_value(constants::DW_AT_abstract_origin).or(entry.attr_value(constants::DW_AT_specification));
         match link.filter(|_| links_left > 0 && (place.file.is_none() || place.line.is_none()))? {
             AttributeValue::UnitRef(offset) => self.follow(unit, offset, place, links_left - 1),
             AttributeValue::DebugInfoRef(offset) if unit.dwo_id.is_none() => {
@@ -206,8 +227,13 @@ pub fn files_of<'u, 'a>(unit: UnitRef<'u, 'a>) -> impl Iterator<Item = (String, 
 }
 
 /// Joined as `addr2line` joins it, so that both name a file alike.
-fn path_of<'a>(unit: UnitRef<'_, 'a>, header: &gimli::LineProgramHeader<Reader<'a>>, file: &gimli::FileEntry<Reader<'a>>) -> Option<String> {
-    let folder = file.directory(header).filter(|_| file.directory_index() != 0).and_then(|folder| unit.attr_string(folder).ok());
+fn path_of<'a>(
+    unit: UnitRef<'_, 'a>,
+    header: &gimli::LineProgramHeader<Reader<'a>>,
+    file: &gimli::FileEntry<Reader<'a>>,
+) -> Option<String> {
+    let folder =
+        file.directory(header).filter(|_| file.directory_index() != 0).and_then(|folder| unit.attr_string(folder).ok());
     let mut path = std::path::PathBuf::new();
     for part in [unit.comp_dir, folder, Some(unit.attr_string(file.path_name()).ok()?)].into_iter().flatten() {
         path.push(&*part.to_string_lossy());

@@ -77,7 +77,10 @@ impl Image {
     }
 
     pub fn bytes_at(&self, addresses: &Range<u64>) -> Option<&[u8]> {
-        let (range, address) = self.segments.iter().find(|(range, address)| addresses.start.wrapping_sub(*address) < range.end - range.start)?;
+        let (range, address) = self
+            .segments
+            .iter()
+            .find(|(range, address)| addresses.start.wrapping_sub(*address) < range.end - range.start)?;
         let start = usize::try_from(range.start + (addresses.start - address)).ok()?;
         self.bytes.get(start..)?.get(..usize::try_from(addresses.end.checked_sub(addresses.start)?).ok()?)
     }
@@ -120,13 +123,18 @@ impl Image {
                     let bases = gimli::BaseAddresses::default().set_eh_frame(addresses.start);
                     covered(&gimli::EhFrame::new(&bytes, gimli::NativeEndian::default()), &bases)
                 }
-                (_, Some((_, bytes))) => covered(&gimli::DebugFrame::new(&bytes, gimli::NativeEndian::default()), &Default::default()),
+                (_, Some((_, bytes))) => {
+                    covered(&gimli::DebugFrame::new(&bytes, gimli::NativeEndian::default()), &Default::default())
+                }
                 _ => Vec::new(),
             };
             entries.sort_unstable_by_key(|entry| entry.start);
             entries
         });
-        entries[..entries.partition_point(|entry| entry.start <= address)].last().filter(|entry| entry.contains(&address)).cloned()
+        entries[..entries.partition_point(|entry| entry.start <= address)]
+            .last()
+            .filter(|entry| entry.contains(&address))
+            .cloned()
     }
 }
 

@@ -23,7 +23,9 @@ impl<'a> SymbolTable<'a> {
         for object in [Some(image), debug_image].into_iter().flatten().filter_map(Image::object) {
             is_full |= object.symbols().any(|symbol| symbol.kind() == SymbolKind::Text);
             for symbol in object.symbols().chain(object.dynamic_symbols()) {
-                if let (SymbolKind::Text, 1.., Ok(name @ [_, ..])) = (symbol.kind(), symbol.address(), symbol.name_bytes()) {
+                if let (SymbolKind::Text, 1.., Ok(name @ [_, ..])) =
+                    (symbol.kind(), symbol.address(), symbol.name_bytes())
+                {
                     // Hand-written assembly often has no size. Guessing one would misname what follows.
                     let end = match symbol.size() {
                         0 => image.unwind_entry(symbol.address()).map_or(0, |entry| entry.end),

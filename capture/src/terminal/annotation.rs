@@ -10,11 +10,16 @@ use std::io::{self, Write};
 
 pub fn print(out: &mut dyn Write, annotation: &Annotation, trust_stale: bool) -> io::Result<()> {
     let scale = &annotation.scale;
-    let figure = |weight| format!("{} ({}) {QUIET}{}{QUIET:#}", scale.amount(weight), scale.percent(weight), scale.interval(weight));
+    let figure = |weight| {
+        format!("{} ({}) {QUIET}{}{QUIET:#}", scale.amount(weight), scale.percent(weight), scale.interval(weight))
+    };
     writeln!(out, "{STRONG}{}{STRONG:#}", printable(&annotation.name))?;
     writeln!(out, "self {} · total {}", figure(annotation.own.weight), figure(annotation.total.weight))?;
     if annotation.files.is_empty() {
-        writeln!(out, "It has no line information. Build with -g (Rust: debug = true in [profile.release]) and record again.")?;
+        writeln!(
+            out,
+            "It has no line information. Build with -g (Rust: debug = true in [profile.release]) and record again."
+        )?;
     }
     annotation.files.iter().try_for_each(|file| print_file(out, scale, file, trust_stale))
 }
@@ -26,20 +31,27 @@ fn print_file(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, tru
     writeln!(out, "{QUIET}{}{QUIET:#}", wrap(&file.evidence, "", ""))?;
     let with_text = file.trust != Trust::Stale || trust_stale;
     if !with_text {
-        writeln!(out, "Its lines may have moved, so the figures stand without the text. To see both, add --trust-stale.")?;
+        writeln!(
+            out,
+            "Its lines may have moved, so the figures stand without the text. To see both, add --trust-stale."
+        )?;
     }
     writeln!(out, "{QUIET}{:>7} {:<12}{:>7} {:<12}{:>6}{QUIET:#}", "Self", "", "Total", "", "Line")?;
     let costs = || lines.iter().filter_map(|line| line.cost);
     let hottest = costs().map(|cost| cost.total.weight).fold(0.0, f64::max);
     let mut previous = None;
     for line in lines.iter().filter(|line| with_text || line.cost.is_some()) {
-        if previous.replace(line.number).is_some_and(|previous| previous + 1 < line.number) && with_text && file.content.is_some() {
+        if previous.replace(line.number).is_some_and(|previous| previous + 1 < line.number)
+            && with_text
+            && file.content.is_some()
+        {
             writeln!(out, "{QUIET}{:>46}{QUIET:#}", "⋮")?;
         }
         let (own, total) = line.cost.map_or((0.0, 0.0), |cost| (cost.own.weight, cost.total.weight));
         let style = if total == hottest { HOT } else { Style::new() };
         for weight in [own, total] {
-            let (share, interval) = if weight > 0.0 { (scale.percent(weight), scale.interval(weight)) } else { Default::default() };
+            let (share, interval) =
+                if weight > 0.0 { (scale.percent(weight), scale.interval(weight)) } else { Default::default() };
             write!(out, "{style}{share:>7}{style:#} {QUIET}{interval:<12}{QUIET:#}")?;
         }
         write!(out, "{QUIET}{:>6} │{QUIET:#} ", line.number)?;

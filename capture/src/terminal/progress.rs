@@ -31,7 +31,8 @@ impl Line {
         let Some(elapsed) = progress.elapsed else {
             return self.say("waiting out the delay");
         };
-        let mut parts = vec![format!("recording {:.1} s", elapsed.as_secs_f64()), units::counted(progress.samples, "sample")];
+        let mut parts =
+            vec![format!("recording {:.1} s", elapsed.as_secs_f64()), units::counted(progress.samples, "sample")];
         parts.extend(half_width_percent(Some(progress.samples)).map(|points| format!("±{points:.1} points")));
         parts.extend((progress.lost > 0).then(|| format!("{} lost", units::count(progress.lost))));
         self.say(&parts.join(" · "));

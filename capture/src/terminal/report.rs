@@ -3,7 +3,7 @@
 use super::{DOUBT, GOOD, HOT, QUIET, STRONG, wrap};
 use emberline_shared::profile::{Meta, Trust};
 use emberline_shared::quality::Quality;
-use emberline_shared::query::{Report, ReportRow, Scale, Session};
+use emberline_shared::query::{Finding, Report, ReportRow, Scale, Session};
 use emberline_shared::text::{base_name, clip, printable, units};
 use std::io::{self, Write};
 
@@ -25,6 +25,14 @@ pub fn caveats(out: &mut dyn Write, quality: &Quality) -> io::Result<()> {
     quality.messages().try_for_each(|message| writeln!(out, "{}", wrap(message, &format!("{DOUBT}!{DOUBT:#} "), "  ")))
 }
 
+pub fn findings(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
+    for (rank, finding) in (1..).zip(findings) {
+        writeln!(out, "\n{STRONG}{rank}. {}{STRONG:#}\n{}", finding.title, wrap(&finding.message, "   ", "   "))?;
+        writeln!(out, "{QUIET}{}{QUIET:#}", wrap(&finding.advice, "   ", "   "))?;
+    }
+    Ok(())
+}
+
 fn place(row: &ReportRow) -> String {
     let place = match (&row.file, row.line) {
         (Some(file), Some(line)) => format!("{}:{line}", base_name(file)),
@@ -38,20 +46,38 @@ fn place(row: &ReportRow) -> String {
 pub fn table(out: &mut dyn Write, scale: &Scale, rows: &[ReportRow], what: &str) -> io::Result<()> {
     let name = |row: &ReportRow| printable(&clip(&row.label, MOST_NAME_CHARS)).into_owned();
     let name_width = rows.iter().map(|row| name(row).chars().count()).fold(what.len(), usize::max);
-    let (interval_title, width) = if scale.support.effective_samples().is_some() { ("95% interval", 13) } else { ("", 0) };
-    writeln!(out, "{QUIET}{:>10} {:>6} {interval_title:<width$}{:>6} {interval_title:<width$} {what:<name_width$}  Where{QUIET:#}", "Self", "", "Total")?;
+    let (interval_title, width) =
+        if scale.support.effective_samples().is_some() { ("95% interval", 13) } else { ("", 0) };
+    writeln!(
+        out,
+        "{QUIET}{:>10} {:>6} {interval_title:<width$}{:>6} {interval_title:<width$} {what:<name_width$}  Where{QUIET:#}",
+        "Self", "", "Total"
+    )?;
     for row in rows {
         let style = if scale.support.is_thin(row.total) { QUIET } else { anstyle::Style::new() };
-        let figure = |weight| format!("{style}{:>6}{style:#} {QUIET}{:<width$}{QUIET:#}", scale.percent(weight), scale.interval(weight));
+        let figure = |weight| {
+            format!("{style}{:>6}{style:#} {QUIET}{:<width$}{QUIET:#}", scale.percent(weight), scale.interval(weight))
+        };
         let (amount, name) = (scale.amount(row.own), name(row));
-        writeln!(out, "{amount:>10} {}{} {style}{name:<name_width$}{style:#}  {QUIET}{}{QUIET:#}", figure(row.own), figure(row.total), place(row))?;
+        writeln!(
+            out,
+            "{amount:>10} {}{} {style}{name:<name_width$}{style:#}  {QUIET}{}{QUIET:#}",
+            figure(row.own),
+            figure(row.total),
+            place(row)
+        )?;
     }
     Ok(())
 }
 
 pub fn hottest_line(out: &mut dyn Write, session: &mut Session, scale: &Scale, row: &ReportRow) -> io::Result<()> {
     let (share, interval) = (scale.percent(row.own), scale.interval(row.own));
-    writeln!(out, "{STRONG}Hottest line:{STRONG:#} {} in {}, {HOT}{share}{HOT:#} {QUIET}{interval}{QUIET:#}", place(row), printable(&row.label))?;
+    writeln!(
+        out,
+        "{STRONG}Hottest line:{STRONG:#} {} in {}, {HOT}{share}{HOT:#} {QUIET}{interval}{QUIET:#}",
+        place(row),
+        printable(&row.label)
+    )?;
     if let (Some(file), Some(line), Trust::Verified | Trust::Likely) = (row.file_id, row.line, row.source)
         && let Some(text) = &*session.text(file)
     {

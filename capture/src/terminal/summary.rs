@@ -46,7 +46,8 @@ fn own_module_without_lines(session: &mut Session) -> Option<Module> {
     let (profile, kinds) = (&scope.profile, &session.kinds);
     let tallies = scope.tally(|stack| {
         let id = scope.frame(stack).function;
-        let module = profile.functions[id].module.filter(|_| kinds[id] == Kind::Mine && profile.functions[id].file.is_none())?;
+        let module =
+            profile.functions[id].module.filter(|_| kinds[id] == Kind::Mine && profile.functions[id].file.is_none())?;
         (profile.modules[module].symbols != Some(SymbolLevel::Unreadable)).then_some(module)
     });
     let (module, _) = tallies.iter().find(|(_, tally)| scope.support.share(tally.total.weight) >= 0.1)?;

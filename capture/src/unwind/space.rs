@@ -46,7 +46,8 @@ impl AddressSpace {
 
     /// The mapping that holds an address, and the address as an offset into its file.
     fn find(&self, address: u64) -> Option<(&Mapping, u64)> {
-        let (start, mapping) = self.mappings.range(..=address).next_back().filter(|(_, mapping)| address < mapping.end)?;
+        let (start, mapping) =
+            self.mappings.range(..=address).next_back().filter(|(_, mapping)| address < mapping.end)?;
         Some((mapping, mapping.file_offset.wrapping_add(address - start)))
     }
 
@@ -57,7 +58,9 @@ impl AddressSpace {
 
     pub fn locate(&self, address: u64) -> Location {
         match self.find(address) {
-            Some((Mapping { binary: Some((id, binary)), .. }, offset)) => Location::File(*id, binary.address_of(offset).unwrap_or(offset)),
+            Some((Mapping { binary: Some((id, binary)), .. }, offset)) => {
+                Location::File(*id, binary.address_of(offset).unwrap_or(offset))
+            }
             Some(_) => Location::Generated,
             None => Location::Unmapped,
         }
@@ -65,8 +68,15 @@ impl AddressSpace {
 
     /// Adds a chain that the kernel walked by frame pointers, up to where it leaves the code.
     pub fn locate_chain(&self, addresses: &[u64], chain: &mut Vec<Location>) -> Ending {
-        let located = addresses.iter().enumerate().map(|(depth, address)| (depth, self.locate(address.wrapping_sub((depth > 0).into()))));
-        chain.extend(located.take_while(|&(depth, location)| depth == 0 || location != Location::Unmapped).map(|(_, location)| location));
+        let located = addresses
+            .iter()
+            .enumerate()
+            .map(|(depth, address)| (depth, self.locate(address.wrapping_sub((depth > 0).into()))));
+        chain.extend(
+            located
+                .take_while(|&(depth, location)| depth == 0 || location != Location::Unmapped)
+                .map(|(_, location)| location),
+        );
         Ending::Unproven
     }
 
@@ -76,7 +86,9 @@ impl AddressSpace {
     }
 
     pub fn has_unwind_entry(&self, address: u64) -> bool {
-        let entry = self.binary_at(address).and_then(|(binary, offset)| binary.image.as_ref()?.unwind_entry(binary.address_of(offset)?));
+        let entry = self
+            .binary_at(address)
+            .and_then(|(binary, offset)| binary.image.as_ref()?.unwind_entry(binary.address_of(offset)?));
         entry.is_some()
     }
 
@@ -92,7 +104,12 @@ impl AddressSpace {
             && let Some(own_address) = binary.address_of(mapping.file_offset.wrapping_add(address - start))
         {
             let base = address.wrapping_sub(own_address);
-            self.unwinder.add_module(framehop::Module::new(String::new(), start..mapping.end, base, image.unwind_sections()));
+            self.unwinder.add_module(framehop::Module::new(
+                String::new(),
+                start..mapping.end,
+                base,
+                image.unwind_sections(),
+            ));
         }
         &self.unwinder
     }

@@ -18,6 +18,14 @@ pub struct SampleFilter {
     pub range_ns: Option<(u64, u64)>,
 }
 
+impl SampleFilter {
+    /// The times at the two ends of a chart of the chosen samples.
+    pub fn axis_ns(&self, span_ns: u64) -> (u64, u64) {
+        let (from, to) = self.range_ns.unwrap_or((0, span_ns));
+        (from.min(to).min(span_ns), to.min(span_ns))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ShapeFilter {
     /// Applied in order.

@@ -45,6 +45,8 @@ pub struct Scope {
     pub frameless: Cost,
     /// The most frames on any chosen sample.
     pub depth: u32,
+    pub chosen_threads: Table<ThreadId, bool>,
+    range_ns: Option<(u64, u64)>,
 }
 
 impl Scope {
@@ -82,7 +84,32 @@ impl Scope {
             }
         }
         let (metric, unit) = (metric.name.clone(), metric.unit.clone());
-        Self { profile, shape, metric, unit, support, own, total, frameless, depth }
+        Self {
+            profile,
+            shape,
+            metric,
+            unit,
+            support,
+            own,
+            total,
+            frameless,
+            depth,
+            chosen_threads: chosen,
+            range_ns: filter.range_ns,
+        }
+    }
+
+    /// The weight of each thread's chosen samples that are charged to a wanted stack.
+    pub fn weight_by_thread(&self, wanted: impl Fn(StackId) -> bool) -> Table<ThreadId, f64> {
+        let mut weights = Table::filled(0.0, self.chosen_threads.len());
+        for (stream, metric) in self.profile.streams_of(&self.metric) {
+            for row in stream.rows_between(self.range_ns).filter(|&row| self.chosen_threads[stream.thread[row]]) {
+                if self.shape.paths.resolve(stream.stack[row]).is_some_and(&wanted) {
+                    weights[stream.thread[row]] += stream.weight(metric, row);
+                }
+            }
+        }
+        weights
     }
 
     pub fn frame(&self, stack: StackId) -> &Frame {

@@ -16,6 +16,8 @@ const MOST_LABEL_CHARS: usize = 200;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ChartKind {
     Tree(TreeKind, Order),
+    /// In order of time.
+    Time(ThreadId),
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -63,6 +65,25 @@ pub struct Chart {
     pub selected: Option<Place>,
     /// Whether frames were left out for lack of memory.
     pub exhausted: bool,
+    /// In a flame chart, every box of the selected function.
+    pub related: Vec<Place>,
+    /// The times at the two ends of a flame chart.
+    pub time_axis_ns: Option<(u64, u64)>,
+    /// The part of it that was laid out. A box that reaches an end of this may go on beyond.
+    pub known_ns: (u64, u64),
+}
+
+impl Chart {
+    /// When a box of a flame chart is, and for about how long.
+    pub fn describe_time(&self, place: Place) -> Option<String> {
+        let (from, to) = self.time_axis_ns?;
+        let [start, end] =
+            [place.span.start, place.span.end].map(|share| (from as f64 + share * (to - from) as f64).round());
+        let (known_from, known_to) = self.known_ns;
+        let goes_on = known_from > from && start <= known_from as f64 || known_to < to && end >= known_to as f64;
+        let [at, length] = [start, end - start].map(crate::text::units::duration);
+        Some(format!("here: from {at}, for {} {length}", if goes_on { "at least" } else { "about" }))
+    }
 }
 
 /// Turns groups into boxes, sending each label once.
@@ -129,6 +150,9 @@ impl Query for ChartQuery {
         let (scope, search) = (session.scope(&self.filter), session.search(&self.filter, &self.search));
         let mut painter = Painter::new(&scope, &search, self);
         match self.kind {
+            ChartKind::Time(thread) => {
+                super::time_order::lay_out(self, thread, &session.timeline(&self.filter), &scope, &mut painter)
+            }
             ChartKind::Tree(kind, order) => {
                 self.lay_out(&mut session.tree(&self.filter, kind, order).borrow_mut(), &mut painter)
             }

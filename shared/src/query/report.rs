@@ -1,7 +1,7 @@
 //! The table behind `report`. Its JSON form is a public interface.
 
 use super::status::metric_names;
-use super::{MetricName, Scale, Session};
+use super::{Finding, FindingsQuery, MetricName, Query, Scale, Session};
 use crate::analysis::*;
 use crate::profile::*;
 use crate::quality::{Interval, Quality};
@@ -16,6 +16,7 @@ pub struct Report {
     pub samples: Option<u64>,
     pub quality: Quality,
     pub rows: Vec<ReportRow>,
+    pub findings: Vec<Finding>,
     /// Rows under the percent limit.
     pub rows_left_out: usize,
     #[serde(skip)]
@@ -80,6 +81,7 @@ impl Report {
             total: scope.support.total,
             samples: scope.support.samples,
             quality: session.quality(filter),
+            findings: FindingsQuery(filter.clone()).answer(session),
             rows_left_out: groups.len() - rows.len(),
             rows,
             scale: Scale::of(&scope),

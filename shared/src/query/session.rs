@@ -1,5 +1,7 @@
 //! One open profile, and what has been derived from it. Each stage is keyed on its part of the view.
 
+use super::Sort;
+use crate::analysis::timeline::Timeline;
 use crate::analysis::*;
 use crate::profile::*;
 use crate::quality::Quality;
@@ -41,7 +43,14 @@ pub struct Session {
     tallies: Recent<Filter, Vec<(GroupId, Tally)>>,
     searches: Recent<(ShapeFilter, String), Search>,
     verdicts: Recent<String, Quality>,
+    timelines: Recent<String, Timeline>,
+    pub(super) sortings: Recent<(Filter, Sort, String), Vec<(GroupId, Tally)>>,
     texts: Recent<FileId, Option<SourceText>>,
+}
+
+fn metric_of<'a>(profile: &'a Profile, filter: &Filter) -> &'a Metric {
+    let metrics = profile.metrics();
+    metrics.iter().find(|metric| Some(&metric.name) == filter.samples.metric.as_ref()).unwrap_or(&metrics[0])
 }
 
 impl Session {
@@ -57,6 +66,8 @@ impl Session {
             tallies: Recent::default(),
             searches: Recent::default(),
             verdicts: Recent::default(),
+            timelines: Recent::default(),
+            sortings: Recent::default(),
             texts: Recent::default(),
         }
     }
@@ -75,10 +86,14 @@ impl Session {
     pub fn scope(&mut self, filter: &Filter) -> Rc<Scope> {
         let shape = self.shape(&filter.shape);
         self.scopes.get(filter.clone(), 3, || {
-            let metrics = self.profile.metrics();
-            let named = metrics.iter().find(|metric| Some(&metric.name) == filter.samples.metric.as_ref());
-            Scope::new(self.profile.clone(), shape, named.unwrap_or(&metrics[0]), &filter.samples)
+            Scope::new(self.profile.clone(), shape, metric_of(&self.profile, filter), &filter.samples)
         })
+    }
+
+    /// Depends on the filter's metric alone.
+    pub fn timeline(&mut self, filter: &Filter) -> Rc<Timeline> {
+        let Metric { name, unit, .. } = metric_of(&self.profile, filter);
+        self.timelines.get(name.clone(), 1, || Timeline::new(self.profile.clone(), name, unit))
     }
 
     pub fn tree(&mut self, filter: &Filter, kind: TreeKind, order: Order) -> Rc<RefCell<Tree>> {

@@ -134,6 +134,7 @@ impl View {
             ("window", self.window.map(|window| format!("{}_{}", window.start, window.end))),
             ("select", self.selection.map(target_text)),
             ("panel", word(&PANELS, &self.panel)),
+            ("line", self.line.map(|line| line.to_string())),
             ("sort", word(&COLUMNS, &self.sort.column)),
             ("reversed", flag(self.sort.reversed)),
             ("thread", self.time_thread.map(|thread| u32::from(thread).to_string())),
@@ -168,6 +169,7 @@ impl View {
                 }
                 "select" => view.selection = parse_target(&text),
                 "panel" => view.panel = value(&PANELS, &text).unwrap_or_default(),
+                "line" => view.line = text.parse().ok(),
                 "sort" => view.sort.column = value(&COLUMNS, &text).unwrap_or_default(),
                 "reversed" => view.sort.reversed = on,
                 "thread" => view.time_thread = id(&text),
@@ -222,6 +224,7 @@ mod tests {
                 panel: PANELS[random.usize(..4)].1,
                 sort: Sort { column: COLUMNS[random.usize(..4)].1, reversed: random.bool() },
                 time_thread: Some(2.into()),
+                line: Some(9),
             };
             assert_eq!(
                 View::from_fragment(&format!("http://host/?profile=a#{}", view.to_fragment())),

@@ -19,6 +19,8 @@ pub struct View {
     pub window: Option<Window>,
     pub selection: Option<Target>,
     pub panel: Panel,
+    /// The line that the panel marks; the selection's costliest if none.
+    pub line: Option<u32>,
     pub sort: Sort,
     /// The thread that the time order shows; the busiest if none.
     pub time_thread: Option<ThreadId>,

@@ -59,11 +59,15 @@ fn split_owner(name: &str) -> (&str, &str) {
     let end = closing(name);
     let inside = name[1..end].strip_suffix('>').unwrap_or(&name[1..end]);
     let (owner, implemented) = inside.split_once(" as ").unwrap_or((inside, ""));
+    (more_telling(owner, implemented), &name[end..])
+}
+
+/// The type, unless it is a parameter, slice or tuple, which say less than the trait does.
+fn more_telling<'a>(owner: &'a str, implemented: &'a str) -> &'a str {
     let owner = owner.trim_start_matches(['&', '*', '<']);
     let owner = ["mut ", "const ", "dyn "].iter().fold(owner, |text, word| text.trim_start_matches(word));
-    // A type parameter, slice or tuple says less than the trait does.
     let nameless = owner.len() <= 1 || owner.starts_with(['[', '(']);
-    (if nameless && !implemented.is_empty() { implemented } else { owner }, &name[end..])
+    if nameless && !implemented.is_empty() { implemented } else { owner }
 }
 
 fn push_parts(mut rest: &str, parts: &mut Vec<String>) {
@@ -76,6 +80,13 @@ fn push_parts(mut rest: &str, parts: &mut Vec<String>) {
             };
             part = format!("operator{}", &symbol[..length]);
             rest = &symbol[length..];
+        } else if let Some(block) = rest.strip_prefix("<impl ") {
+            let inside = &block[..closing(rest).saturating_sub("<impl ".len())];
+            let (implemented, owner) = inside.rsplit_once(" for ").unwrap_or(("", inside));
+            let path = more_telling(owner.strip_suffix('>').unwrap_or(owner), implemented);
+            part =
+                path.split(['<', '[', '(']).next().and_then(|path| path.rsplit("::").next()).unwrap_or_default().into();
+            rest = &rest[closing(rest)..];
         } else if rest.starts_with('{') {
             let word = rest.trim_start_matches('{');
             let word = &word[..word.find(|c: char| !c.is_alphabetic()).unwrap_or(word.len())];
@@ -128,6 +139,8 @@ mod tests {
             ("<alloc::vec::Vec<T,A> as core::clone::Clone>::clone", "Vec::clone"),
             ("<T as alloc::string::ToString>::to_string", "ToString::to_string"),
             ("core::slice::<impl [T]>::contains", "slice::contains"),
+            ("core::cmp::impls::<impl core::cmp::PartialEq<&B> for &A>::eq", "PartialEq::eq"),
+            ("core::num::<impl u64>::wrapping_mul", "u64::wrapping_mul"),
             ("demo::main::{{closure}}::{{closure}}", "main::{closure}"),
             ("core::ptr::drop_in_place<fn() -> u8>", "ptr::drop_in_place"),
             ("std::vector<int, std::allocator<int> >::push_back(int const&)", "vector::push_back"),
@@ -151,7 +164,7 @@ mod tests {
 
     #[test]
     fn any_name_has_a_short_form() {
-        let pieces = ["<", ">", "(", ")", "{", "}", "::", "operator", " as ", "é", "a", "->", "&"];
+        let pieces = ["<", ">", "(", ")", "{", "}", "::", "operator", "<impl ", " as ", "é", "a", "->", "&"];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let name: String = (0..random.usize(1..9)).map(|_| pieces[random.usize(..pieces.len())]).collect();

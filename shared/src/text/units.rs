@@ -31,6 +31,18 @@ pub fn duration(nanoseconds: f64) -> String {
     }
 }
 
+/// Round times between two, in nanoseconds, each with just the digits that tell it from the next.
+pub fn time_marks(start: f64, end: f64) -> Vec<(f64, String)> {
+    let rough = ((end - start) / 8.0).max(1.0);
+    let power = 10f64.powf(rough.log10().floor());
+    let step =
+        [1.0, 2.0, 5.0].into_iter().map(|factor| factor * power).find(|&step| step >= rough).unwrap_or(10.0 * power);
+    let (size, unit) = if end >= 1e9 { (1e9, "s") } else { (1e6, "ms") };
+    let decimals = (size / step).log10().ceil().max(0.0) as usize;
+    let times = (0..10).map(|index| ((start / step).ceil() + f64::from(index)) * step).take_while(|&time| time < end);
+    times.map(|time| (time, format!("{:.decimals$} {unit}", time / size))).collect()
+}
+
 pub fn bytes(bytes: f64) -> String {
     scaled(bytes, &[(1.0, "B"), (1e3, "kB"), (1e6, "MB"), (1e9, "GB"), (1e12, "TB")])
 }

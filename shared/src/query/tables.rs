@@ -1,0 +1,171 @@
+//! The rows of the function table and of the call tree that are in view.
+
+use super::chart::locate_selection;
+use super::report::place_of_group;
+use super::{Column, Query, Scale, Session, Sort, Target};
+use crate::analysis::*;
+use crate::profile::*;
+use crate::text::{base_name, clip};
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// The call tree starts open along its heaviest path, while a step keeps this share of its caller.
+const HOT_PATH_SHARE: f64 = 0.3;
+const HOT_PATH_DEPTH: usize = 24;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct TableQuery {
+    pub filter: Filter,
+    pub kind: TableKind,
+    /// Narrows the function table; marks rows of the tree.
+    pub search: String,
+    pub selection: Option<Target>,
+    pub rows: Range<u32>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum TableKind {
+    Functions(Sort),
+    /// With the nodes that the user opened or closed, the latest last.
+    Tree(TreeKind, Vec<(Spot, bool)>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TableRows {
+    pub scale: Scale,
+    pub count: u32,
+    pub first: u32,
+    pub rows: Vec<TableRow>,
+    pub selected: Option<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TableRow {
+    pub target: Target,
+    pub label: String,
+    pub place: String,
+    pub kind: Kind,
+    pub own: f64,
+    pub total: f64,
+    pub depth: u32,
+    /// `None` if it has nothing to open.
+    pub open: Option<bool>,
+    pub matched: bool,
+}
+
+fn place_text(scope: &Scope, group: &Group) -> String {
+    let profile = &scope.profile;
+    let file_name = |file: FileId| clip(base_name(&profile.files[file].path), 100);
+    match place_of_group(scope, group) {
+        (Some(file), Some(line)) => format!("{}:{line}", file_name(file)),
+        (Some(file), None) => file_name(file).into(),
+        (None, _) => clip(classify::package(profile, profile.frames[group.frame].function), 100).into(),
+    }
+}
+
+impl Query for TableQuery {
+    type Answer = TableRows;
+
+    fn answer(&self, session: &mut Session) -> TableRows {
+        let (scope, search) = (session.scope(&self.filter), session.search(&self.filter, &self.search));
+        let row = |id: GroupId, target, own: Cost, total: Cost| {
+            let group = &scope.shape.groups[id];
+            let (label, place) = (clip(&group.label, 200).into(), place_text(&scope, group));
+            TableRow {
+                target,
+                label,
+                place,
+                kind: group.kind,
+                own: own.weight,
+                total: total.weight,
+                depth: 0,
+                open: None,
+                matched: search.matches[id],
+            }
+        };
+        let (skipped, taken) = (self.rows.start as usize, self.rows.len());
+        let (count, rows, selected) = match &self.kind {
+            TableKind::Functions(sort) => {
+                let groups = session.groups(&self.filter);
+                let key = (self.filter.clone(), *sort, self.search.clone());
+                let order = session
+                    .sortings
+                    .get(key, 1, || sorted(&scope, &groups, *sort, |id| self.search.is_empty() || search.matches[id]));
+                let chosen = self
+                    .selection
+                    .and_then(|target| scope.shape.paths.resolve(target.spot.stack))
+                    .map(|stack| scope.shape.group_of(stack));
+                let rows = order.iter().skip(skipped).take(taken).map(|&(id, tally)| TableRow {
+                    matched: false,
+                    ..row(id, Target { spot: Spot::at(tally.stack), tree: None }, tally.own, tally.total)
+                });
+                (order.len(), rows.collect(), order.iter().position(|&(id, _)| Some(id) == chosen))
+            }
+            TableKind::Tree(kind, toggles) => {
+                let tree = session.tree(&self.filter, *kind, Order::Heaviest);
+                let tree = &mut *tree.borrow_mut();
+                let chosen = self.selection.and_then(|target| locate_selection(tree, target));
+                let open = open_nodes(tree, toggles, chosen);
+                let (mut shown, mut pending) = (Vec::new(), Vec::from_iter(tree.children(Tree::root()).rev()));
+                while let Some(node) = pending.pop() {
+                    shown.push(node);
+                    if open.contains(&node) {
+                        pending.extend(tree.children(node).rev());
+                    }
+                }
+                let rows = shown.iter().skip(skipped).take(taken).filter_map(|&id| {
+                    let (node, target) = (&tree.nodes[id], Target { spot: tree.spot(id)?, tree: Some(*kind) });
+                    let open = tree.has_children(id).then(|| open.contains(&id));
+                    Some(TableRow { depth: node.depth - 1, open, ..row(node.group?, target, node.own, node.total) })
+                });
+                (shown.len(), rows.collect(), shown.iter().position(|&node| Some(node) == chosen))
+            }
+        };
+        TableRows {
+            scale: Scale::of(&scope),
+            count: count as u32,
+            first: self.rows.start,
+            rows,
+            selected: selected.map(|row| row as u32),
+        }
+    }
+}
+
+fn sorted(
+    scope: &Scope,
+    groups: &[(GroupId, Tally)],
+    sort: Sort,
+    wanted: impl Fn(GroupId) -> bool,
+) -> Vec<(GroupId, Tally)> {
+    let mut rows: Vec<_> = groups.iter().filter(|(id, _)| wanted(*id)).copied().collect();
+    match sort.column {
+        Column::Own => {}
+        Column::Total => rows.sort_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight)),
+        Column::Name | Column::Place => rows.sort_by_cached_key(|&(id, _)| match &scope.shape.groups[id] {
+            group if sort.column == Column::Name => group.label.to_lowercase(),
+            group => place_text(scope, group),
+        }),
+    }
+    if sort.reversed {
+        rows.reverse();
+    }
+    rows
+}
+
+fn open_nodes(tree: &mut Tree, toggles: &[(Spot, bool)], selected: Option<NodeId>) -> HashSet<NodeId> {
+    let (mut open, mut node) = (HashSet::default(), Tree::root());
+    while let Some(child) = tree.children(node).next().filter(|_| open.len() < HOT_PATH_DEPTH && !tree.kind.is_upward())
+        && tree.nodes[child].total.weight >= HOT_PATH_SHARE * tree.nodes[node].total.weight
+    {
+        open.insert(child);
+        node = child;
+    }
+    for &(spot, is_open) in toggles {
+        if let Some(node) = tree.locate(spot) {
+            let _ = if is_open { open.insert(node) } else { open.remove(&node) };
+        }
+    }
+    open.extend(selected.into_iter().flat_map(|node| tree.ancestry(node).skip(1)));
+    open
+}

@@ -1,0 +1,218 @@
+//! Threads over time: their tracks, one moment of one track, and the sub-second heat map.
+
+use super::{Query, Scale, Session};
+use crate::analysis::*;
+use crate::profile::*;
+use crate::text::clip;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+const MOST_MOMENT_FRAMES: usize = 12;
+const MOST_LISTED_THREADS: usize = 200;
+pub const HEAT_ROWS: usize = 50;
+const MOST_HEAT_COLUMNS: u64 = 600;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct TracksQuery {
+    pub metric: Option<String>,
+    pub buckets: u32,
+    /// The tracks that are not as they start: pools opened, processes closed.
+    pub toggled: Vec<u32>,
+    pub rows: Range<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Tracks {
+    pub scale: Scale,
+    pub count: u32,
+    pub first: u32,
+    pub rows: Vec<TrackRow>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TrackRow {
+    pub id: u32,
+    pub name: String,
+    pub detail: String,
+    pub depth: u8,
+    /// `None` if it has no tracks inside.
+    pub open: Option<bool>,
+    /// Empty for the track of everything, as in a filter.
+    pub threads: Vec<ThreadId>,
+    pub weight: f64,
+    pub levels: Vec<u8>,
+}
+
+fn of_metric(metric: &Option<String>) -> Filter {
+    Filter { samples: SampleFilter { metric: metric.clone(), ..SampleFilter::default() }, ..Filter::default() }
+}
+
+impl Query for TracksQuery {
+    type Answer = Tracks;
+
+    fn answer(&self, session: &mut Session) -> Tracks {
+        let filter = of_metric(&self.metric);
+        let timeline = session.timeline(&filter);
+        let (mut shown, mut closed_at) = (Vec::new(), u8::MAX);
+        for (id, track) in (0..).zip(&timeline.tracks) {
+            if track.depth <= closed_at {
+                let has_tracks = timeline.tracks.get(id as usize + 1).is_some_and(|next| next.depth > track.depth);
+                let open = has_tracks.then(|| track.is_pool == self.toggled.contains(&id));
+                closed_at = if open == Some(false) { track.depth } else { u8::MAX };
+                shown.push((id, track, open));
+            }
+        }
+        let row = |&(id, track, open): &(u32, &timeline::Track, _)| TrackRow {
+            id,
+            name: clip(&track.name, 100).into(),
+            detail: track.detail.clone(),
+            depth: track.depth,
+            open,
+            threads: if id == 0 { Vec::new() } else { track.threads.clone() },
+            weight: track.weight,
+            levels: timeline.levels(&track.threads, self.buckets as usize),
+        };
+        let rows = shown.iter().skip(self.rows.start as usize).take(self.rows.len()).map(row).collect();
+        Tracks { scale: Scale::of(&session.scope(&filter)), count: shown.len() as u32, first: self.rows.start, rows }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct MomentQuery {
+    pub filter: Filter,
+    pub track: u32,
+    pub time_ns: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct MomentAnswer {
+    pub time_ns: u64,
+    /// How many of the track's threads were running.
+    pub running: u32,
+    /// One of those.
+    pub thread: String,
+    /// Innermost first, as the transforms leave it.
+    pub stack: Vec<(String, Kind)>,
+    pub more_frames: u32,
+}
+
+impl Query for MomentQuery {
+    type Answer = MomentAnswer;
+
+    fn answer(&self, session: &mut Session) -> MomentAnswer {
+        let (timeline, shape) = (session.timeline(&self.filter), session.shape(&self.filter.shape));
+        let threads = timeline.tracks.get(self.track as usize).map_or(&[][..], |track| &track.threads);
+        let stack_of = |&thread: &ThreadId| {
+            let (moment, _) =
+                timeline.from(thread, self.time_ns).next().filter(|(moment, _)| moment.time_ns <= self.time_ns)?;
+            Some((thread, moment.stack))
+        };
+        let running: Vec<_> = threads.iter().filter_map(stack_of).collect();
+        let leaf = running.first().and_then(|&(_, stack)| shape.paths.resolve(stack));
+        let mut frames = leaf
+            .into_iter()
+            .flat_map(|leaf| shape.paths.ancestry(leaf))
+            .map(|stack| &shape.groups[shape.group_of(stack)]);
+        MomentAnswer {
+            time_ns: self.time_ns,
+            running: running.len() as u32,
+            thread: running
+                .first()
+                .map(|&(thread, _)| thread_title(&session.profile.threads[thread]))
+                .unwrap_or_default(),
+            stack: frames
+                .by_ref()
+                .take(MOST_MOMENT_FRAMES)
+                .map(|group| (clip(&group.label, 100).into(), group.kind))
+                .collect(),
+            more_frames: frames.count() as u32,
+        }
+    }
+}
+
+fn thread_title(thread: &Thread) -> String {
+    format!("{}{}", clip(&thread.name, 60), thread.tid.map(|tid| format!(" ({tid})")).unwrap_or_default())
+}
+
+/// The busiest of the chosen threads, in the chosen range.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ThreadsQuery(pub Filter);
+
+impl Query for ThreadsQuery {
+    type Answer = Vec<(ThreadId, String)>;
+
+    fn answer(&self, session: &mut Session) -> Self::Answer {
+        let scope = session.scope(&self.0);
+        let weights = scope.weight_by_thread(|_| true);
+        let mut threads: Vec<_> = weights.ids().filter(|&thread| weights[thread] > 0.0).collect();
+        threads.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
+        threads
+            .into_iter()
+            .take(MOST_LISTED_THREADS)
+            .map(|thread| (thread, thread_title(&scope.profile.threads[thread])))
+            .collect()
+    }
+}
+
+/// Folds time into columns of one period, so that work that repeats lines up. Ignores the range.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct HeatQuery {
+    pub filter: Filter,
+    pub search: String,
+    pub period_ns: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Heat {
+    pub unit: String,
+    pub period_ns: u64,
+    /// A long recording lays this many periods over each other in a column.
+    pub periods_a_column: u64,
+    /// Column by column, [`HEAT_ROWS`] each.
+    pub cells: Vec<f64>,
+}
+
+impl Heat {
+    /// From a cell's start in its column's first period to its end in the last.
+    pub fn range_of(&self, cell: usize) -> (u64, u64) {
+        let (column, row) = ((cell / HEAT_ROWS) as u64, (cell % HEAT_ROWS) as u64);
+        let (start, step) = (column * self.periods_a_column * self.period_ns, self.period_ns / HEAT_ROWS as u64);
+        (start + row * step, start + (self.periods_a_column - 1) * self.period_ns + (row + 1) * step)
+    }
+}
+
+impl Query for HeatQuery {
+    type Answer = Heat;
+
+    fn answer(&self, session: &mut Session) -> Heat {
+        let (timeline, scope) = (session.timeline(&self.filter), session.scope(&self.filter));
+        let (search, shape) = (session.search(&self.filter, &self.search), &scope.shape);
+        let mut matching = Table::filled(self.search.is_empty(), scope.total.len());
+        for stack in matching.ids().filter(|&stack| shape.paths.stands(stack)) {
+            matching[stack] |= search.matches[shape.group_of(stack)]
+                || shape.paths.parent[stack].is_some_and(|parent| matching[parent]);
+        }
+        let period_ns = self.period_ns.max(HEAT_ROWS as u64);
+        let periods = timeline.span_ns.div_ceil(period_ns);
+        let periods_a_column = periods.div_ceil(MOST_HEAT_COLUMNS).max(1);
+        let mut cells = vec![0.0; periods.div_ceil(periods_a_column) as usize * HEAT_ROWS];
+        for moment in scope
+            .chosen_threads
+            .ids()
+            .filter(|&thread| scope.chosen_threads[thread])
+            .flat_map(|thread| timeline.all(thread))
+        {
+            let counts = match shape.paths.landing[moment.stack] {
+                Landing::On(stack) => matching[stack],
+                Landing::Root => self.search.is_empty(),
+                Landing::Dropped => false,
+            };
+            let (column, row) = (
+                moment.time_ns / period_ns / periods_a_column,
+                moment.time_ns % period_ns * HEAT_ROWS as u64 / period_ns,
+            );
+            cells[column as usize * HEAT_ROWS + row as usize] += if counts { moment.weight } else { 0.0 };
+        }
+        Heat { unit: scope.unit.clone(), period_ns, periods_a_column, cells }
+    }
+}

@@ -1,0 +1,60 @@
+//! The colours of the charts. The user's own code is warm and everything else is muted.
+//!
+//! The kinds lie apart on the blue–yellow axis and in lightness, which red–green colour blindness spares.
+
+use emberline_shared::analysis::Kind;
+
+pub const SHADES: usize = 3;
+
+pub struct Palette {
+    pub ground: &'static str,
+    pub ink: &'static str,
+    pub quiet: &'static str,
+    pub accent: &'static str,
+    /// For each kind: its shades, and the text on them.
+    kinds: [([&'static str; SHADES], &'static str); Kind::ALL.len()],
+}
+
+const LIGHT: Palette = Palette {
+    ground: "#ffffff",
+    ink: "#1f2328",
+    quiet: "#666d76",
+    accent: "#e8590c",
+    kinds: [
+        (["#ffa94d", "#ff9a47", "#ffb866"], "#2e1500"),
+        (["#a3cdf2", "#98c5ee", "#aed4f5"], "#0f2438"),
+        (["#dfe2e6", "#d8dce1", "#e5e8eb"], "#2b3138"),
+        (["#6f63bd", "#675ab5", "#7367c0"], "#ffffff"),
+        (["#3d7f62", "#37785c", "#408165"], "#ffffff"),
+        (["#aaa69f", "#aaa69f", "#aaa69f"], "#1f1d1a"),
+    ],
+};
+
+const DARK: Palette = Palette {
+    ground: "#16181c",
+    ink: "#eceef1",
+    quiet: "#9aa1ab",
+    accent: "#ff922b",
+    kinds: [
+        (["#f59f45", "#f08f3c", "#f7ae5c"], "#231000"),
+        (["#33679b", "#2f6193", "#376ca1"], "#f1f7fd"),
+        (["#343941", "#30353c", "#393e47"], "#d3d7dd"),
+        (["#b3a6f0", "#ab9dec", "#bbaff3"], "#1b1440"),
+        (["#a9dcc0", "#a0d6b8", "#b2e1c7"], "#0c2619"),
+        (["#69655e", "#69655e", "#69655e"], "#f6f4f0"),
+    ],
+};
+
+impl Palette {
+    pub fn of(dark: bool) -> &'static Self {
+        if dark { &DARK } else { &LIGHT }
+    }
+
+    pub fn fill(&self, kind: Kind, shade: u8) -> &'static str {
+        self.kinds[kind as usize].0[usize::from(shade) % SHADES]
+    }
+
+    pub fn text(&self, kind: Kind) -> &'static str {
+        self.kinds[kind as usize].1
+    }
+}

@@ -1,0 +1,250 @@
+//! Every action, with its key. Buttons, the context menu, the keyboard and the help all read this table.
+
+use super::dialogs;
+use crate::browser;
+use crate::state::{Page, select, use_page, use_window_event};
+use emberline_shared::analysis::{FunctionRef, GroupBy, Order, Transform, TreeKind};
+use emberline_shared::query::{Details, DetailsQuery, Panel, Tab, Target, View};
+use wasm_bindgen::JsCast;
+use wasm_bindgen::closure::Closure;
+use yew::prelude::*;
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    Edit(fn(&mut View)),
+    Run(fn(&Page)),
+    /// Presses the button, or enters the field, that a selector finds.
+    Press(&'static str),
+    /// Acts on the selected frame, or on the one that the menu was opened on.
+    OnFrame(fn(&Page, &Details)),
+}
+
+pub struct Command {
+    pub key: &'static str,
+    pub label: &'static str,
+    pub action: Action,
+}
+
+const fn command(key: &'static str, label: &'static str, action: Action) -> Command {
+    Command { key, label, action }
+}
+
+use Action::{Edit, OnFrame, Press, Run};
+
+pub const TABS: [(Tab, Command); 6] = [
+    (Tab::Flame, command("1", "Flame", Edit(|view| view.tab = Tab::Flame))),
+    (Tab::Time, command("2", "Time order", Edit(|view| view.tab = Tab::Time))),
+    (Tab::Tree, command("3", "Call tree", Edit(|view| view.tab = Tab::Tree))),
+    (Tab::Functions, command("4", "Functions", Edit(|view| view.tab = Tab::Functions))),
+    (Tab::Sandwich, command("5", "Sandwich", Edit(|view| view.tab = Tab::Sandwich))),
+    (Tab::Heat, command("6", "Heat map", Edit(|view| view.tab = Tab::Heat))),
+];
+
+pub const MY_CODE: Command = command("y", "My code", Edit(|view| view.filter.shape.my_code ^= true));
+pub const INVERT: Command = command("i", "Inverted", Edit(|view| view.inverted ^= true));
+pub const HEAVIEST: Command = command(
+    "o",
+    "Heaviest first",
+    Edit(|view| view.order = if view.order == Order::Heaviest { Order::Alphabetical } else { Order::Heaviest }),
+);
+pub const ROOT_BELOW: Command = command("u", "Root below", Edit(|view| view.root_below ^= true));
+pub const RESET_ZOOM: Command = command("0", "Reset zoom", Edit(|view| (view.zoom, view.window) = (None, None)));
+pub const PANEL: Command = command(
+    "b",
+    "Side panel",
+    Edit(|view| view.panel = if view.panel == Panel::Closed { Panel::Findings } else { Panel::Closed }),
+);
+pub const SAVE_PNG: Command = command("P", "Save as PNG", Run(save_png));
+pub const OPEN: Command = command("O", "Open another file", Press("#file"));
+pub const THEME: Command = command("T", "Light or dark", Run(|page| page.preferences.toggle_theme()));
+pub const INFORMATION: Command = command("I", "About this profile", Run(|_| dialogs::show("#information")));
+pub const VERDICT: Command = command("v", "The verdict", Run(|_| dialogs::show("#verdict")));
+pub const HELP: Command = command("?", "Keyboard shortcuts", Run(|_| dialogs::show("#help")));
+
+pub const SWITCHES: [Command; 4] = [
+    command("r", "Collapse recursion", Edit(|view| toggle(view, Transform::CollapseRecursion))),
+    command("l", "Hide inlined frames", Edit(|view| toggle(view, Transform::HideInlined))),
+    command("G", "Merge generics", Edit(|view| toggle(view, Transform::MergeGenerics))),
+    command("p", "Hide plumbing", Edit(|view| toggle(view, Transform::HidePlumbing))),
+];
+
+pub const ON_FRAME: [Command; 9] = [
+    command("F", "Focus on this subtree", OnFrame(|page, frame| add(page, subtree(frame)))),
+    command(
+        "f",
+        "Focus on this function",
+        OnFrame(|page, frame| add(page, Transform::FocusFunction(FunctionRef::Id(frame.function)))),
+    ),
+    command(
+        "m",
+        "Merge into its caller",
+        OnFrame(|page, frame| add(page, Transform::Merge(FunctionRef::Id(frame.function)))),
+    ),
+    command(
+        "d",
+        "Drop its samples",
+        OnFrame(|page, frame| add(page, Transform::Drop(FunctionRef::Id(frame.function)))),
+    ),
+    command(
+        "C",
+        "Collapse its module",
+        OnFrame(|page, frame| add(page, Transform::CollapseModule(frame.package.clone()))),
+    ),
+    command("w", "Show callers and callees", OnFrame(show_sandwich)),
+    command("e", "Open the line in an editor", OnFrame(open_in_editor)),
+    command("c", "Copy the name", OnFrame(|_, frame| browser::copy(&frame.name))),
+    command("k", "Copy the stack", OnFrame(|_, frame| browser::copy(&frame.stack.join("\n")))),
+];
+
+pub const GENERAL: [Command; 25] = [
+    command("/", "Search", Press("#search")),
+    command("n", "Next match", Press("#next-match")),
+    command("N", "Previous match", Press("#previous-match")),
+    MY_CODE,
+    INVERT,
+    HEAVIEST,
+    ROOT_BELOW,
+    RESET_ZOOM,
+    command(
+        "g",
+        "Group by the next thing",
+        Edit(|view| view.filter.shape.group_by = GROUPINGS[(view.filter.shape.group_by as usize + 1) % 4].0),
+    ),
+    command("M", "Next metric", Run(next_metric)),
+    command("Backspace", "Remove the last breadcrumb", Press(".breadcrumbs li:last-child button")),
+    command("t", "Go to the thread tracks", Press(".tracks .track-plot")),
+    command("s", "Source", Edit(|view| view.panel = Panel::Source)),
+    command("a", "Assembly", Edit(|view| view.panel = Panel::Assembly)),
+    command("!", "Findings", Edit(|view| view.panel = Panel::Findings)),
+    command("A", "This call path, or all", Press("#all-paths")),
+    command("]", "Next hot line", Press("#next-hot-line")),
+    command("[", "Previous hot line", Press("#previous-hot-line")),
+    PANEL,
+    VERDICT,
+    INFORMATION,
+    SAVE_PNG,
+    OPEN,
+    THEME,
+    HELP,
+];
+
+pub const GROUPINGS: [(GroupBy, &str); 4] = [
+    (GroupBy::Function, "By function"),
+    (GroupBy::Line, "By line"),
+    (GroupBy::File, "By file"),
+    (GroupBy::Module, "By module"),
+];
+
+impl Command {
+    pub fn run(&self, page: &Page, target: Option<Target>) {
+        match self.action {
+            Edit(change) => page.store.edit(&change),
+            Run(run) => run(page),
+            Press(selector) => {
+                drop(browser::element(selector).inspect(|element| match element.matches("button, [type=file]") {
+                    Ok(true) => element.click(),
+                    _ => browser::focus(selector),
+                }))
+            }
+            OnFrame(act) => {
+                let (page, view) = (page.clone(), page.store.get());
+                let Some(target) = target.or(view.selection) else { return };
+                wasm_bindgen_futures::spawn_local(async move {
+                    let query = DetailsQuery { filter: view.filter.clone(), target, order: view.order, whole: true };
+                    page.profile.engine.ask(query).await.flatten().inspect(|details| act(&page, details));
+                });
+            }
+        }
+    }
+
+    pub fn callback(&'static self, page: &Page) -> Callback<MouseEvent> {
+        let page = page.clone();
+        Callback::from(move |_| self.run(&page, None))
+    }
+
+    /// `pressed` makes it a switch. A `sign` stands in for the label.
+    pub fn button(&'static self, page: &Page, sign: Option<&'static str>, pressed: Option<bool>) -> Html {
+        html! {
+            <button class={sign.map(|_| "sign")} onclick={self.callback(page)} title={format!("{} ({})", self.label, self.key)}
+                aria-label={sign.map(|_| self.label)} aria-pressed={pressed.map(|pressed| pressed.to_string())}>
+                {sign.unwrap_or(self.label)}
+            </button>
+        }
+    }
+}
+
+fn toggle(view: &mut View, transform: Transform) {
+    let transforms = &mut view.filter.shape.transforms;
+    match transforms.iter().position(|other| *other == transform) {
+        Some(index) => drop(transforms.remove(index)),
+        None => transforms.push(transform),
+    }
+}
+
+fn add(page: &Page, transform: Transform) {
+    page.store.edit(&|view| {
+        view.filter.shape.transforms.push(transform.clone());
+        view.zoom = None;
+    });
+}
+
+/// Where a frame stands for many call paths, its subtree is all of them.
+fn subtree(frame: &Details) -> Transform {
+    match frame.target.tree {
+        Some(TreeKind::TopDown) => Transform::FocusSubtree(frame.target.spot.stack),
+        _ => Transform::FocusFunction(FunctionRef::Id(frame.function)),
+    }
+}
+
+fn show_sandwich(page: &Page, frame: &Details) {
+    page.store.edit(&|view| {
+        select(view, Target { tree: None, ..frame.target });
+        view.tab = Tab::Sandwich;
+    });
+}
+
+fn open_in_editor(page: &Page, frame: &Details) {
+    let marked = page.view.line.filter(|_| page.view.selection == Some(frame.target));
+    let link = frame
+        .source
+        .as_ref()
+        .and_then(|source| page.preferences.editor.link(&source.file.path, marked.or(source.line).unwrap_or(1)));
+    link.map(|link| gloo::utils::window().location().assign(&link));
+}
+
+fn next_metric(page: &Page) {
+    let metrics = &page.profile.overview.metrics;
+    page.store.edit(&|view| {
+        let next = (page.metric_index() + 1) % metrics.len();
+        view.filter.samples.metric = (next > 0).then(|| metrics[next].name.clone());
+    });
+}
+
+fn save_png(page: &Page) {
+    let name = format!("{}.png", page.profile.name.trim_end_matches(".ember"));
+    let save = Closure::once_into_js(move |blob: Option<web_sys::Blob>| {
+        blob.and_then(|blob| browser::download(&name, &blob));
+    });
+    let canvas = browser::element(".stage canvas[role]:focus").or_else(|| browser::element(".stage canvas[role]"));
+    canvas.map(|canvas| canvas.unchecked_into::<web_sys::HtmlCanvasElement>().to_blob(save.unchecked_ref()));
+}
+
+#[component]
+pub fn Shortcuts() -> Html {
+    let page = use_page();
+    use_window_event(
+        "keydown",
+        Callback::from(move |event: KeyboardEvent| {
+            let key = event.key();
+            let (tabs, others) = (&TABS, [&GENERAL[..], &SWITCHES, &ON_FRAME]);
+            let mut all = tabs.iter().map(|(_, command)| command).chain(others.into_iter().flatten());
+            if let Some(command) = all.find(|command| command.key == key).filter(|_| !browser::is_taken(&event)) {
+                event.prevent_default();
+                command.run(&page, None);
+            }
+        }),
+    );
+    html! {
+        <p id="chart-keys" hidden=true>{"The arrow keys walk the frames, Enter zooms to one, and ? lists all keys."}</p>
+    }
+}

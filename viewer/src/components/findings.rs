@@ -1,0 +1,44 @@
+//! What to look at first.
+
+use super::top_bar::StatusProps;
+use crate::state::{select, use_page, use_query};
+use emberline_shared::quality::State;
+use emberline_shared::query::{FindingsQuery, View};
+use emberline_shared::text::base_name;
+use yew::prelude::*;
+
+#[component]
+pub fn Findings(StatusProps { status }: &StatusProps) -> Html {
+    let page = use_page();
+    // Asked once the status has come, so that the graph's own question goes first.
+    let findings = use_query(&page, status.as_ref().map(|_| FindingsQuery(page.view.filter.clone())));
+    let (Some(findings), Some(status)) = (findings, status) else { return html! {} };
+    if findings.is_empty() {
+        let reason = match (status.quality.state, &status.quality.caveat_message) {
+            (State::InsufficientSamples, Some(message)) => format!("No findings are drawn from so little. {message}"),
+            _ => "Nothing stands out. Hover a frame to read its source, or click it for the whole file.".into(),
+        };
+        return html! { <p class="empty">{reason}</p> };
+    }
+    let items = findings.iter().map(|finding| {
+        let linked =
+            finding.link.as_deref().map(View::from_fragment).and_then(|linked| Some((linked.selection?, linked.line)));
+        let link = linked.map(|(target, line)| {
+            let place = finding.file.as_deref().zip(line).map(|(file, line)| format!("{}:{line}", base_name(file)));
+            let onclick = page.on(move |view| {
+                select(view, target);
+                view.line = line;
+            });
+            html! { <button class="link" {onclick}>{"Show "}{place.unwrap_or("the frame".into())}{" →"}</button> }
+        });
+        html! {
+            <li>
+                <h2>{&finding.title}</h2>
+                <p>{&finding.message}</p>
+                <p class="quiet">{&finding.advice}</p>
+                {link}
+            </li>
+        }
+    });
+    html! { <ol class="findings" tabindex="0" aria-label="Findings">{for items}</ol> }
+}

@@ -1,0 +1,192 @@
+//! Source lines with their costs: a few in a preview, or a whole file that scrolls.
+
+use crate::state::{Page, Shared, select, use_page, use_query, use_rows};
+use emberline_shared::analysis::lines::LineCost;
+use emberline_shared::profile::{Role, SymbolLevel, Trust};
+use emberline_shared::query::{Details, Scale, Source, Target, TextQuery};
+use emberline_shared::source::Span;
+use emberline_shared::text::{base_name, clip};
+use yew::prelude::*;
+
+pub const LINE_PX: f64 = 19.0;
+const MOST_HEAT_MARKS: usize = 300;
+const MOST_CALLS_A_LINE: usize = 4;
+
+/// Figures on a file that changed since the build would point at the wrong lines.
+pub fn shows_figures(page: &Page, source: &Source) -> bool {
+    source.file.trust != Trust::Stale || *page.preferences.trust_stale
+}
+
+/// The file's name and how far it can be trusted. Links and buttons only where the pointer can reach them.
+pub fn file_heading(page: &Page, source: &Source, line: Option<u32>, reachable: bool) -> Html {
+    let (file, name) = (&source.file, base_name(&source.file.path));
+    let folder = file.path.strip_suffix(name).unwrap_or_default();
+    let editor = *page.preferences.editor;
+    let link = editor.link(&file.path, line.unwrap_or(1)).filter(|_| reachable && file.trust != Trust::Missing);
+    let insist = page.preferences.trust_stale.clone();
+    let sign = ["✓", "≈", "!", "?"][file.trust as usize];
+    html! {
+        <>
+            <div class="file-heading">
+                <span class="path" title={file.path.clone()}>
+                    <span class="folder"><bdi>{folder}</bdi></span>
+                    <strong>{name}{line.map(|line| format!(":{line}"))}</strong>
+                </span>
+                <span class={classes!("trust", file.trust.word())} title={file.evidence.clone()}>
+                    <span aria-hidden="true">{sign}{" "}</span>{file.trust.word()}
+                </span>
+                if let Some(link) = link {
+                    <a href={link} title={format!("Open this line in {} (e)", editor.name())}>{"Edit"}</a>
+                }
+            </div>
+            if file.trust == Trust::Stale {
+                <p class="doubt stale-note">
+                    {&file.evidence}
+                    {if *insist { " The figures may stand on the wrong lines. " } else { " Its lines may have moved, so they get no figures. " }}
+                    if reachable {
+                        <button class="link" onclick={let insist = insist.clone(); move |_| insist.set(!*insist)}>
+                            {if *insist { "Hide them" } else { "Show them anyway" }}
+                        </button>
+                    }
+                </p>
+            }
+        </>
+    }
+}
+
+pub fn no_source(details: &Details) -> Html {
+    let level = details.module.as_ref().and_then(|module| module.symbols);
+    let module = details.module.as_ref().map_or("", |module| base_name(&module.path));
+    let reason = match (&details.source, details.role, level) {
+        (Some(source), ..) if source.file.evidence.is_empty() => {
+            "The profile names this file, but does not hold its text.".into()
+        }
+        (Some(source), ..) => source.file.evidence.clone(),
+        (_, Role::Cut, _) => {
+            "The outer frames of these stacks are unknown. The verdict at the top says how to get them.".into()
+        }
+        (_, _, Some(SymbolLevel::Unreadable)) => format!("{module} was gone or replaced before it could be read."),
+        (_, _, Some(_)) => {
+            format!("{module} has no line information here. Build it with -g, or install its debug symbols.")
+        }
+        _ => "The profile gives no file for this frame.".into(),
+    };
+    html! { <p class="no-source">{reason}</p> }
+}
+
+pub fn code(spans: &[Span]) -> Html {
+    const CLASSES: [&str; 7] = ["", "keyword", "type", "call", "text", "number", "comment"];
+    spans.iter().map(|span| html! { <span class={CLASSES[span.token as usize]}>{&span.text}</span> }).collect()
+}
+
+fn heaviest(source: &Source) -> f64 {
+    source.costs.iter().map(|cost| cost.total.weight).fold(f64::MIN_POSITIVE, f64::max)
+}
+
+/// The margin of a line: its share on a bar of heat, then that share's interval.
+pub fn cost_cell(scale: &Scale, name: &str, weight: f64, heaviest: f64) -> Html {
+    if weight <= 0.0 {
+        return html! { <span class="cost" /> };
+    }
+    let title = format!("{name}: {} {}", scale.amount(weight), scale.interval(weight));
+    html! {
+        <span class={classes!("cost", scale.support.is_thin(weight).then_some("thin"))} {title} ~style={format!("--heat:{:.3}", weight / heaviest)}>
+            {scale.percent(weight)}
+        </span>
+    }
+}
+
+pub fn excerpt(page: &Page, details: &Details, source: &Source) -> Html {
+    let (scale, with_figures, heaviest) = (&details.scale, shows_figures(page, source), heaviest(source));
+    let lines = (source.excerpt.first..).zip(&source.excerpt.lines).map(|(number, spans)| {
+        let weight = source.cost_of(number).filter(|_| with_figures).map_or(0.0, |cost| cost.total.weight);
+        html! {
+            <div class={classes!("line", (with_figures && source.line == Some(number)).then_some("hot"))}>
+                {cost_cell(scale, "Total", weight, heaviest)}
+                <span class="interval">{(weight > 0.0).then(|| scale.interval(weight))}</span>
+                <span class="line-number">{number}</span>
+                <code>{code(spans)}</code>
+            </div>
+        }
+    });
+    html! {
+        <>
+            <div class="lines excerpt">{for lines}</div>
+            if source.costs.is_empty() {
+                <p class="no-source">{"The profile has no cost by line here; this is where the function is defined."}</p>
+            }
+        </>
+    }
+}
+
+#[derive(PartialEq, Properties)]
+pub struct Props {
+    pub details: Shared<Option<Details>>,
+    /// The line to mark and scroll to.
+    pub line: Option<u32>,
+    #[prop_or_default]
+    pub onjump: Option<Callback<u32>>,
+}
+
+#[component]
+pub fn Listing(props: &Props) -> Html {
+    let (page, rows) = (use_page(), use_rows(LINE_PX));
+    let found = props.details.as_ref().and_then(|details| Some((details, details.source.as_ref()?)));
+    let query = found.map(|(_, source)| TextQuery {
+        file: source.id,
+        first: rows.visible.start + 1,
+        count: rows.visible.len() as u32,
+    });
+    let text = use_query(&page, query);
+    let scroller = rows.clone();
+    use_effect_with((found.map(|(details, source)| (details.target, source.id)), props.line), move |(_, line)| {
+        scroller.reveal(line.unwrap_or(1).saturating_sub(1), true);
+    });
+    let Some((details, source)) = found else { return html! {} };
+
+    let (scale, with_figures, heaviest) = (&details.scale, shows_figures(&page, source), heaviest(source));
+    let text = text.as_deref().filter(|text| text.file == source.id).unwrap_or(&source.excerpt);
+    let lines = (text.first..).zip(&text.lines).map(|(number, spans)| {
+        let (own, total) = source.cost_of(number).filter(|_| with_figures).map_or((0.0, 0.0), |cost| (cost.own.weight, cost.total.weight));
+        let calls = source.calls.iter().filter(|call| with_figures && total > 0.0 && call.line == number).take(MOST_CALLS_A_LINE).map(|call| {
+            let target = Target { spot: call.spot, tree: details.target.tree };
+            let title = format!("Go to this callee: {} {}", scale.percent(call.weight), scale.interval(call.weight));
+            html! { <button class="callee" {title} onclick={page.on(move |view| select(view, target))}>{"→ "}{&*clip(&call.label, 40)}</button> }
+        });
+        html! {
+            <div key={number} class={classes!("line", (with_figures && props.line == Some(number)).then_some("hot"))} ~style={rows.style_of(number - 1)}>
+                {cost_cell(scale, "Self", own, heaviest)}
+                {cost_cell(scale, "Total", total, heaviest)}
+                <span class="line-number">{number}</span>
+                <code>{code(spans)}</code>
+                {for calls}
+            </div>
+        }
+    });
+    html! {
+        <div class="listing">
+            <div class="line line-titles" aria-hidden="true"><span class="cost">{"Self"}</span><span class="cost">{"Total"}</span></div>
+            <div class="listing-body">
+                <div ref={&rows.node} class="lines scrolling" onscroll={&rows.onscroll} tabindex="0" role="group" aria-label="Source lines">
+                    <div ~style={rows.style_of_all(source.line_count)}>{for lines}</div>
+                </div>
+                {props.onjump.as_ref().filter(|_| with_figures).map(|onjump| heat_strip(source, heaviest, onjump))}
+            </div>
+        </div>
+    }
+}
+
+/// Where the costly lines are in the whole file, beside the scroll bar.
+fn heat_strip(source: &Source, heaviest: f64, onjump: &Callback<u32>) -> Html {
+    let mut costs: Vec<&LineCost> = source.costs.iter().collect();
+    costs.sort_by(|a, b| b.total.weight.total_cmp(&a.total.weight));
+    let marks = costs.into_iter().take(MOST_HEAT_MARKS).rev().map(|&LineCost { line, total, .. }| {
+        let style = format!(
+            "top:{:.2}%;--heat:{:.3}",
+            f64::from(line - 1) / f64::from(source.line_count) * 100.0,
+            total.weight / heaviest
+        );
+        html! { <i ~style={style} title={format!("Line {line}")} onclick={onjump.reform(move |_| line)} /> }
+    });
+    html! { <div class="heat-strip" aria-hidden="true">{for marks}</div> }
+}

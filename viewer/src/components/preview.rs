@@ -1,0 +1,163 @@
+//! The card over a hovered frame: its figures, and its source around the costliest line.
+
+use super::figures::{figures, kind_chip};
+use super::listing::{Listing, excerpt, file_heading, no_source};
+use crate::browser;
+use crate::state::{Anchor, Pointed, Shared, select, use_page, use_query, use_window_event};
+use emberline_shared::query::{Details, DetailsQuery};
+use yew::prelude::*;
+
+const WIDTH_PX: f64 = 680.0;
+const USUAL_HEIGHT_PX: f64 = 400.0;
+const MARGIN_PX: f64 = 8.0;
+
+/// Below the anchor if the card fits there, else on the side with more room; never past the window.
+pub fn placement(anchor: Anchor, width: f64, usual_height: f64) -> String {
+    let (window_width, window_height) = browser::window_size();
+    let width = width.min(window_width - 2.0 * MARGIN_PX);
+    let left = (anchor.x - 24.0).min(window_width - width - MARGIN_PX).max(MARGIN_PX);
+    let (above, below) = (anchor.top - 2.0 * MARGIN_PX, window_height - anchor.bottom - 2.0 * MARGIN_PX);
+    let (side, offset, room) = match below >= usual_height.min(above) {
+        true => ("top", anchor.bottom + MARGIN_PX, below),
+        false => ("bottom", window_height - anchor.top + MARGIN_PX, above),
+    };
+    format!("left:{left}px;width:{width}px;{side}:{offset}px;max-height:{room}px")
+}
+
+#[derive(Clone, PartialEq)]
+struct State {
+    pointed: Option<Pointed>,
+    pinned: bool,
+    with_source: bool,
+    /// The modifier that is down and has just acted. If it turns out to be part of a chord, that is undone.
+    held: Option<Modifier>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Modifier {
+    Shift,
+    Alt,
+}
+
+enum Change {
+    Point(Option<Pointed>),
+    Press(Modifier),
+    Chord,
+    Release,
+    Close,
+}
+
+impl Reducible for State {
+    type Action = Change;
+
+    fn reduce(self: std::rc::Rc<Self>, change: Change) -> std::rc::Rc<Self> {
+        let mut state = Self::clone(&self);
+        let toggled = match change {
+            Change::Point(pointed) => {
+                state.pointed = if state.pinned { state.pointed } else { pointed };
+                None
+            }
+            Change::Press(modifier) => Some(*state.held.insert(modifier)),
+            Change::Chord => state.held.take(),
+            Change::Release => state.held.take().and(None),
+            Change::Close => {
+                (state.pointed, state.pinned, state.held) = (None, false, None);
+                None
+            }
+        };
+        match toggled {
+            Some(Modifier::Alt) => state.with_source ^= true,
+            Some(Modifier::Shift) if state.pinned => (state.pointed, state.pinned) = (None, false),
+            Some(Modifier::Shift) => state.pinned = state.pointed.is_some(),
+            None => {}
+        }
+        state.into()
+    }
+}
+
+#[component]
+pub fn Preview() -> Html {
+    let page = use_page();
+    let state = use_reducer_eq(|| State { pointed: None, pinned: false, with_source: true, held: None });
+    let dispatcher = state.dispatcher();
+    let send = Callback::from(move |change| dispatcher.dispatch(change));
+    page.channels.preview.listen(send.reform(Change::Point));
+    let keys = send.clone();
+    use_window_event(
+        "keydown",
+        Callback::from(move |event: KeyboardEvent| match event.key().as_str() {
+            _ if event.repeat() => {}
+            "Alt" => keys.emit(Change::Press(Modifier::Alt)),
+            "Shift" => keys.emit(Change::Press(Modifier::Shift)),
+            "Escape" => keys.emit(Change::Close),
+            _ => keys.emit(Change::Chord),
+        }),
+    );
+    use_window_event(
+        "keyup",
+        send.reform(|event: KeyboardEvent| {
+            // Alone, Alt would move the focus to the browser's menu.
+            if event.key() == "Alt" {
+                event.prevent_default();
+            }
+            Change::Release
+        }),
+    );
+    use_window_event("blur", send.reform(|_: Event| Change::Chord));
+    use_window_event(
+        "pointerdown",
+        send.reform(
+            |event: Event| if browser::is_within(&event, ".preview") { Change::Release } else { Change::Close },
+        ),
+    );
+    use_effect_with((page.view.filter.clone(), page.view.tab), {
+        let send = send.clone();
+        move |_| send.emit(Change::Close)
+    });
+
+    let query = |pointed: &Pointed| DetailsQuery {
+        filter: page.view.filter.clone(),
+        target: pointed.target,
+        order: page.view.order,
+        whole: false,
+    };
+    let answer = use_query(&page, state.pointed.as_ref().map(query));
+    let (Some(pointed), Some(answer)) = (&state.pointed, answer) else { return html! {} };
+    let Some(details) = &*answer else { return html! {} };
+
+    let (target, store) = (pointed.target, page.store.clone());
+    let open = send.reform(move |_| {
+        store.edit(&|view| select(view, target));
+        Change::Close
+    });
+    html! {
+        <div role="tooltip" class={classes!("card", "preview", state.pinned.then_some("pinned"))} ~style={placement(pointed.anchor, WIDTH_PX, USUAL_HEIGHT_PX)}>
+            <header>
+                <div class="full-name">{&details.name}</div>
+                <div class="facts">{kind_chip(&page, details)}{pointed.remark.as_ref().map(|remark| html! { <span>{remark}</span> })}</div>
+                {figures(details)}
+            </header>
+            if state.with_source {
+                {source(&page, details, &answer, state.pinned)}
+            }
+            <footer>
+                <span><kbd>{"Alt"}</kbd>{"/"}<kbd>{"Option"}</kbd>{if state.with_source { " hides the source" } else { " shows the source" }}</span>
+                <span><kbd>{"Shift"}</kbd>{if state.pinned { " lets go" } else { " pins this card" }}</span>
+                if state.pinned {
+                    <button class="primary" onclick={open}>{"Open"}</button>
+                }
+            </footer>
+        </div>
+    }
+}
+
+fn source(page: &crate::state::Page, details: &Details, answer: &Shared<Option<Details>>, pinned: bool) -> Html {
+    let body = match &details.source {
+        Some(source) if source.line_count > 0 && pinned => {
+            html! { <Listing details={answer.clone()} line={source.line} /> }
+        }
+        Some(source) if source.line_count > 0 => excerpt(page, details, source),
+        _ => no_source(details),
+    };
+    html! { <>{details.source.as_ref().map(|source| file_heading(page, source, source.line, pinned))}{body}</> }
+}

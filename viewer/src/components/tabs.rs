@@ -1,0 +1,116 @@
+//! What each tab puts on the stage.
+
+use super::chart::{ChartView, Minimap};
+use super::choice;
+use super::heat::HeatMap;
+use super::table::CostTable;
+use crate::state::{use_page, use_query};
+use emberline_shared::analysis::{Order, TreeKind};
+use emberline_shared::query::{ChartKind, Sort, Tab, TableKind, TableQuery, ThreadsQuery, Window};
+use emberline_shared::text::units;
+use yew::prelude::*;
+
+#[component]
+pub fn TabContent() -> Html {
+    let page = use_page();
+    let view = &page.view;
+    match view.tab {
+        Tab::Time | Tab::Heat if page.profile.overview.span_ns.is_none() => {
+            html! { <p class="empty">{"The samples of this profile have no times."}</p> }
+        }
+        Tab::Flame => {
+            html! { <Zoomable key={usize::from(view.inverted)} kind={ChartKind::Tree(view.tree_kind(), view.order)} name="Flame graph" /> }
+        }
+        Tab::Time => html! { <TimeOrder /> },
+        Tab::Tree => html! { <CostTable key={2 + usize::from(view.inverted)} tree={view.tree_kind()} /> },
+        Tab::Functions => html! { <CostTable key="functions" /> },
+        Tab::Sandwich => html! { <Sandwich /> },
+        Tab::Heat => html! { <HeatMap /> },
+    }
+}
+
+#[derive(PartialEq, Properties)]
+struct ZoomableProps {
+    kind: ChartKind,
+    name: &'static str,
+}
+
+#[component]
+fn Zoomable(&ZoomableProps { kind, name }: &ZoomableProps) -> Html {
+    let (page, window) = (use_page(), use_state_eq(|| Window::WHOLE));
+    let onwindow = use_callback(window.setter(), |window, setter| setter.set(window));
+    let ruler = page.profile.overview.span_ns.filter(|_| matches!(kind, ChartKind::Time(_))).map(|span_ns| {
+        let (from, to) = page.view.filter.samples.axis_ns(span_ns);
+        ruler([window.start, window.end].map(|share| from as f64 + share * (to - from) as f64))
+    });
+    html! {
+        <>
+            <Minimap {kind} window={*window} />
+            {ruler}
+            <ChartView page={page.clone()} {kind} {name} root_below={page.view.root_below} zoomable=true {onwindow} />
+        </>
+    }
+}
+
+/// Marks round times between two, in nanoseconds.
+pub fn ruler([start, end]: [f64; 2]) -> Html {
+    let marks = units::time_marks(start, end).into_iter().map(|(time, label)| {
+        html! { <span ~style={format!("left:{}%", (time - start) / (end - start) * 100.0)}>{label}</span> }
+    });
+    html! { <div class="ruler" aria-hidden="true">{for marks}</div> }
+}
+
+#[component]
+fn TimeOrder() -> Html {
+    let page = use_page();
+    let Some(threads) = use_query(&page, Some(ThreadsQuery(page.view.filter.clone()))) else { return html! {} };
+    let index = threads.iter().position(|(thread, _)| Some(*thread) == page.view.time_thread).unwrap_or(0);
+    let Some(&(thread, _)) = threads.get(index) else {
+        return html! { <p class="empty">{"No samples to show here."}</p> };
+    };
+    let (store, listed) = (page.store.clone(), threads.clone());
+    let choose = Callback::from(move |index: usize| {
+        store.edit(&|view| view.time_thread = listed.get(index).map(|(thread, _)| *thread))
+    });
+    html! {
+        <>
+            if page.profile.overview.threads > 1 {
+                <div class="stage-bar">
+                    {choice("thread", "Thread", threads.iter().map(|(_, name)| name.clone()).collect(), index, choose)}
+                    <span class="quiet">{"The busiest come first. A click on a track's name picks any other."}</span>
+                </div>
+            }
+            <Zoomable kind={ChartKind::Time(thread)} name="Flame chart" />
+        </>
+    }
+}
+
+#[component]
+fn Sandwich() -> Html {
+    let page = use_page();
+    let view = &page.view;
+    let chosen = view.selection.map(|target| match target.tree {
+        Some(TreeKind::Callers(centre) | TreeKind::Callees(centre)) => centre,
+        _ => target.spot.stack,
+    });
+    let kind = TableKind::Functions(Sort::default());
+    let query = TableQuery { filter: view.filter.clone(), kind, search: String::new(), selection: None, rows: 0..1 };
+    let hottest = use_query(&page, chosen.is_none().then_some(query));
+    let centre = chosen.or(hottest.and_then(|table| Some(table.rows.first()?.target.spot.stack)));
+    let half = |name, kind, root_below| {
+        html! {
+            <section class="half">
+                <h2>{name}</h2>
+                <ChartView page={page.clone()} kind={ChartKind::Tree(kind, Order::Heaviest)} {name} {root_below} zoomable=false />
+            </section>
+        }
+    };
+    html! {
+        <div class="sandwich">
+            <CostTable {centre} />
+            if let Some(centre) = centre {
+                <div class="halves">{half("Callers", TreeKind::Callers(centre), true)}{half("Callees", TreeKind::Callees(centre), false)}</div>
+            }
+        </div>
+    }
+}

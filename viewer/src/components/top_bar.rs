@@ -1,0 +1,68 @@
+//! What was profiled, and the verdict that is always in sight.
+
+use super::commands::{HELP, INFORMATION, MY_CODE, OPEN, THEME, VERDICT};
+use super::search::SearchBox;
+use super::{choice, dialogs};
+use crate::state::{Shared, use_page};
+use emberline_shared::quality::State;
+use emberline_shared::query::Status;
+use emberline_shared::text::{clip, units};
+use yew::prelude::*;
+
+#[derive(PartialEq, Properties)]
+pub struct StatusProps {
+    pub status: Option<Shared<Status>>,
+}
+
+#[component]
+pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
+    let page = use_page();
+    let overview = &page.profile.overview;
+    let title = if overview.meta.command.is_empty() {
+        page.profile.name.clone()
+    } else {
+        clip(&overview.meta.command_line(), 300).into()
+    };
+    let verdict = status.as_deref().map(|Status { scale, quality, .. }| {
+        let mut totals = Vec::from_iter((scale.unit != "samples").then(|| format!("{} {}", scale.amount(scale.support.total), scale.metric)));
+        totals.extend(scale.support.samples.map(|samples| units::counted(samples, "sample")));
+        let (class, sign) = match (quality.state, quality.messages().next()) {
+            (State::SummaryWritten, None) => ("sound", "✓"),
+            (State::SummaryWritten, Some(_)) => ("wary", "!"),
+            _ => ("weak", "!"),
+        };
+        html! {
+            <>
+                <span class="totals">{totals.join(" · ")}</span>
+                <button class={classes!("badge", class)} title="How far the numbers can be trusted (v)" onclick={VERDICT.callback(&page)}>
+                    <span aria-hidden="true">{sign}{" "}</span>{quality.headline()}
+                </button>
+            </>
+        }
+    });
+    let (store, names) =
+        (page.store.clone(), overview.metrics.iter().map(|metric| metric.name.clone()).collect::<Vec<_>>());
+    let listed = names.clone();
+    let choose = Callback::from(move |index: usize| {
+        store.edit(&|view| view.filter.samples.metric = names.get(index).filter(|_| index > 0).cloned())
+    });
+    html! {
+        <header class="top-bar">
+            <div class="identity">
+                <img src="icon.svg" alt="Emberline" />
+                <h1 title={title.clone()}>{title}</h1>
+                {verdict}
+            </div>
+            <div class="controls">
+                {choice("metric", "Metric", listed, page.metric_index(), choose)}
+                <span class="switch">{MY_CODE.button(&page, None, Some(page.view.filter.shape.my_code))}</span>
+                <SearchBox />
+                {INFORMATION.button(&page, Some("i"), None)}
+                {THEME.button(&page, Some("◐"), None)}
+                {HELP.button(&page, Some("?"), None)}
+                <button onclick={OPEN.callback(&page)} title="Open another file (O)">{"Open…"}</button>
+            </div>
+            {dialogs::all(&page, status.as_deref())}
+        </header>
+    }
+}

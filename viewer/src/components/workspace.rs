@@ -1,0 +1,73 @@
+//! An open profile: lays the parts out, and gives them the page that they share.
+
+use super::commands::Shortcuts;
+use super::menu::Menu;
+use super::panel::SidePanel;
+use super::preview::Preview;
+use super::tabs::TabContent;
+use super::toolbar::{Breadcrumbs, Legend, Toolbar};
+use super::top_bar::TopBar;
+use super::tracks::ThreadTracks;
+use crate::state::{Channels, OpenProfile, Page, Preferences, ViewStore, use_query, use_window_event};
+use emberline_shared::query::{Panel, StatusQuery};
+use std::rc::Rc;
+use yew::prelude::*;
+
+pub struct Opened(pub Rc<OpenProfile>);
+
+impl PartialEq for Opened {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+#[derive(PartialEq, Properties)]
+pub struct Props {
+    pub profile: Opened,
+    pub preferences: Preferences,
+}
+
+#[component]
+pub fn Workspace(props: &Props) -> Html {
+    let render = use_force_update();
+    let store = use_memo((), |()| ViewStore::new(Callback::from(move |()| render.force_update())));
+    let channels = use_memo((), |()| Channels::default());
+    let follower = store.clone();
+    use_window_event("popstate", Callback::from(move |_: Event| follower.follow_url()));
+    let page = Page {
+        profile: props.profile.0.clone(),
+        view: store.get(),
+        store,
+        channels,
+        preferences: props.preferences.clone(),
+    };
+    use_effect_with(page.profile.name.clone(), |name| {
+        gloo::utils::document().set_title(&format!("{name} · Emberline"))
+    });
+    let status = use_query(&page, Some(StatusQuery(page.view.filter.clone())));
+    let overview = &page.profile.overview;
+    html! {
+        <ContextProvider<Page> context={page.clone()}>
+            <TopBar status={status.clone()} />
+            <main class="workspace">
+                if overview.span_ns.is_some() || overview.threads > 1 {
+                    <ThreadTracks />
+                }
+                <Toolbar />
+                <Breadcrumbs status={status.clone()} />
+                <div class="split">
+                    <div class="stage">
+                        <TabContent />
+                        <Legend status={status.clone()} />
+                    </div>
+                    if page.view.panel != Panel::Closed {
+                        <SidePanel {status} />
+                    }
+                </div>
+                <Preview />
+                <Menu />
+                <Shortcuts />
+            </main>
+        </ContextProvider<Page>>
+    }
+}
