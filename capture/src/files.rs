@@ -90,6 +90,13 @@ impl Output {
         made.map_err(|error| error.kind().into())
     }
 
+    pub fn write_json(&self, value: &impl serde::Serialize) -> Result<()> {
+        self.write(|out| {
+            serde_json::to_writer_pretty(&mut *out, value)?;
+            writeln!(out)
+        })
+    }
+
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let fill = |file: &File| {
             let mut writer = BufWriter::new(file);

@@ -79,6 +79,12 @@ impl Running {
         )
     }
 
+    /// Asks it to end, so that it can end what it started, and waits.
+    pub fn terminate(&mut self) {
+        let _ = Command::new("sh").args(["-c", &format!("kill {}", self.0.id())]).status();
+        let _ = self.0.wait();
+    }
+
     /// The first line of its output that holds a phrase.
     pub fn line_with(&mut self, phrase: &str) -> String {
         let lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines();

@@ -32,7 +32,7 @@ fn record_afresh() -> Result<Vec<u8>> {
     files::write(&source, SOURCE.as_bytes())?;
     terminal::note("building a small program to record");
     let mut rustc = Command::new("rustc");
-    rustc.args(["-O", "-g", "-Cdwarf-version=5", "--edition=2021", "-o"]).args([&program, &source]);
+    rustc.args(["-O", "-g", "--edition=2021", "-o"]).args([&program, &source]);
     ensure!(rustc.status().context("rustc cannot be run")?.success(), "rustc could not build it");
     if Record::of(&program, &bundle).run() != 0 {
         bail!("it could not be recorded");

@@ -46,7 +46,7 @@ pub struct Record {
     #[arg(long)]
     light: bool,
     /// How much of the stack is copied for unwinding; deeper stacks are cut
-    #[arg(long, value_name = "BYTES", default_value_t = 32768, value_parser = clap::value_parser!(u32).range(8..=65536))]
+    #[arg(long, value_name = "BYTES", default_value_t = Settings::default().stack_bytes, value_parser = clap::value_parser!(u32).range(8..=65536))]
     stack_size: u32,
     /// The kernel's buffer for each CPU; it is halved until the kernel grants it
     #[arg(long, value_name = "KIB", default_value_t = sampler::DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
@@ -88,8 +88,8 @@ impl Record {
                 (Quality::failed(failure.cause, failure.message.clone(), self.min_samples), fail(&failure), false)
             }
         };
-        let write_status = |file: Output| file.write(|out| Ok(serde_json::to_writer_pretty(out, &quality)?));
-        if let Some(Err(error)) = status_file.map(write_status) {
+
+        if let Some(Err(error)) = status_file.map(|file| file.write_json(&quality)) {
             return fail(&unwritable(error));
         }
         if recorded
@@ -133,7 +133,7 @@ impl Record {
         let mut finder = Finder::default();
         let mut interrupts = Interrupts::catch().map_err(|error| Failure::from_open(&error))?;
         let line = progress::Line::new();
-        let sampler::Outcome { recording, mut meta, stop, mut target } =
+        let sampler::Outcome { recording, mut meta, stop, mut target, .. } =
             sampler::record(plan, &mut interrupts, &|progress| line.sampled(&progress))?;
         if stop == Stop::TimeUp {
             target.signal(libc::SIGTERM);

@@ -7,7 +7,7 @@ use emberline_shared::quality::{parse_minimum_samples, parse_percent_limit};
 use emberline_shared::query::{self, Session};
 use emberline_shared::text::units;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Print where the time went, and how far the numbers can be trusted
 #[derive(clap::Args)]
@@ -21,14 +21,29 @@ pub struct Report {
     /// What a row is [default: function]
     #[arg(long, value_enum)]
     by: Option<By>,
+    #[command(flatten)]
+    thresholds: Thresholds,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(clap::Args)]
+pub struct Thresholds {
     /// Leave out rows under this percentage [default: 0.5, or the recording's]
     #[arg(long, value_name = "P", value_parser = parse_percent_limit, allow_hyphen_values = true)]
     percent_limit: Option<f64>,
     /// The fewest samples to trust [default: 400, or the recording's]
     #[arg(long, value_name = "N", value_parser = parse_minimum_samples)]
     min_samples: Option<u64>,
-    #[command(flatten)]
-    filters: Filters,
+}
+
+impl Thresholds {
+    /// The profile, and the percent limit that applies to it.
+    pub fn open(&self, file: &Path) -> Result<(Session, f64)> {
+        let session = Session::new(files::load(file)?, self.min_samples);
+        let limit = session.percent_limit(self.percent_limit);
+        Ok((session, limit))
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -41,12 +56,11 @@ enum By {
 
 impl Report {
     pub fn run(self) -> Result<()> {
-        let mut session = Session::new(files::load(&self.file)?, self.min_samples);
+        let (mut session, limit) = self.thresholds.open(&self.file)?;
         let mut filter = self.filters.resolve(&session.profile)?;
         if let Some(by) = self.by {
             filter.shape.group_by = [GroupBy::Function, GroupBy::Line, GroupBy::File, GroupBy::Module][by as usize];
         }
-        let limit = session.percent_limit(self.percent_limit);
         let report = query::Report::new(&mut session, &filter, limit);
         if self.json {
             let mut out = io::BufWriter::new(io::stdout().lock());

@@ -10,6 +10,7 @@ use super::machine;
 use super::ring::Ring;
 use crate::unwind::SAMPLED_REGISTERS;
 use emberline_shared::profile::CallGraph;
+use emberline_shared::quality;
 use linux_perf_event_reader::{Endianness, PerfEventAttr, RecordParseInfo};
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, Counter};
@@ -29,6 +30,19 @@ pub struct Settings {
     pub ring_kib: u32,
     pub minimum_samples: u64,
     pub percent_limit: f64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            frequency_hz: quality::DEFAULT_FREQUENCY_HZ,
+            call_graph: CallGraph::Auto,
+            stack_bytes: 32 * 1024,
+            ring_kib: DEFAULT_RING_KIB,
+            minimum_samples: quality::DEFAULT_MINIMUM_SAMPLES,
+            percent_limit: quality::DEFAULT_PERCENT_LIMIT,
+        }
+    }
 }
 
 impl Settings {

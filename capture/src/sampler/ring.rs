@@ -15,7 +15,7 @@ pub struct Ring {
     /// Stays open for as long as the [`Events`](super::events::Events) that made the ring.
     pub descriptor: RawFd,
     map: MmapRaw,
-    data_bytes: usize,
+    pub data_bytes: usize,
 }
 
 impl Ring {

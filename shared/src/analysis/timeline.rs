@@ -118,13 +118,15 @@ impl Timeline {
     /// is one CPU, or the peak if that is more or the metric is no time.
     pub fn levels(&self, threads: &[ThreadId], buckets: usize) -> Vec<u8> {
         // With fewer samples in a bucket, a steady thread would look ragged.
-        let buckets = buckets.min((self.span_ns / self.interval_ns / 12) as usize).max(1);
+        let buckets = buckets.min((self.span_ns / self.interval_ns / 24) as usize).max(1);
         let (mut sums, bucket_ns) = (vec![0.0; buckets], self.span_ns as f64 / buckets as f64);
         for moment in threads.iter().flat_map(|&thread| self.all(thread)) {
             sums[((moment.time_ns as f64 / bucket_ns) as usize).min(buckets - 1)] += moment.weight;
         }
-        let top =
-            sums.iter().copied().fold(self.unit_ns.map_or(f64::MIN_POSITIVE, |unit_ns| bucket_ns / unit_ns), f64::max);
+        let peak = sums.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+        // A thread is on one CPU at most; a bucket that seems fuller only caught a sample more.
+        let one_cpu = self.unit_ns.map(|unit_ns| bucket_ns / unit_ns);
+        let top = one_cpu.map_or(peak, |one| peak.clamp(one, one * threads.len().max(1) as f64));
         sums.into_iter().map(|sum| (sum / top * 255.0).ceil() as u8).collect()
     }
 }

@@ -74,6 +74,16 @@ pub struct Chart {
 }
 
 impl Chart {
+    /// How many rows at the root are library frames that nearly every sample passes through.
+    pub fn trunk_rows(&self) -> u32 {
+        let is_trunk = |row| {
+            self.boxes
+                .iter()
+                .any(|found| found.place.row == row && found.kind != Kind::Mine && found.place.span.width() > 0.95)
+        };
+        (0..self.rows).take_while(|&row| is_trunk(row)).count() as u32
+    }
+
     /// When a box of a flame chart is, and for about how long.
     pub fn describe_time(&self, place: Place) -> Option<String> {
         let (from, to) = self.time_axis_ns?;

@@ -12,6 +12,10 @@ fn main() {
         if file.path.starts_with(folder) {
             file.path = neutral(&file.path);
         } else {
+            // With rust-src installed, the compiler names the standard library by where it lies.
+            if let Some((_, inside)) = file.path.split_once("/rustlib/src/rust/") {
+                file.path = format!("/rustc/{inside}");
+            }
             (file.content, file.trust) = (None, Trust::Missing);
             file.evidence =
                 "The demo holds only its own source. Your recordings hold that of your libraries too.".into();

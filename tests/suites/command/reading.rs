@@ -22,7 +22,8 @@ fn the_reader_in_the_specification_agrees_with_the_command() {
     let specification = std::fs::read_to_string(root().join("docs/bundle.md")).unwrap();
     sandbox.write("reader.py", specification.split("```python\n").nth(1).unwrap().split("```").next().unwrap());
     std::fs::copy(root().join("www/demo.ember"), sandbox.path("demo.ember")).unwrap();
-    let (printed, report) = (sandbox.shell("python3 reader.py demo.ember").stdout, sandbox.report("demo.ember --metric samples"));
+    let (printed, report) =
+        (sandbox.shell("python3 reader.py demo.ember").stdout, sandbox.report("demo.ember --metric samples"));
     let top = &report.rows()[0];
     assert_eq!(printed.lines().next().unwrap(), format!("{} {}", top["self"], top["function"].as_str().unwrap()));
 }
@@ -54,7 +55,12 @@ fn names_stay_text_in_a_terminal() {
     sandbox.write("s", "main;evil\x1b]0\x07\x1b[2J (a\x1b[5m.py:3) 6\n");
     for arguments in ["report s", "report s --by file", "annotate s main", "annotate s evil"] {
         let run = Run::of(sandbox.command(arguments).env("CLICOLOR_FORCE", "1"));
-        assert!(["\x1b]", "\x07", "\x1b[2J", "\x1b[5m"].iter().all(|code| !(run.stdout.clone() + &run.stderr).contains(code)), "{arguments}");
+        assert!(
+            ["\x1b]", "\x07", "\x1b[2J", "\x1b[5m"]
+                .iter()
+                .all(|code| !(run.stdout.clone() + &run.stderr).contains(code)),
+            "{arguments}"
+        );
     }
 }
 
@@ -64,7 +70,11 @@ fn public_files_of_the_known_formats_give_their_known_totals() {
     let sandbox = Sandbox::default();
     for folder in ["public", "reports"].map(|name| root().join("../shared/corpus").join(name)) {
         let Ok(listing) = std::fs::read(folder.join("expected.json")) else {
-            return std::io::Write::write_all(&mut std::io::stderr(), b"\nNOT RUN: there is no corpus of public files beside the checkout\n").unwrap();
+            return std::io::Write::write_all(
+                &mut std::io::stderr(),
+                b"\nNOT RUN: there is no corpus of public files beside the checkout\n",
+            )
+            .unwrap();
         };
         for entry in serde_json::from_slice::<Vec<Value>>(&listing).unwrap() {
             let options = match entry["format"].as_str().unwrap() {
@@ -75,7 +85,10 @@ fn public_files_of_the_known_formats_give_their_known_totals() {
             sandbox.write("file", std::fs::read(folder.join(entry["file"].as_str().unwrap())).unwrap());
             let report = sandbox.report(&format!("file {options} --by line"));
             let close = |a: &Value, b: &Value| (a.as_f64().unwrap() - b.as_f64().unwrap()).abs() < 1e-6;
-            assert!(close(&report["total"], &entry["total"]) && close(&report.rows()[0]["self"], &entry["top_self"][0][1]), "{entry}");
+            assert!(
+                close(&report["total"], &entry["total"]) && close(&report.rows()[0]["self"], &entry["top_self"][0][1]),
+                "{entry}"
+            );
             assert_eq!((&report["samples"], &report["metric"]["unit"]), (&entry["samples"], &entry["unit"]), "{entry}");
         }
     }

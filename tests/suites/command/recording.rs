@@ -9,7 +9,10 @@ fn assert_split(report: &Report, prefix: &str) {
     }
     let reached = report.percent(&format!("{prefix}main"), "total");
     assert!(reached >= 99.0, "only {reached}% of stacks reach main");
-    assert_eq!((&report["quality"]["state"], &report["quality"]["lost_samples"]), (&"summary_written".into(), &0.into()));
+    assert_eq!(
+        (&report["quality"]["state"], &report["quality"]["lost_samples"]),
+        (&"summary_written".into(), &0.into())
+    );
 }
 
 #[test]
@@ -34,7 +37,8 @@ fn a_c_program_comes_out_as_it_was_written() {
     assert_eq!(flat.percent("light", "total"), 0.0);
     assert!(flat.percent("one_round", "self") >= report.percent("light", "self"));
 
-    let share = format!("{:.1}%", by_line.rows()[0]["self"].as_f64().unwrap() / by_line["total"].as_f64().unwrap() * 100.0);
+    let share =
+        format!("{:.1}%", by_line.rows()[0]["self"].as_f64().unwrap() / by_line["total"].as_f64().unwrap() * 100.0);
     sandbox.shell("rm split.c app");
     let annotated = sandbox.run("annotate profile.ember heavy").succeeds().stdout;
     assert_has(annotated.lines().find(|line| line.contains("// the hot line")).unwrap(), &share);
@@ -61,7 +65,9 @@ fn threads_forks_execs_and_late_libraries_are_followed() {
     let sandbox = Sandbox::default();
     sandbox.build("shapes.c", "-g -ldl").shell("cp app other; gcc -O2 -g -shared -fPIC shapes.c -o late.so");
     let report = sandbox.record("-- ./app family");
-    for (function, module) in [("in_thread", "app"), ("in_fork", "app"), ("after_exec", "other"), ("in_library", "late.so")] {
+    for (function, module) in
+        [("in_thread", "app"), ("in_fork", "app"), ("after_exec", "other"), ("in_library", "late.so")]
+    {
         report.assert_share(function, 25.0, 5.0);
         assert_eq!(report.row(function)["module"], sandbox.path(module).to_str().unwrap());
     }
@@ -104,7 +110,10 @@ fn a_binary_without_debug_info_still_gives_a_graph_and_one_hint() {
     assert_eq!(run.stderr.matches("Build with -g").count(), 1, "{}", run.stderr);
     let report = sandbox.report("profile.ember");
     report.assert_share("heavy", 60.0, 8.0);
-    assert_eq!((&report.row("heavy")["line"], &report.row("heavy")["source"]), (&serde_json::Value::Null, &"missing".into()));
+    assert_eq!(
+        (&report.row("heavy")["line"], &report.row("heavy")["source"]),
+        (&serde_json::Value::Null, &"missing".into())
+    );
 
     let stripped = sandbox.build("split.c", "-s").record("-- ./app 1");
     let name = stripped.rows()[0]["function"].as_str().unwrap();
@@ -130,7 +139,8 @@ fn an_interrupt_still_writes_the_bundle() {
     sandbox.build("shapes.c", "-g -ldl");
     // To the whole group as a terminal does, and to the recorder alone.
     for (signal, whom, status) in [("INT", "-", 130), ("INT", "", 130), ("TERM", "", 143)] {
-        let mut recorder = Running::start(sandbox.command("record -- ./app server").process_group(0).stderr(Stdio::null()));
+        let mut recorder =
+            Running::start(sandbox.command("record -- ./app server").process_group(0).stderr(Stdio::null()));
         recorder.line_with("serving");
         sandbox.shell(&format!("rm -f profile.ember; kill -{signal} {whom}{}", recorder.0.id()));
         assert_eq!(recorder.0.wait().unwrap().code(), Some(status));
@@ -142,7 +152,9 @@ fn an_interrupt_still_writes_the_bundle() {
 fn the_commands_status_and_streams_are_its_own() {
     let sandbox = Sandbox::default();
     let mut command = sandbox.command("record -- sh -c");
-    command.arg("cat; echo complaint >&2; exit 7").stdin(std::fs::File::open(sandbox.write("input", "passed through")).unwrap());
+    command
+        .arg("cat; echo complaint >&2; exit 7")
+        .stdin(std::fs::File::open(sandbox.write("input", "passed through")).unwrap());
     assert_eq!(Run::of(&mut command).fails(7, "complaint").stdout, "passed through");
     let nothing = sandbox.record("-F 1 -- true");
     assert_eq!((nothing.samples(), &nothing["quality"]["state"]), (0.0, &"insufficient_samples".into()));
@@ -162,7 +174,11 @@ fn a_failure_to_start_destroys_nothing() {
 fn only_a_terminal_gets_the_progress_line() {
     let sandbox = Sandbox::default();
     assert!(!sandbox.build("split.c", "-g").run("record -- ./app 0.6").succeeds().stderr.contains('\x1b'));
-    let on_terminal = Run::of(sandbox.unprivileged("script").env("TERM", "xterm").env("SHELL", "/bin/sh").args(["-qec", "./emberline record -- ./app 0.6", "/dev/null"]));
+    let on_terminal = Run::of(sandbox.unprivileged("script").env("TERM", "xterm").env("SHELL", "/bin/sh").args([
+        "-qec",
+        "./emberline record -- ./app 0.6",
+        "/dev/null",
+    ]));
     assert_has(&on_terminal.succeeds().stdout, " recording 0.");
 }
 
@@ -170,7 +186,9 @@ fn only_a_terminal_gets_the_progress_line() {
 fn memory_does_not_grow_with_the_stack_copies() {
     let sandbox = Sandbox::default();
     // Some 15,000 samples of 32 KiB: half a gigabyte, if they were kept.
-    sandbox.build("shapes.c", "-g -ldl").write("run", "for i in 1 2 3 4 5 6; do ./app deep; done; grep VmHWM /proc/$PPID/status\n");
+    sandbox
+        .build("shapes.c", "-g -ldl")
+        .write("run", "for i in 1 2 3 4 5 6; do ./app deep; done; grep VmHWM /proc/$PPID/status\n");
     let peak = sandbox.run("record -F 5000 -- sh run").succeeds().stdout;
     assert!(sandbox.report("profile.ember").samples() > 10_000.0);
     assert!(peak.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() < 150_000, "{peak}");

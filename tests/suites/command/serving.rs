@@ -36,7 +36,9 @@ fn the_server_offers_the_viewer_and_one_file_to_its_own_host() {
         assert_eq!(ask(address, "GET", &profile, host).0, 403, "{host}");
     }
     assert_eq!(ask(address, "POST", &profile, address).0, 405);
-    sandbox.run(&format!("view stacks.txt --no-open --port {}", address.rsplit(':').next().unwrap())).fails(1, "--port");
+    sandbox
+        .run(&format!("view stacks.txt --no-open --port {}", address.rsplit(':').next().unwrap()))
+        .fails(1, "--port");
     sandbox.run("view secret.txt --no-open").fails(1, "not a profile");
 }
 
@@ -53,7 +55,8 @@ fn served(sandbox: &Sandbox, command: &mut std::process::Command) -> (Report, St
 fn record_can_open_its_result() {
     let sandbox = Sandbox::default();
     // Without a PATH no browser is found, so none opens on the desk of whoever runs the tests.
-    let (report, _) = served(&sandbox, sandbox.build("split.c", "-g").command("record --open -- ./app 0.3").env("PATH", ""));
+    let (report, _) =
+        served(&sandbox, sandbox.build("split.c", "-g").command("record --open -- ./app 0.3").env("PATH", ""));
     assert_eq!(report.rows()[0]["function"], "heavy");
 }
 
@@ -62,7 +65,8 @@ fn the_demo_records_afresh_or_says_the_cure_and_opens_a_stored_one() {
     let sandbox = Sandbox::default();
     sandbox.build("refuse.c", "");
     // As the user who runs the tests, whose rustc it needs.
-    let (fresh, said) = served(&sandbox, std::process::Command::new(sandbox.path("emberline")).args(["demo", "--no-open"]));
+    let (fresh, said) =
+        served(&sandbox, std::process::Command::new(sandbox.path("emberline")).args(["demo", "--no-open"]));
     assert_has(&said, "Hottest line: bookworm.rs");
     assert!(fresh.percent("bookworm::vocabulary", "total") > 20.0);
 
@@ -74,9 +78,14 @@ fn the_demo_records_afresh_or_says_the_cure_and_opens_a_stored_one() {
 
 #[test]
 fn the_stored_demo_holds_only_its_own_source_and_neutral_paths() {
-    let profile = emberline_shared::formats::open(&std::fs::read(root().join("www/demo.ember")).unwrap(), &|_| {}).unwrap();
+    let profile =
+        emberline_shared::formats::open(&std::fs::read(root().join("www/demo.ember")).unwrap(), &|_| {}).unwrap();
     let [hash] = Vec::from_iter(profile.sources.keys())[..] else { panic!("{} source files", profile.sources.len()) };
-    assert_eq!(profile.source_bytes(hash).unwrap(), std::fs::read(root().join("capture/demo/bookworm.rs")).unwrap(), "run tests/make-demo");
+    assert_eq!(
+        profile.source_bytes(hash).unwrap(),
+        std::fs::read(root().join("capture/demo/bookworm.rs")).unwrap(),
+        "run tests/make-demo"
+    );
     let described = format!("{:?}", (&profile.meta, &profile.files, &profile.modules));
     assert!(["/home", "/root", "/tmp", "/work"].iter().all(|folder| !described.contains(folder)), "{described}");
     assert_eq!(profile.meta.machine.unwrap().host, None);

@@ -90,12 +90,13 @@ pub fn Legend(StatusProps { status }: &StatusProps) -> Html {
     let page = use_page();
     let entries = status.iter().flat_map(|status| {
         status.kinds.iter().map(|&(kind, weight)| {
-            let title = format!("Self time in this kind of code. {}", status.scale.interval(weight));
+            let title = status.scale.interval(weight);
             html! { <li {title}>{swatch(&page, kind)}{kind.label()}{" "}<span class="quiet">{status.scale.percent(weight)}</span></li> }
         })
     });
     html! {
         <ul class="legend" aria-label="Legend">
+            <li class="quiet">{"Self time in"}</li>
             {for entries}
             if matches!(page.view.tab, Tab::Flame | Tab::Sandwich) {
                 <li><i class="swatch hatched" />{"Too few samples"}</li>

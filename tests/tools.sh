@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# Installs the tools that the tests need. Sourced by tests/run, at the root of the checkout.
+
+tools=$PWD/target/tools
+export PATH=$tools/bin:$tools/node_modules/.bin:$PATH
+
+has() { command -v "$1" >/dev/null; }
+
+# Each argument is COMMAND:PACKAGE.
+install_packages() {
+    local missing=() pair sudo=()
+    for pair in "$@"; do has "${pair%:*}" || missing+=("${pair#*:}"); done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    if ! has apt-get; then
+        echo "Install these, or what your system calls them, and run this again: ${missing[*]}" >&2
+        exit 1
+    fi
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    echo "Installing with ${sudo[*]:+sudo }apt-get: ${missing[*]}"
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_tools() {
+    install_packages chromium:chromium chromedriver:chromium-driver gcc:gcc g++:g++ shellcheck:shellcheck python3:python3 \
+        node:nodejs npm:npm script:bsdutils
+    if has rustup; then
+        [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ] || rustup target add wasm32-unknown-unknown
+        cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
+        cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
+    fi
+    if [ ! -f "$tools/node_modules/axe-core/axe.min.js" ] || [ ! -x "$tools/node_modules/.bin/eslint" ]; then
+        npm install --silent --no-audit --no-fund --prefix "$tools" axe-core@4.10 eslint@9
+    fi
+    local paranoid
+    paranoid=$(cat /proc/sys/kernel/perf_event_paranoid)
+    if [ "$paranoid" -gt 2 ]; then
+        echo "The tests record without privileges, which this kernel forbids. Allow it until the next boot with:" >&2
+        echo "  sudo sysctl kernel.perf_event_paranoid=2" >&2
+        exit 1
+    fi
+}
+
+install_heavy_tools() {
+    if ! has trunk && has micromamba; then
+        micromamba create -y -q -p "$tools/conda" -c conda-forge trunk
+        mkdir -p "$tools/bin"
+        ln -sf "$tools/conda/bin/trunk" "$tools/bin/trunk"
+    fi
+    has trunk || cargo install --locked --root "$tools" trunk
+    # Trunk would download this; from the registry it also works where only that can be reached.
+    local version
+    version=$(cargo pkgid wasm-bindgen | sed 's/.*@//')
+    if [ "$(wasm-bindgen --version 2>/dev/null)" != "wasm-bindgen $version" ]; then
+        cargo install --locked --debug --root "$tools" --version "$version" --bin wasm-bindgen wasm-bindgen-cli
+    fi
+}
