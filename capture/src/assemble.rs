@@ -188,17 +188,12 @@ fn nameless_frame(builder: &mut ProfileBuilder, name: &str, module: Option<Modul
     builder.frame(frame)
 }
 
-/// The C library starts threads in functions that it does not export and builds without frame
-/// pointers, so a walk that ends in a nameless caller there has reached the start.
 fn starts_a_thread(profile: &Profile, frame: FrameId, is_caller: bool) -> bool {
-    let id = profile.frames[frame].function;
-    let Function { module, role, .. } = profile.functions[id];
-    let module = module.map_or("", |module| base_name(&profile.modules[module].path));
-    let name = profile.function_name(id);
-    module.starts_with("ld-") && is_caller
-        || if role == Role::Unresolved {
-            is_caller && module.starts_with("libc.")
-        } else {
-            THREAD_STARTS.contains(&name.trim_end_matches(".abi0"))
-        }
+    let function = profile.frames[frame].function;
+    let in_loader = profile.functions[function]
+        .module
+        .is_some_and(|module| base_name(&profile.modules[module].path).starts_with("ld-"));
+    // The loader's entry point has neither a size nor an unwind entry.
+    let is_loader_start = in_loader && is_caller && profile.functions[function].role == Role::Unresolved;
+    is_loader_start || THREAD_STARTS.contains(&profile.function_name(function).trim_end_matches(".abi0"))
 }

@@ -5,6 +5,7 @@ use emberline_shared::profile::Profile;
 use emberline_shared::{bundle, formats};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
@@ -64,6 +65,9 @@ pub struct Output {
 
 impl Output {
     pub fn prepare(path: &Path) -> Result<Self> {
+        if path == "-" || path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd") {
+            return Ok(Self { path: if path == "-" { "/dev/stdout".into() } else { path.into() }, is_stream: true });
+        }
         let existing = fs::metadata(path).ok();
         if existing.as_ref().is_some_and(|existing| existing.is_dir())
             || path.as_os_str().as_encoded_bytes().ends_with(b"/")
@@ -105,7 +109,10 @@ impl Output {
         };
         let write = || -> io::Result<()> {
             if self.is_stream {
-                return fill(&OpenOptions::new().write(true).open(&self.path)?);
+                return match self.path == Path::new("/dev/stdout") {
+                    true => fill(&io::stdout().as_fd().try_clone_to_owned()?.into()),
+                    false => fill(&OpenOptions::new().append(true).open(&self.path)?),
+                };
             }
             let temporary = self.temporary()?;
             fill(temporary.as_file())?;

@@ -3,10 +3,15 @@
 use crate::{terminal, viewer};
 use anyhow::{Context, Result, anyhow};
 use emberline_shared::text::hex;
-use std::io::{Cursor, Write};
-use std::net::{Ipv4Addr, TcpListener};
-use std::sync::Arc;
-use tiny_http::{Header, Method, Request, Response, Server};
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::time::Duration;
+
+/// Room for the cookies that other local servers have set.
+const MOST_REQUEST_BYTES: usize = 64 * 1024;
+const PATIENCE: Duration = Duration::from_secs(30);
+const HEADERS: &str = "Connection: close\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nX-Frame-Options: DENY\r\n\
+    Cross-Origin-Resource-Policy: same-origin\r\nReferrer-Policy: no-referrer\r\n";
 
 /// Runs until the process is ended. Port 0 takes any free one.
 pub fn serve(name: &str, profile: Vec<u8>, port: u16, open_browser: bool) -> Result<()> {
@@ -18,7 +23,6 @@ pub fn serve(name: &str, profile: Vec<u8>, port: u16, open_browser: bool) -> Res
     getrandom::fill(&mut secret).map_err(|error| anyhow!("no randomness: {error}"))?;
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
     let profile_path = format!("{}/{name}", hex(&secret));
-    let server = Server::from_listener(listener, None).map_err(|error| anyhow!("cannot start the server: {error}"))?;
 
     let url = format!("http://127.0.0.1:{port}/?profile={profile_path}");
     writeln!(std::io::stdout(), "{url}")?;
@@ -30,16 +34,34 @@ pub fn serve(name: &str, profile: Vec<u8>, port: u16, open_browser: bool) -> Res
             }
         });
     }
-    let served = Arc::new((profile_path, profile));
-    for request in server.incoming_requests() {
-        let served = served.clone();
-        // One slow reader must not hold up the rest. One that went away needs no answer.
-        std::thread::spawn(move || {
-            let response = respond(&request, &served.0, &served.1);
-            drop(request.respond(response));
-        });
-    }
+    std::thread::scope(|threads| {
+        for connection in listener.incoming().flatten() {
+            // A thread each, since a browser opens connections that it may never use.
+            let _ = std::thread::Builder::new().spawn_scoped(threads, || answer(connection, &profile_path, &profile));
+        }
+    });
     Ok(())
+}
+
+fn answer(mut connection: TcpStream, profile_path: &str, profile: &[u8]) -> io::Result<()> {
+    connection.set_read_timeout(Some(PATIENCE))?;
+    let (mut bytes, mut length) = (vec![0; MOST_REQUEST_BYTES], 0);
+    loop {
+        length += Some(connection.read(&mut bytes[length..])?)
+            .filter(|&read| read > 0)
+            .ok_or(io::ErrorKind::UnexpectedEof)?;
+        let mut headers = [httparse::EMPTY_HEADER; 100];
+        let mut request = httparse::Request::new(&mut headers);
+        if request.parse(&bytes[..length]).map_err(io::Error::other)?.is_complete() {
+            let (status, media_type, body) = respond(&request, profile_path, profile);
+            let head = format!(
+                "HTTP/1.1 {status}\r\nContent-Type: {media_type}\r\nContent-Length: {}\r\n{HEADERS}\r\n",
+                body.len()
+            );
+            connection.write_all(head.as_bytes())?;
+            return connection.write_all(if request.method == Some("HEAD") { &[] } else { body });
+        }
+    }
 }
 
 /// A page on another site can point its own name at 127.0.0.1, but then it sends that name as Host.
@@ -49,34 +71,28 @@ fn is_own_host(host: &str) -> bool {
     ["127.0.0.1", "localhost", "[::1]"].iter().any(|own| name.eq_ignore_ascii_case(own))
 }
 
-fn respond<'a>(request: &Request, profile_path: &str, profile: &'a [u8]) -> Response<Cursor<&'a [u8]>> {
-    let hosts: Vec<_> = request.headers().iter().filter(|header| header.field.equiv("Host")).collect();
-    let name = match request.url().split('?').next().unwrap_or_default().trim_start_matches('/') {
+/// The status, media type and body.
+fn respond<'a>(
+    request: &httparse::Request,
+    profile_path: &str,
+    profile: &'a [u8],
+) -> (&'static str, &'static str, &'a [u8]) {
+    let hosts: Vec<_> = request.headers.iter().filter(|header| header.name.eq_ignore_ascii_case("Host")).collect();
+    let name = match request.path.and_then(|path| path.split('?').next()).unwrap_or_default().trim_start_matches('/') {
         "" => "index.html",
         name => name,
     };
-    let content = if name == profile_path { Some(profile) } else { viewer::file(name) };
-    let (status, media_type, body): (u16, _, &[u8]) = match content {
-        _ if !matches!(hosts[..], [host] if is_own_host(host.value.as_str())) => {
-            (403, "text/plain", b"This server answers only to 127.0.0.1 and localhost.\n")
+    match viewer::file(name) {
+        _ if !matches!(hosts[..], [host] if is_own_host(&String::from_utf8_lossy(host.value))) => {
+            ("403 Forbidden", "text/plain", b"This server answers only to 127.0.0.1 and localhost.\n")
         }
-        _ if !matches!(request.method(), Method::Get | Method::Head) => {
-            (405, "text/plain", b"Only GET and HEAD are allowed.\n")
+        _ if !matches!(request.method, Some("GET" | "HEAD")) => {
+            ("405 Method Not Allowed", "text/plain", b"Only GET and HEAD are allowed.\n")
         }
-        Some(body) if name == profile_path => (200, "application/octet-stream", body),
-        Some(body) => (200, media_type(name), body),
-        None => (404, "text/plain", b"Not found.\n"),
-    };
-    let headers = [
-        ("Content-Type", media_type),
-        ("Cache-Control", "no-store"),
-        ("X-Content-Type-Options", "nosniff"),
-        ("X-Frame-Options", "DENY"),
-        ("Cross-Origin-Resource-Policy", "same-origin"),
-        ("Referrer-Policy", "no-referrer"),
-    ];
-    let headers = headers.into_iter().filter_map(|(name, value)| Header::from_bytes(name, value).ok()).collect();
-    Response::new(status.into(), headers, Cursor::new(body), Some(body.len()), None).with_chunked_threshold(usize::MAX)
+        _ if name == profile_path => ("200 OK", "application/octet-stream", profile),
+        Some(body) => ("200 OK", media_type(name), body),
+        None => ("404 Not Found", "text/plain", b"Not found.\n"),
+    }
 }
 
 fn media_type(name: &str) -> &'static str {

@@ -35,7 +35,7 @@ impl Default for Browser {
         let base = format!("http://127.0.0.1:{}/session", line.trim_end_matches('.').rsplit(' ').next().unwrap());
         let mut arguments = Vec::from_iter(
             "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update \
-             --disable-sync --disable-dev-shm-usage"
+             --disable-sync --disable-dev-shm-usage --window-size=1400,1000"
                 .split(' '),
         );
         arguments.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
@@ -58,7 +58,11 @@ impl Drop for Browser {
 impl Browser {
     #[track_caller]
     fn post(&self, path: &str, body: Value) -> Value {
-        let mut response = self.agent.post(format!("{}{path}", self.session)).send_json(body).unwrap();
+        let mut response = self
+            .agent
+            .post(format!("{}{path}", self.session))
+            .send_json(&body)
+            .unwrap_or_else(|error| panic!("{path} {body:.200}: {error}"));
         let mut reply: Value = response.body_mut().with_config().limit(1 << 30).read_json().unwrap();
         assert!(response.status().is_success(), "{path}: {}", reply["value"]["message"]);
         reply["value"].take()
@@ -136,7 +140,7 @@ impl Browser {
     #[track_caller]
     pub fn expect(&self, selector: &str, phrase: &str) {
         let started = std::time::Instant::now();
-        while !self.texts(selector).join(" | ").contains(phrase) && started.elapsed().as_secs() < 20 {
+        while !self.texts(selector).join(" | ").contains(phrase) && started.elapsed().as_secs() < 12 {
             std::thread::sleep(std::time::Duration::from_millis(20));
         }
         crate::assert_has(&self.texts(selector).join(" | "), phrase);

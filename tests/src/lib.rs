@@ -18,7 +18,7 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     loop {
         match attempt() {
             Some(value) => return value,
-            None => assert!(started.elapsed() < Duration::from_secs(40), "never came true: {what}"),
+            None => assert!(started.elapsed() < Duration::from_secs(25), "never came true: {what}"),
         }
         std::thread::sleep(Duration::from_millis(20));
     }

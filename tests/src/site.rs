@@ -1,57 +1,62 @@
 //! A plain static web server on loopback, which serves a folder under a sub-path.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use tiny_http::{Header, Response, Server};
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
 
 const SUB_PATH: &str = "/team/profiles/";
 
 pub struct Site {
     /// Ends in a slash.
     pub url: String,
-    server: Arc<Server>,
 }
 
 impl Site {
+    /// It serves until the process ends.
     pub fn serve(folder: PathBuf) -> Self {
-        let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
-        let (url, listener) = (format!("http://{}{SUB_PATH}", server.server_addr()), server.clone());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}{SUB_PATH}", listener.local_addr().unwrap());
         std::thread::spawn(move || {
-            for request in listener.incoming_requests() {
-                let name =
-                    request.url().split('?').next().unwrap().strip_prefix(SUB_PATH).filter(|name| !name.contains(".."));
-                let name = name.map(|name| if name.is_empty() { "index.html" } else { name });
-                let types = [
-                    (".html", "text/html"),
-                    (".js", "text/javascript"),
-                    (".css", "text/css"),
-                    (".wasm", "application/wasm"),
-                    (".svg", "image/svg+xml"),
-                ];
-                let media_type = types
-                    .iter()
-                    .find(|(end, _)| name.is_some_and(|name| name.ends_with(end)))
-                    .map_or("application/octet-stream", |found| found.1);
-                let response = match name.and_then(|name| std::fs::read(folder.join(name)).ok()) {
-                    Some(bytes) => {
-                        Response::from_data(bytes).with_header(Header::from_bytes("Content-Type", media_type).unwrap())
-                    }
-                    None => Response::from_data([]).with_status_code(404),
-                };
-                let _ = request.respond(response);
+            for (connection, folder) in listener.incoming().flatten().zip(std::iter::repeat(folder)) {
+                std::thread::spawn(move || answer(connection, &folder));
             }
         });
-        Self { url, server }
+        Self { url }
     }
 }
 
-impl Drop for Site {
-    fn drop(&mut self) {
-        self.server.unblock();
-    }
+fn answer(mut connection: TcpStream, folder: &Path) -> Option<()> {
+    let head: Vec<_> =
+        BufReader::new(&connection).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let name = head.first()?.split([' ', '?']).nth(1)?.strip_prefix(SUB_PATH).filter(|name| !name.contains(".."));
+    let name = name.map(|name| if name.is_empty() { "index.html" } else { name });
+    let types = [
+        (".html", "text/html"),
+        (".js", "text/javascript"),
+        (".css", "text/css"),
+        (".wasm", "application/wasm"),
+        (".svg", "image/svg+xml"),
+    ];
+    let media_type = types
+        .iter()
+        .find(|(end, _)| name.is_some_and(|name| name.ends_with(end)))
+        .map_or("application/octet-stream", |found| found.1);
+    let (status, body) = name
+        .and_then(|name| std::fs::read(folder.join(name)).ok())
+        .map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
+    let head = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: {media_type}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+        body.len()
+    );
+    connection.write_all(&[head.as_bytes(), &body].concat()).ok()
 }
 
 /// A client for loopback, which hands over any status.
 pub fn http() -> ureq::Agent {
-    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+    ureq::Agent::config_builder()
+        .http_status_as_error(false)
+        .proxy(None)
+        .timeout_global(Some(std::time::Duration::from_secs(45)))
+        .build()
+        .into()
 }

@@ -32,6 +32,9 @@ impl Annotate {
         if let Some(message) = session.quality(&filter).caveat_message {
             terminal::warning(&message);
         }
+        if annotations.len() == query::MOST_ANNOTATIONS {
+            terminal::warning("many functions have that name; only the costliest are shown.");
+        }
         let out = &mut anstream::stdout().lock();
         for (index, annotation) in annotations.iter().enumerate() {
             write!(out, "{}", if index > 0 { "\n" } else { "" })?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use emberline_shared::analysis::*;
-use emberline_shared::profile::{Profile, ThreadId};
+use emberline_shared::profile::{Process, Profile, Thread, ThreadId};
 use emberline_shared::quality::parse_seconds;
 use emberline_shared::query::View;
 use std::time::Duration;
@@ -16,9 +16,12 @@ pub struct Filters {
     /// The metric to add up [default: the file's first]
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
-    /// Only the threads or processes with this name or id (repeatable)
+    /// Only the threads with this name or id (repeatable)
     #[arg(long, value_name = "NAME|ID")]
     thread: Vec<String>,
+    /// Only the processes with this name or id (repeatable)
+    #[arg(long, value_name = "NAME|ID")]
+    process: Vec<String>,
     /// Only samples from this time on
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     from: Option<Duration>,
@@ -65,17 +68,27 @@ impl Filters {
             bail!("there is no metric named {name}. This file has: {}", metrics.join(", "));
         }
         for name in &self.thread {
-            samples.threads.extend(threads_named(profile, name)?);
+            samples.threads.extend(threads_of(profile, name, "thread", |thread| (&thread.name, thread.tid))?);
+        }
+        for name in &self.process {
+            samples.threads.extend(threads_of(profile, name, "process", |thread| {
+                let Process { name, pid } = &profile.processes[thread.process];
+                (name, *pid)
+            })?);
         }
         if self.from.is_some() || self.to.is_some() {
             let [start, end] = [self.from, self.to].map(|time| time.map(|time| time.as_nanos() as u64));
             let range = (start.unwrap_or(0), end.unwrap_or(u64::MAX));
-            if profile.span_ns().is_none() {
-                bail!("the samples of this file have no times, so --from and --to cannot apply");
-            } else if range.0 >= range.1 {
+            if range.0 >= range.1 {
                 bail!("--from must be before --to");
             }
             samples.range_ns = Some(range);
+        }
+        if samples.range_ns.is_some() && profile.span_ns().is_none() {
+            bail!("the samples of this file have no times, so no range of time can apply");
+        }
+        if !filter.fits(profile) {
+            bail!("that link names threads or frames that this file lacks. Use it with the file that it was made on");
         }
         filter.shape.transforms.extend(self.transforms(profile)?);
         filter.shape.my_code |= self.my_code;
@@ -120,30 +133,20 @@ pub fn require_function(profile: &Profile, name: &str) -> Result<()> {
     }
 }
 
-fn threads_named(profile: &Profile, name: &str) -> Result<Vec<ThreadId>> {
-    let (threads, id) = (profile.threads.iter(), name.parse().ok());
-    let mut found: Vec<_> = threads
-        .filter(|(_, thread)| thread.name == name || id.is_some() && thread.tid == id)
-        .map(|(id, _)| id)
-        .collect();
-    if found.is_empty() {
-        let in_process =
-            |process: &emberline_shared::profile::Process| process.name == name || id.is_some() && process.pid == id;
-        found.extend(
-            profile
-                .threads
-                .iter()
-                .filter(|(_, thread)| in_process(&profile.processes[thread.process]))
-                .map(|(id, _)| id),
-        );
-    }
+/// The threads whose own name or id, or whose process's, is `wanted`.
+fn threads_of<'a>(
+    profile: &'a Profile,
+    wanted: &str,
+    what: &str,
+    identify: impl Fn(&'a Thread) -> (&'a str, Option<u32>),
+) -> Result<Vec<ThreadId>> {
+    let is_wanted = |(name, id): (&str, Option<u32>)| name == wanted || id.is_some() && id == wanted.parse().ok();
+    let found: Vec<_> =
+        profile.threads.iter().filter(|(_, thread)| is_wanted(identify(thread))).map(|(id, _)| id).collect();
     if found.is_empty() {
         let names =
-            std::collections::BTreeSet::from_iter(profile.threads.rows().iter().map(|thread| thread.name.as_str()));
-        bail!(
-            "no thread or process is named {name}. Threads here: {}",
-            Vec::from_iter(names.into_iter().take(20)).join(", ")
-        );
+            std::collections::BTreeSet::from_iter(profile.threads.rows().iter().map(|thread| identify(thread).0));
+        bail!("no {what} is named {wanted}. There are: {}", Vec::from_iter(names.into_iter().take(20)).join(", "));
     }
     Ok(found)
 }

@@ -11,7 +11,7 @@ use emberline_shared::quality::{self, FailureCause, Quality};
 use emberline_shared::query::Session;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long a command that was told to end is given, before it is told more firmly.
 const GRACE: Duration = Duration::from_secs(5);
@@ -139,7 +139,7 @@ impl Record {
             target.signal(libc::SIGTERM);
         }
         meta.exit_status = target.wait_for(Duration::ZERO).filter(|_| stop == Stop::CommandEnded);
-        let killed = meta.exit_status == Some(128 + libc::SIGKILL);
+        let killed = stop == Stop::CommandEnded && target.was_killed();
         let killed_message = "The command was killed (SIGKILL), perhaps for lack of memory: see `dmesg`. The bundle holds the run up to then.";
         meta.caveats.extend(killed.then(|| Caveat::new("killed", killed_message)));
 
@@ -175,15 +175,19 @@ fn see_to_its_end(target: &mut Target, stop: Stop, interrupts: &mut Interrupts) 
     let mut firmer = [(libc::SIGTERM, "SIGTERM"), (libc::SIGKILL, "SIGKILL")]
         .into_iter()
         .skip(matches!(stop, Stop::TimeUp | Stop::Signal(libc::SIGTERM)).into());
+    let mut deadline = Instant::now() + GRACE;
     let status = loop {
-        // Another Ctrl-C cuts the wait short.
-        let patience = if interrupts.take(target).is_some() { Duration::ZERO } else { GRACE };
-        if let Some(status) = target.wait_for(patience) {
-            break status;
+        match target.wait_for(Duration::ZERO) {
+            Some(status) if !target.has_stragglers() || firmer.len() == 0 => break status,
+            _ => std::thread::sleep(Duration::from_millis(10)),
         }
-        if let Some((signal, name)) = firmer.next() {
+        // Another Ctrl-C cuts one wait short.
+        if (interrupts.take(target).is_some() || Instant::now() > deadline)
+            && let Some((signal, name)) = firmer.next()
+        {
             terminal::warning(&format!("the command is still running; sending it {name}."));
             target.signal(signal);
+            deadline = Instant::now() + GRACE;
         }
     };
     // A command that ended because -d told it to has not failed.

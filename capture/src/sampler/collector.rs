@@ -50,6 +50,8 @@ pub struct Recording {
     pub processes: Table<ProcessId, Process>,
     pub threads: Table<ThreadId, Thread>,
     pub start_ns: u64,
+    /// The processes that had not ended when sampling did.
+    pub survivors: usize,
 }
 
 /// Counts that another thread may read while the recording runs.
@@ -58,6 +60,8 @@ pub struct Tally {
     pub samples: AtomicU64,
     pub lost: AtomicU64,
     pub throttles: AtomicU64,
+    /// Stack copies that are drained but not yet unwound.
+    pub waiting_bytes: AtomicU64,
 }
 
 #[derive(Default)]
@@ -127,6 +131,8 @@ impl<'a> Collector<'a> {
             waiting.drain(..ready).for_each(|timed| self.apply(timed));
         }
         let mut processes = Vec::from_iter(self.processes.into_values());
+        self.recording.survivors =
+            processes.iter().filter(|process| process.threads.values().any(|thread| !thread.ended)).count();
         processes.sort_by_key(|process| process.row);
         for process in processes {
             let threads = std::collections::BTreeMap::from_iter(process.threads);
@@ -235,6 +241,7 @@ impl<'a> Collector<'a> {
         });
         let second_clock = sample.period != self.first_period_ns;
         samples.extend(stack.map(|stack| RawSample { time_ns, thread, stack, second_clock }));
+        self.tally.waiting_bytes.fetch_sub(sample.stack.len() as u64, Ordering::Relaxed);
         self.tally.samples.fetch_add(1, Ordering::Relaxed);
     }
 }

@@ -1,12 +1,12 @@
 //! Starts the command, held before its `exec` until the events are open, and sees it to its end.
 #![allow(unsafe_code)]
 
-use super::Failure;
+use super::{Failure, machine};
 use std::ffi::OsString;
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -21,6 +21,8 @@ pub struct Held {
 pub fn hold(command: &[OsString]) -> Result<Held, Failure> {
     let program = command.first().cloned().unwrap_or_default();
     let cannot_start = |error: io::Error| Failure::from_spawn(&program, &error);
+    // SAFETY: no handler is involved. If it stayed ignored, the kernel would discard the exit status.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     let (mut pid_reader, pid_writer) = io::pipe().map_err(cannot_start)?;
     let (gate_reader, gate) = io::pipe().map_err(cannot_start)?;
     let gate_descriptor = gate.as_raw_fd();
@@ -61,7 +63,7 @@ impl Held {
         let spawned =
             self.gate.write_all(&[1]).and_then(|()| self.spawner.join().unwrap_or(Err(io::ErrorKind::Other.into())));
         let child = spawned.map_err(|error| Failure::from_spawn(&self.program, &error))?;
-        Ok(Target { child, exit_notice, status: None })
+        Ok(Target { child, exit_notice, status: None, signalled: Vec::new() })
     }
 }
 
@@ -69,11 +71,13 @@ pub struct Target {
     child: Child,
     /// Readable once the command has ended. Linux 5.3 on.
     exit_notice: Option<OwnedFd>,
-    status: Option<i32>,
+    status: Option<ExitStatus>,
+    /// The processes that were told to end. They are remembered, since they may outlive their parent.
+    signalled: Vec<i32>,
 }
 
 impl Target {
-    /// The command's status as a shell gives it, if it ends within `patience`.
+    /// The command's status as a shell gives it, if it has ended. Waits up to `patience` for that.
     pub fn wait_for(&mut self, patience: Duration) -> Option<i32> {
         if self.status.is_none() {
             let fd = self.exit_notice.as_ref().map_or(-1, AsRawFd::as_raw_fd);
@@ -81,18 +85,27 @@ impl Target {
             unsafe {
                 libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, patience.as_millis() as i32)
             };
-            let status = self.child.try_wait().ok().flatten();
-            self.status = status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
+            self.status = self.child.try_wait().ok().flatten();
         }
-        self.status
+        self.status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)))
+    }
+
+    pub fn was_killed(&self) -> bool {
+        self.status.is_some_and(|status| status.signal() == Some(libc::SIGKILL))
+    }
+
+    /// Whether any process that was told to end is still there.
+    pub fn has_stragglers(&mut self) -> bool {
+        self.signalled.retain(|&pid| machine::parent_of(pid).is_some());
+        !self.signalled.is_empty()
     }
 
     /// Signals the command and all that it started, so that a server behind a wrapper script hears it.
-    pub fn signal(&self, signal: i32) {
-        if self.status.is_some() {
-            return;
-        }
-        for pid in super::machine::family_of(self.child.id() as i32) {
+    pub fn signal(&mut self, signal: i32) {
+        self.has_stragglers();
+        self.signalled.extend(self.status.is_none().then_some(self.child.id() as i32));
+        self.signalled = machine::families_of(&self.signalled);
+        for &pid in &self.signalled {
             // SAFETY: the call takes no pointer.
             unsafe { libc::kill(pid, signal) };
         }

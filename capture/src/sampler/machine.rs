@@ -77,25 +77,28 @@ pub fn is_container() -> bool {
         || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
 }
 
-/// A process and its living descendants.
-pub fn family_of(root: i32) -> Vec<i32> {
+/// `None` once the process has ended.
+pub fn parent_of(pid: i32) -> Option<i32> {
+    // `pid (name) state parent …`, where the name may hold anything.
+    let stat = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    fields.next().filter(|&state| state != "Z").and(fields.next())?.parse().ok()
+}
+
+/// Some processes and their living descendants, each once.
+pub fn families_of(roots: &[i32]) -> Vec<i32> {
     let mut children = foldhash::HashMap::<i32, Vec<i32>>::default();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let pid = entry.file_name().to_str().and_then(|name| name.parse::<i32>().ok());
-        // `pid (name) state parent …`, where the name may hold anything.
-        let parent = |pid| {
-            let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-            String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
-        };
-        if let Some((pid, parent)) = pid.and_then(|pid| Some((pid, parent(pid)?))) {
-            children.entry(parent).or_default().push(pid);
-        }
-    }
-    let (mut family, mut next) = (vec![root], 0);
+    let pids =
+        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter_map(|pid| Some((pid, parent_of(pid)?)))
+        .for_each(|(pid, parent)| children.entry(parent).or_default().push(pid));
+    let (mut family, mut next) = (roots.to_vec(), 0);
     while let Some(&pid) = family.get(next) {
         family.extend(children.remove(&pid).unwrap_or_default());
         next += 1;
     }
+    family.sort_unstable();
+    family.dedup();
     family
 }
 

@@ -28,7 +28,7 @@ impl Interrupts {
 
     /// The signal that came since the last call. One that a process sent is passed on; the terminal
     /// sends its own to the command as well.
-    pub fn take(&mut self, target: &Target) -> Option<i32> {
+    pub fn take(&mut self, target: &mut Target) -> Option<i32> {
         let origin = self.signals.pending().last()?;
         if origin.process.is_some() {
             target.signal(origin.signal);

@@ -5,10 +5,17 @@ use framehop::ExplicitModuleSectionInfo;
 use gimli::UnwindSection;
 use object::{Object, ObjectSection, ObjectSegment};
 use std::fs::File;
+use std::io::Read;
 use std::ops::{Deref, Range};
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+const MOST_COPIED_BYTES_EACH: u64 = 32 << 20;
+const MOST_COPIED_BYTES: u64 = 128 << 20;
+/// A file that has not changed for this long is not one that the profiled command is making.
+const SETTLED_AGE: Duration = Duration::from_secs(3600);
 
 /// A part of a shared buffer or mapped file.
 #[derive(Clone)]
@@ -42,6 +49,7 @@ pub struct Image {
     pub build_id: Option<Vec<u8>>,
     /// When the file was written, which is the best guess at when it was built.
     pub modified: Option<SystemTime>,
+    mapped: Option<File>,
     /// The file range and first address of each loaded segment.
     segments: Vec<(Range<u64>, u64)>,
     unwind_entries: OnceLock<Vec<Range<u64>>>,
@@ -49,14 +57,34 @@ pub struct Image {
 
 impl Image {
     pub fn open(path: &Path) -> Option<Self> {
-        Self::map(&crate::files::open_regular(path).ok()?)
+        Self::read(crate::files::open_regular(path).ok()?)
     }
 
-    pub fn map(file: &File) -> Option<Self> {
-        // SAFETY: the mapping is only read. Linkers and installers replace a binary rather than write
-        // into it; one that is written into breaks the profiled program, which maps it too, first.
-        let map = unsafe { memmap2::Mmap::map(file) }.ok()?;
-        Some(Self { modified: file.metadata().ok()?.modified().ok(), ..Self::parse(Bytes::new(map))? })
+    /// A build or a script can rewrite a binary in place once it has run, so small and
+    /// recent ones are copied. The rest are mapped, and checked before their symbols are read.
+    pub fn read(mut file: File) -> Option<Self> {
+        static COPIED_BYTES: AtomicU64 = AtomicU64::new(0);
+        let metadata = file.metadata().ok()?;
+        let is_settled = metadata.modified().ok().and_then(|time| time.elapsed().ok()) > Some(SETTLED_AGE);
+        let (size, modified) = (metadata.len(), metadata.modified().ok());
+        if !is_settled
+            && size <= MOST_COPIED_BYTES_EACH
+            && COPIED_BYTES.fetch_add(size, Ordering::Relaxed) < MOST_COPIED_BYTES
+        {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).ok()?;
+            return Some(Self { modified, ..Self::parse(Bytes::new(bytes))? });
+        }
+        // SAFETY: the mapping is only read. While its process runs the file stays as it is, or that
+        // process would break first; afterwards `is_intact` is asked before it is read again.
+        let map = unsafe { memmap2::Mmap::map(&file) }.ok()?;
+        Some(Self { modified, mapped: Some(file), ..Self::parse(Bytes::new(map))? })
+    }
+
+    pub fn is_intact(&self) -> bool {
+        let unchanged =
+            |now: std::fs::Metadata| now.len() == self.bytes.len() as u64 && now.modified().ok() == self.modified;
+        self.mapped.as_ref().is_none_or(|file| file.metadata().is_ok_and(unchanged))
     }
 
     pub fn parse(bytes: Bytes) -> Option<Self> {
@@ -64,7 +92,7 @@ impl Image {
         let build_id = object.build_id().ok().flatten().map(Vec::from);
         let extent = |(offset, size): (u64, u64)| offset..offset.saturating_add(size);
         let segments = object.segments().map(|segment| (extent(segment.file_range()), segment.address())).collect();
-        Some(Self { bytes, build_id, modified: None, segments, unwind_entries: OnceLock::new() })
+        Some(Self { bytes, build_id, modified: None, mapped: None, segments, unwind_entries: OnceLock::new() })
     }
 
     pub fn object(&self) -> Option<object::File<'_>> {
@@ -99,9 +127,15 @@ impl Image {
         Some((addresses, bytes))
     }
 
+    /// Without asynchronous unwind tables, `.eh_frame` covers only the start-up code.
+    fn prefers_debug_frame(&self) -> bool {
+        let size = |name| self.object().and_then(|object| Some(object.section_by_name(name)?.size()));
+        size(".debug_frame") > size(".eh_frame")
+    }
+
     /// With a base address of zero, so that the unwinder works in the file's own addresses.
     pub fn unwind_sections(&self) -> ExplicitModuleSectionInfo<Bytes> {
-        let (eh_frame_svma, eh_frame) = self.section(".eh_frame").unzip();
+        let (eh_frame_svma, eh_frame) = self.section(".eh_frame").filter(|_| !self.prefers_debug_frame()).unzip();
         let (eh_frame_hdr_svma, eh_frame_hdr) = self.section(".eh_frame_hdr").unzip();
         ExplicitModuleSectionInfo {
             text_svma: self.section(".text").map(|(addresses, _)| addresses),
@@ -118,16 +152,18 @@ impl Image {
     /// The function around an address, as far as the unwind table knows.
     pub fn unwind_entry(&self, address: u64) -> Option<Range<u64>> {
         let entries = self.unwind_entries.get_or_init(|| {
-            let mut entries = match (self.section(".eh_frame"), self.section(".debug_frame")) {
-                (Some((addresses, bytes)), _) => {
-                    let bases = gimli::BaseAddresses::default().set_eh_frame(addresses.start);
-                    covered(&gimli::EhFrame::new(&bytes, gimli::NativeEndian::default()), &bases)
-                }
-                (_, Some((_, bytes))) => {
-                    covered(&gimli::DebugFrame::new(&bytes, gimli::NativeEndian::default()), &Default::default())
-                }
-                _ => Vec::new(),
-            };
+            let mut entries =
+                match (self.section(".eh_frame").filter(|_| !self.prefers_debug_frame()), self.section(".debug_frame"))
+                {
+                    (Some((addresses, bytes)), _) => {
+                        let bases = gimli::BaseAddresses::default().set_eh_frame(addresses.start);
+                        covered(&gimli::EhFrame::new(&bytes, gimli::NativeEndian::default()), &bases)
+                    }
+                    (_, Some((_, bytes))) => {
+                        covered(&gimli::DebugFrame::new(&bytes, gimli::NativeEndian::default()), &Default::default())
+                    }
+                    _ => Vec::new(),
+                };
             entries.sort_unstable_by_key(|entry| entry.start);
             entries
         });

@@ -17,7 +17,8 @@ pub struct SymbolTable<'a> {
 }
 
 impl<'a> SymbolTable<'a> {
-    pub fn read(image: &'a Image, debug_image: Option<&'a Image>) -> Self {
+    /// `learnt` name the functions around some addresses, where the tables do not.
+    pub fn read(image: &'a Image, debug_image: Option<&'a Image>, learnt: &[(u64, &'static str)]) -> Self {
         let mut symbols = image.object().and_then(|object| library_stubs(&object)).unwrap_or_default();
         let mut is_full = false;
         for object in [Some(image), debug_image].into_iter().flatten().filter_map(Image::object) {
@@ -41,6 +42,11 @@ impl<'a> SymbolTable<'a> {
         symbols.sort_unstable_by(|a, b| {
             a.range.start.cmp(&b.range.start).then_with(|| (rank(&a.name), &a.name).cmp(&(rank(&b.name), &b.name)))
         });
+        let known = learnt
+            .iter()
+            .filter_map(|&(address, name)| Some(Symbol { range: image.unwind_entry(address)?, name: name.into() }));
+        symbols.extend(known);
+        symbols.sort_by_key(|symbol| symbol.range.start);
         symbols.dedup_by_key(|symbol| symbol.range.start);
         Self { symbols, is_full }
     }

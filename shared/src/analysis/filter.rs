@@ -1,6 +1,6 @@
 //! What to count, and how to reshape the stacks first.
 
-use crate::profile::{FunctionId, StackId, ThreadId};
+use crate::profile::{FunctionId, Profile, StackId, ThreadId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,21 @@ pub struct SampleFilter {
     /// None listed means all.
     pub threads: Vec<ThreadId>,
     pub range_ns: Option<(u64, u64)>,
+}
+
+impl Filter {
+    /// Whether the profile has everything that is named by id.
+    pub fn fits(&self, profile: &Profile) -> bool {
+        let exists = |transform: &Transform| match transform {
+            Transform::FocusSubtree(subtree) => profile.stacks.has(subtree.stack),
+            Transform::FocusFunction(FunctionRef::Id(id))
+            | Transform::Merge(FunctionRef::Id(id))
+            | Transform::Drop(FunctionRef::Id(id)) => profile.functions.has(*id),
+            _ => true,
+        };
+        self.samples.threads.iter().all(|&thread| profile.threads.has(thread))
+            && self.shape.transforms.iter().all(exists)
+    }
 }
 
 impl SampleFilter {
@@ -48,7 +63,7 @@ pub enum GroupBy {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Transform {
     /// Keeps the samples under one call path, and makes its end the root.
-    FocusSubtree(StackId),
+    FocusSubtree(Subtree),
     /// Keeps the samples under a function, and makes its outermost call the root.
     FocusFunction(FunctionRef),
     /// Charges a function to its callers.
@@ -62,6 +77,14 @@ pub enum Transform {
     HideInlined,
     MergeGenerics,
     HidePlumbing,
+}
+
+/// A box of the graph. Which samples are under it depends on how the graph was drawn.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subtree {
+    pub stack: StackId,
+    pub group_by: GroupBy,
+    pub my_code: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

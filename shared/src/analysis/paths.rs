@@ -1,7 +1,8 @@
 //! The transforms. Each is one forward pass that relinks the stacks and leaves their ids alone, so
 //! a stack id names a call path whatever has been done to the tree.
 
-use super::{FunctionRef, Kind, Transform, classify};
+use super::shape::Callees;
+use super::{FunctionRef, Kind, Shape, Subtree, Transform, classify};
 use crate::profile::*;
 use crate::text::names;
 use foldhash::HashMap;
@@ -15,6 +16,7 @@ pub enum Landing {
     Dropped,
 }
 
+#[derive(Clone)]
 pub struct Paths {
     /// Of each stack that still stands, its caller; that one stands too, and has a lower id.
     pub parent: Table<StackId, Option<StackId>>,
@@ -88,10 +90,12 @@ impl Paths {
         self.pass(Landing::Root, |_, stack, above| if merged(stack, above) { Step::Land(above) } else { Step::Keep });
     }
 
-    pub fn apply(&mut self, profile: &Profile, transform: &Transform) {
+    pub fn apply(&mut self, profile: &Profile, kinds: &Table<FunctionId, Kind>, transform: &Transform) {
         let function_of = |stack| profile.leaf(stack).function;
         match transform {
-            Transform::FocusSubtree(end) => self.focus_subtree(profile, *end),
+            Transform::FocusSubtree(Subtree { stack, group_by, my_code }) => {
+                self.keep_only(&Shape::of_paths(profile, kinds, self.clone(), *group_by, *my_code).under(*stack));
+            }
             Transform::FocusFunction(function) => {
                 let chosen = self.functions_meant(profile, function);
                 self.pass(Landing::Dropped, |_, stack, above| match above {
@@ -166,35 +170,36 @@ impl Paths {
         self.canonical.map(|&canonical| meant[canonical])
     }
 
-    fn focus_subtree(&mut self, profile: &Profile, end: StackId) {
-        let function_of = |paths: &Self, stack| paths.canonical[profile.leaf(stack).function];
-        let wanted: Vec<_> = self
-            .resolve(end)
-            .into_iter()
-            .flat_map(|end| self.ancestry(end))
-            .map(|stack| function_of(self, stack))
-            .collect();
-        // Of each stack on the way there, how many frames of the path are still to come.
-        let mut remaining: Table<StackId, Option<usize>> = Table::filled(None, self.parent.len());
-        self.pass(Landing::Dropped, |paths, stack, _| {
-            let before = paths.parent[stack].map_or(Some(wanted.len()), |parent| remaining[parent]);
-            remaining[stack] =
-                before.and_then(|left| left.checked_sub(1)).filter(|&left| wanted[left] == function_of(paths, stack));
-            if remaining[stack] == Some(0) { Step::Hang(None) } else { Step::Keep }
+    /// Drops all but the stacks that are `kept`, whose outermost become roots.
+    fn keep_only(&mut self, kept: &Table<StackId, bool>) {
+        self.pass(Landing::Dropped, |_, stack, above| match above {
+            _ if !kept[stack] => Step::Land(Landing::Dropped),
+            Landing::Dropped => Step::Hang(None),
+            _ => Step::Keep,
         });
     }
 
     fn collapse_recursion(&mut self, profile: &Profile) {
-        // The collapsed path holds each function once, so walking it costs at most that many steps;
-        // a function met for the first time cannot be on it, and needs no walk.
         let function_of = |paths: &Self, stack| paths.canonical[profile.leaf(stack).function];
-        let mut seen = Table::filled(false, profile.functions.len());
+        // Only a function that is among its own callers needs the walk up its path.
+        let mut recurs = Table::filled(false, self.parent.len());
+        let (callees, mut times_on_path) = (Callees::index(self), Table::filled(0u32, profile.functions.len()));
+        let mut pending: Vec<_> = callees.of(None).iter().map(|&stack| (stack, true)).collect();
+        while let Some((stack, entering)) = pending.pop() {
+            let times = &mut times_on_path[function_of(self, stack)];
+            if entering {
+                (recurs[stack], *times) = (*times > 0, *times + 1);
+                pending.push((stack, false));
+                pending.extend(callees.of(Some(stack)).iter().map(|&callee| (callee, true)));
+            } else {
+                *times -= 1;
+            }
+        }
         self.pass(Landing::Root, |paths, stack, above| {
-            let function = function_of(paths, stack);
-            let (true, Landing::On(caller)) = (std::mem::replace(&mut seen[function], true), above) else {
+            let (true, Landing::On(caller)) = (recurs[stack], above) else {
                 return Step::Keep;
             };
-            let outer = paths.ancestry(caller).find(|&outer| function_of(paths, outer) == function);
+            let outer = paths.ancestry(caller).find(|&outer| function_of(paths, outer) == function_of(paths, stack));
             outer.map_or(Step::Keep, |outer| Step::Hang(paths.parent[outer]))
         });
     }

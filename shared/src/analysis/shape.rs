@@ -22,10 +22,14 @@ pub struct Shape {
     pub group_by: GroupBy,
     pub groups: Table<GroupId, Group>,
     group_of_stack: Table<StackId, GroupId>,
-    /// The callees of the stack with index `i` are `callees[starts[i + 1]..starts[i + 2]]`; the
-    /// root frames come first.
+    callees: Callees,
+}
+
+/// The standing stacks, by caller.
+pub(super) struct Callees {
+    /// Those of the stack with index `i` are `stacks[starts[i + 1]..starts[i + 2]]`; the root frames come first.
     starts: Vec<u32>,
-    callees: Vec<StackId>,
+    stacks: Vec<StackId>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -38,26 +42,35 @@ enum Identity<'a> {
 impl Shape {
     pub fn new(profile: &Profile, kinds: &Table<FunctionId, Kind>, filter: &ShapeFilter) -> Self {
         let mut paths = Paths::new(profile);
-        filter.transforms.iter().for_each(|transform| paths.apply(profile, transform));
-        if filter.my_code {
+        filter.transforms.iter().for_each(|transform| paths.apply(profile, kinds, transform));
+        Self::of_paths(profile, kinds, paths, filter.group_by, filter.my_code)
+    }
+
+    pub(super) fn of_paths(
+        profile: &Profile,
+        kinds: &Table<FunctionId, Kind>,
+        mut paths: Paths,
+        group_by: GroupBy,
+        my_code: bool,
+    ) -> Self {
+        if my_code {
             paths.keep_my_code(profile, kinds);
         }
         let mut groups = Table::default();
         let mut known = HashMap::default();
         let mut group_of = |(id, frame): (FrameId, &Frame)| {
-            let identity = identify(profile, paths.canonical[frame.function], frame, filter.group_by);
+            let identity = identify(profile, paths.canonical[frame.function], frame, group_by);
             *known.entry(identity).or_insert_with_key(|identity| {
-                let (name, label) = name_and_label(profile, identity, paths.generics_merged, filter.group_by);
+                let (name, label) = name_and_label(profile, identity, paths.generics_merged, group_by);
                 groups.push(Group { name, label, kind: kinds[frame.function], frame: id })
             })
         };
         let group_of_frame: Table<FrameId, GroupId> = profile.frames.iter().map(&mut group_of).collect();
         let group_of_stack = profile.stacks.map(|stack| group_of_frame[stack.frame]);
-        if matches!(filter.group_by, GroupBy::File | GroupBy::Module) {
+        if matches!(group_by, GroupBy::File | GroupBy::Module) {
             paths.join_runs(|stack| group_of_stack[stack]);
         }
-        let (starts, callees) = index_callees(&paths);
-        Self { paths, group_by: filter.group_by, groups, group_of_stack, starts, callees }
+        Self { callees: Callees::index(&paths), paths, group_by, groups, group_of_stack }
     }
 
     pub fn group_of(&self, stack: StackId) -> GroupId {
@@ -66,8 +79,30 @@ impl Shape {
 
     /// The standing stacks called from one, or the root frames.
     pub fn callees(&self, caller: Option<StackId>) -> &[StackId] {
-        let slot = slot(caller);
-        &self.callees[self.starts[slot] as usize..self.starts[slot + 1] as usize]
+        self.callees.of(caller)
+    }
+
+    /// Marks the stacks whose samples are in the box of a stack, or under it.
+    pub(super) fn under(&self, end: StackId) -> Table<StackId, bool> {
+        let paths = &self.paths;
+        let wanted: Vec<_> = paths
+            .resolve(end)
+            .into_iter()
+            .flat_map(|end| paths.ancestry(end))
+            .map(|stack| self.group_of(stack))
+            .collect();
+        // Of each stack on the way there, how many frames of the path are still to come.
+        let mut remaining: Table<StackId, Option<usize>> = Table::filled(None, paths.parent.len());
+        for stack in remaining.ids().filter(|_| !wanted.is_empty()) {
+            remaining[stack] =
+                match (paths.stands(stack), paths.parent[stack].map_or(Some(wanted.len()), |parent| remaining[parent]))
+                {
+                    (false, _) => paths.resolve(stack).and_then(|landing| remaining[landing]),
+                    (true, Some(left @ 1..)) => Some(left - 1).filter(|&left| wanted[left] == self.group_of(stack)),
+                    (true, arrived_or_astray) => arrived_or_astray,
+                };
+        }
+        remaining.map(|&left| left == Some(0))
     }
 }
 
@@ -75,22 +110,28 @@ fn slot(caller: Option<StackId>) -> usize {
     caller.map_or(0, |stack| stack.index() + 1)
 }
 
-fn index_callees(paths: &Paths) -> (Vec<u32>, Vec<StackId>) {
-    let standing = || paths.parent.ids().filter(|&stack| paths.stands(stack));
-    let mut starts = vec![0u32; paths.parent.len() + 2];
-    standing().for_each(|stack| starts[slot(paths.parent[stack])] += 1);
-    let mut end = 0;
-    for start in &mut starts {
-        end += *start;
-        *start = end;
+impl Callees {
+    pub fn index(paths: &Paths) -> Self {
+        let standing = || paths.parent.ids().filter(|&stack| paths.stands(stack));
+        let mut starts = vec![0u32; paths.parent.len() + 2];
+        standing().for_each(|stack| starts[slot(paths.parent[stack])] += 1);
+        let mut end = 0;
+        for start in &mut starts {
+            end += *start;
+            *start = end;
+        }
+        let mut stacks = vec![StackId::from(0); end as usize];
+        for stack in standing().rev() {
+            let start = &mut starts[slot(paths.parent[stack])];
+            *start -= 1;
+            stacks[*start as usize] = stack;
+        }
+        Self { starts, stacks }
     }
-    let mut callees = vec![StackId::from(0); end as usize];
-    for stack in standing().rev() {
-        let start = &mut starts[slot(paths.parent[stack])];
-        *start -= 1;
-        callees[*start as usize] = stack;
+
+    pub fn of(&self, caller: Option<StackId>) -> &[StackId] {
+        &self.stacks[self.starts[slot(caller)] as usize..self.starts[slot(caller) + 1] as usize]
     }
-    (starts, callees)
 }
 
 fn identify<'a>(profile: &'a Profile, function: FunctionId, frame: &Frame, group_by: GroupBy) -> Identity<'a> {

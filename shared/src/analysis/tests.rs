@@ -56,7 +56,7 @@ fn transformed(profile: &Profile, stack: StackId, transforms: &[Transform]) -> O
         };
         match transform {
             Transform::FocusSubtree(end) => {
-                let path = transformed(profile, *end, &transforms[..index]).filter(|path| !path.is_empty())?;
+                let path = transformed(profile, end.stack, &transforms[..index]).filter(|path| !path.is_empty())?;
                 let on_path = frames.len() >= path.len() && path.iter().zip(&frames).all(|(a, b)| a.name == b.name);
                 frames = on_path.then(|| frames[path.len() - 1..].to_vec())?;
             }
@@ -143,7 +143,11 @@ fn random_filter(profile: &Profile, random: &mut fastrand::Rng) -> Filter {
     for _ in 0..random.usize(..4) {
         let function = FunctionRef::Id(random.u32(..profile.functions.len() as u32).into());
         filter.shape.transforms.push(match random.u8(..9) {
-            0 => Transform::FocusSubtree(random.u32(..profile.stacks.len() as u32).into()),
+            0 => Transform::FocusSubtree(Subtree {
+                stack: random.u32(..profile.stacks.len() as u32).into(),
+                group_by: GroupBy::Function,
+                my_code: false,
+            }),
             1 => Transform::FocusFunction(function),
             2 => Transform::Merge(function),
             3 => Transform::Drop(function),
@@ -204,6 +208,20 @@ fn every_filter_and_tree_agrees_with_the_oracle() {
         let by_line =
             lines::of_all_paths(&scope, |_| true).into_iter().map(|cost| ((cost.file, cost.line), cost.total.weight));
         assert_eq!(BTreeMap::from_iter(by_line), places, "{context}");
+    }
+}
+
+#[test]
+fn focusing_on_a_box_keeps_just_its_samples_however_it_was_drawn() {
+    for seed in 0..500 {
+        let profile = Rc::new(random_profile(seed));
+        let Some(&stack) = profile.streams[0].stack.first() else { continue };
+        let mut filter = random_filter(&profile, &mut fastrand::Rng::with_seed(!seed));
+        let mut tree = Tree::new(scope(&profile, &filter), TreeKind::TopDown, Order::Heaviest);
+        let Some(node) = tree.locate(Spot::at(stack)) else { continue };
+        let ShapeFilter { group_by, my_code, .. } = filter.shape;
+        filter.shape.transforms.push(Transform::FocusSubtree(Subtree { stack, group_by, my_code }));
+        assert_eq!(scope(&profile, &filter).support.total, tree.nodes[node].total.weight, "seed {seed}");
     }
 }
 

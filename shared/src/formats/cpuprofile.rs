@@ -72,7 +72,7 @@ fn json(text: &[u8]) -> &[u8] {
 
 pub fn recognises(text: &[u8]) -> bool {
     let has = |key: &str| memchr::memmem::find(json(text), key.as_bytes()).is_some();
-    (has("\"nodes\"") || has("\"head\"") && has("\"hitCount\"")) && has("\"functionName\"") && !has("\"traceEvents\"")
+    (has("\"nodes\"") || has("\"head\"") && has("\"hitCount\"")) && has("\"functionName\"") && !has("\"traceEvents\":")
 }
 
 pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {

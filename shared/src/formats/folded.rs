@@ -56,7 +56,10 @@ pub fn recognises(text: &[u8]) -> bool {
 pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     let mut builder = ProfileBuilder::new("folded stacks");
     let thread = builder.lone_thread("all");
-    let has_two_weights = |(stack, _): (&[u8], f64)| split_weight(stack).is_some_and(|(stack, _)| !stack.is_empty());
+    // `worker 1 70` and `worker 2 30` are two names, not two weights: a comparison lists a stack once.
+    let mut seen = foldhash::HashSet::default();
+    let has_two_weights =
+        |(stack, _)| split_weight(stack).is_some_and(|(stack, _)| !stack.is_empty() && seen.insert(stack));
     let is_differential = lines(text).filter_map(|(_, _, line)| split_weight(line)).all(has_two_weights);
     let (mut stacks, mut after, mut before) = (Vec::new(), Vec::new(), Vec::new());
     let mut frames = HashMap::<&[u8], FrameId>::default();
@@ -94,6 +97,10 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
         if stacks.len() % 20_000 == 0 {
             progress(end as f32 / text.len() as f32);
         }
+    }
+    if is_differential {
+        let message = "Every line ends in two numbers, so they are read as before and after. If the first is part of a name, add a line with one number, such as `x 0`.";
+        builder.profile.meta.caveats.push(Caveat::new("two_columns", message));
     }
     if banner > 0 {
         let message = format!(

@@ -69,6 +69,7 @@ fn folded_frames_keep_their_marks_files_and_lines() {
 
 #[test]
 fn two_folded_weights_are_before_and_after() {
+    assert_eq!(fold(b"a;b 1 70\na;b 2 30", 0), expected(&[("a|b 1", 70.0), ("a|b 2", 30.0)]));
     let text = b"a;b 1 10\na 2 20\n";
     assert_eq!(
         [fold(text, 0), fold(text, 1)],

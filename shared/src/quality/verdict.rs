@@ -108,7 +108,11 @@ impl Quality {
 
     /// The verdict where there is no recording. `message` gives the cause and the cure.
     pub fn failed(cause: FailureCause, message: String, minimum_samples: u64) -> Self {
-        let nothing = Self { caveats: Vec::new(), ..Self::judge(Evidence { minimum_samples, ..Evidence::default() }) };
+        let nothing = Self {
+            caveats: Vec::new(),
+            caveat_kind: None,
+            ..Self::judge(Evidence { minimum_samples, ..Evidence::default() })
+        };
         nothing.failed_after_all(cause, message)
     }
 
@@ -126,6 +130,7 @@ impl Quality {
             FailureCause::Output => "output_not_writable",
             FailureCause::Other => "recording_failed",
         };
+        self.demote_deciding_caveat();
         self.caveats.retain(|caveat| caveat.kind != kind);
         let state = if cause == FailureCause::NoPerfEvents { State::ToolMissing } else { State::ToolFailed };
         Self { state, caveat_kind: Some(kind.into()), caveat_message: Some(message), ..self }
@@ -138,15 +143,19 @@ impl Quality {
         if samples == self.samples || self.exact || samples >= Some(self.minimum_samples) {
             return narrowed;
         }
-        if let (Some(kind), Some(message)) = (self.caveat_kind.clone(), self.caveat_message.clone()) {
-            narrowed.caveats.insert(0, Caveat { kind, message });
-        }
+        narrowed.demote_deciding_caveat();
         let message = format!("{} Select more, or record for longer.", shortfall(samples, self.minimum_samples));
         Self {
             state: State::InsufficientSamples,
             caveat_kind: Some(TOO_FEW.into()),
             caveat_message: Some(message),
             ..narrowed
+        }
+    }
+
+    fn demote_deciding_caveat(&mut self) {
+        if let (Some(kind), Some(message)) = (self.caveat_kind.take(), self.caveat_message.take()) {
+            self.caveats.insert(0, Caveat { kind, message });
         }
     }
 
@@ -202,7 +211,7 @@ fn too_few(evidence: &Evidence) -> Option<Caveat> {
         (None, Some(samples @ 1..)) => {
             format!("Record {:.1} times as long, or as fast.", (minimum as f64 / samples as f64 * 10.0).ceil() / 10.0)
         }
-        (None, _) => "Record with `emberline record`, which counts its samples, for 1 s of CPU time or more.".into(),
+        (None, _) => "A recording made with Emberline counts them; one second of CPU time is enough.".into(),
     };
     Some(Caveat::new(TOO_FEW, format!("{} {cure}", shortfall(evidence.samples, minimum))))
 }

@@ -7,6 +7,8 @@ use crate::profile::*;
 use crate::source::{SourceText, Span};
 use std::collections::BTreeSet;
 
+/// A name such as `(anonymous)` can match thousands of functions.
+pub const MOST_ANNOTATIONS: usize = 20;
 /// Lines shown around each costly one, and the longest gap between two that is still shown whole.
 const CONTEXT: u32 = 3;
 const LONGEST_GAP: u32 = 25;
@@ -59,7 +61,7 @@ pub fn annotate(session: &mut Session, filter: &Filter, name: &str) -> Vec<Annot
             files: files.into_iter().map(annotated).collect(),
         }
     };
-    tallies.into_iter().map(annotation).collect()
+    tallies.into_iter().take(MOST_ANNOTATIONS).map(annotation).collect()
 }
 
 fn annotated_lines(text: Option<&SourceText>, costs: &[LineCost], definition: Option<u32>) -> Vec<AnnotatedLine> {

@@ -124,8 +124,17 @@ fn describe(profile: &Profile, transform: &Transform) -> String {
         FunctionRef::Named(name) => name.clone(),
     };
     let words = match transform {
-        Transform::FocusSubtree(stack) if profile.stacks.has(*stack) => {
-            format!("Subtree of {}", name(&FunctionRef::Id(profile.leaf(*stack).function)))
+        Transform::FocusSubtree(Subtree { stack, group_by, .. }) if profile.stacks.has(*stack) => {
+            let frame = profile.leaf(*stack);
+            match (group_by, frame.file) {
+                (GroupBy::Function | GroupBy::Line, _) => {
+                    format!("Subtree of {}", name(&FunctionRef::Id(frame.function)))
+                }
+                (GroupBy::File, Some(file)) => {
+                    format!("Subtree of {}", crate::text::base_name(&profile.files[file].path))
+                }
+                _ => format!("Subtree of {}", classify::package(profile, frame.function)),
+            }
         }
         Transform::FocusSubtree(_) => "An unknown subtree".into(),
         Transform::FocusFunction(function) => format!("Focus on {}", name(function)),

@@ -82,7 +82,14 @@ fn transform_text(transform: &Transform) -> String {
         FunctionRef::Named(name) => format!("{verb}-named.{name}"),
     };
     match transform {
-        Transform::FocusSubtree(stack) => format!("subtree.{}", u32::from(*stack)),
+        Transform::FocusSubtree(Subtree { stack, group_by, my_code }) => {
+            format!(
+                "subtree.{}.{}{}",
+                u32::from(*stack),
+                GROUPS[*group_by as usize].0,
+                if *my_code { ".mine" } else { "" }
+            )
+        }
         Transform::FocusFunction(function) => on("focus", function),
         Transform::Merge(function) => on("merge", function),
         Transform::Drop(function) => on("drop", function),
@@ -100,7 +107,12 @@ fn parse_transform(text: &str) -> Option<Transform> {
         None => (verb, id(object).map(FunctionRef::Id)),
     };
     match verb {
-        "subtree" => id(object).map(Transform::FocusSubtree),
+        "subtree" => {
+            let mut parts = object.split('.');
+            let (stack, group_by) =
+                (id(parts.next()?)?, parts.next().and_then(|word| value(&GROUPS, word)).unwrap_or_default());
+            Some(Transform::FocusSubtree(Subtree { stack, group_by, my_code: parts.next() == Some("mine") }))
+        }
         "focus" => function.map(Transform::FocusFunction),
         "merge" => function.map(Transform::Merge),
         "drop" => function.map(Transform::Drop),
@@ -196,7 +208,7 @@ mod tests {
             let spot = Spot { stack, from: random.bool().then_some(stack) };
             let mut transforms = Vec::from(SWITCHES.map(|(_, switch)| switch));
             transforms.extend([
-                Transform::FocusSubtree(stack),
+                Transform::FocusSubtree(Subtree { stack, group_by: GroupBy::File, my_code: random.bool() }),
                 Transform::FocusFunction(FunctionRef::Id(7.into())),
                 Transform::Merge(FunctionRef::Named(name.clone())),
                 Transform::Drop(FunctionRef::Named("7".into())),

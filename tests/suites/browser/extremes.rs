@@ -69,7 +69,7 @@ fn markup_in_a_profile_stays_text_everywhere() {
 fn a_stack_100_000_frames_deep() {
     let viewer = Viewer::showing(&format!("{}bottom 7\n", "a;b;".repeat(50_000)), "");
     viewer.press(format!("/bottom{}", keys::ENTER));
-    viewer.expect(".panel", "bottom");
+    viewer.expect(".panel .full-name", "bottom");
     viewer.wait("document.querySelector('.chart-scroller').scrollTop > 1900000");
     viewer.press(keys::ESCAPE);
     viewer.press("3");

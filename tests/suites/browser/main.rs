@@ -83,9 +83,17 @@ impl Viewer {
 impl Drop for Viewer {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let path = root().join("target/last-browser-failure.png");
-            self.screenshot(&path);
-            eprintln!("the page is in {}; its console had {:?}", path.display(), self.errors());
+            let name = std::thread::current().name().unwrap_or_default().replace("::", "-");
+            let path = root().join(format!("target/failed-{name}.png"));
+            // A second panic here would end the whole run.
+            let _ = std::thread::scope(|threads| {
+                threads
+                    .spawn(|| {
+                        self.browser.screenshot(&path);
+                        eprintln!("the page is in {}; its console had {:?}", path.display(), self.browser.errors());
+                    })
+                    .join()
+            });
         }
     }
 }

@@ -90,7 +90,7 @@ fn the_demo_has_a_verdict_and_findings_that_lead_to_the_line() {
     viewer.show("demo.ember", "range=0_50000000");
     viewer.click(".badge", "too few samples");
     viewer.expect("dialog[open]", "of the 400 needed");
-    viewer.expect(".panel", "No findings are drawn from so little");
+    viewer.expect(".panel", "Findings need enough samples");
 }
 
 #[test]

@@ -12,14 +12,14 @@ fn each_transform_of_a_frame_is_a_breadcrumb_that_can_be_removed() {
         (
             0.8,
             3,
-            "Drop its samples",
+            "Drop this",
             "Drop scan",
             "parse 28.6/28.6, sum 28.6/28.6, cmp::max 28.6/28.6, sum 14.3/14.3, main 100/0, emit 71.4/0, iter::fold 28.6/0",
         ),
         (
             0.8,
             3,
-            "Merge into",
+            "Merge this",
             "Merge scan",
             "parse 60/60, lex 15/15, sum 10/10, cmp::max 10/10, sum 5/5, main 100/0, emit 25/0, iter::fold 10/0",
         ),

@@ -109,7 +109,7 @@ fn the_graph_is_walked_by_keyboard_and_announced() {
         viewer.wait(&format!("!!document.querySelector('#announcer')?.textContent.includes({spoken:?})"));
     }
     viewer.press("?");
-    viewer.expect("dialog[open]", "Merge into its caller m");
+    viewer.expect("dialog[open]", "Merge this function m");
 }
 
 #[test]

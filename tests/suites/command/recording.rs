@@ -71,7 +71,7 @@ fn threads_forks_execs_and_late_libraries_are_followed() {
         report.assert_share(function, 25.0, 5.0);
         assert_eq!(report.row(function)["module"], sandbox.path(module).to_str().unwrap());
     }
-    assert!(sandbox.report("profile.ember --thread other").percent("after_exec", "total") > 95.0);
+    assert!(sandbox.report("profile.ember --process other").percent("after_exec", "total") > 95.0);
 }
 
 #[test]
@@ -168,6 +168,29 @@ fn a_failure_to_start_destroys_nothing() {
     sandbox.run("record -- ./profile.ember").fails(126, "chmod +x");
     sandbox.run("record -o no/such/folder.ember -- touch ran").fails(125, "cannot write no/such/folder.ember");
     assert_eq!(sandbox.shell("ls -A; cat profile.ember").stdout, "emberline\nprofile.ember\nprecious");
+}
+
+#[test]
+fn a_binary_rewritten_after_it_ran_keeps_its_names() {
+    let sandbox = Sandbox::default();
+    sandbox.build("split.c", "-g").write("run", "cp app mine; ./mine 0.5; : > mine\n");
+    assert_eq!(sandbox.record("-- sh run").rows()[0]["function"], "heavy");
+    // An old one is mapped, not copied. Its names are then unknown, and never another file's.
+    sandbox.write("run", "cp app old; touch -d 2001-01-01 old; ./old 0.5; sleep 0.2; cp /bin/sh old\n");
+    assert_eq!(sandbox.record("-- sh run").rows()[0]["function"], "[old]");
+}
+
+#[test]
+fn awkward_surroundings_do_not_hang_or_mislead() {
+    let sandbox = Sandbox::default();
+    Run::of(sandbox.unprivileged("env").args(["--ignore-signal=CHLD", "./emberline", "record", "--", "false"]))
+        .fails(1, "Wrote");
+    sandbox.write("run", "sleep 2 >/dev/null 2>&1 &\nsleep 0.2\n");
+    assert!(sandbox.record("-- sh run").caveats().contains(&"left_running"));
+    let report = sandbox.build("split.c", "-g -fno-asynchronous-unwind-tables").record("-- ./app 0.5");
+    assert!(report.percent("main", "total") > 95.0 && report.percent("[cut stack]", "total") < 5.0);
+    sandbox.shell("echo first > log; ./emberline export profile.ember --format folded -o /dev/stdout >> log");
+    assert!(sandbox.read("log").starts_with("first\n") && sandbox.read("log").contains(";heavy "));
 }
 
 #[test]

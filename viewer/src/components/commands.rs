@@ -3,7 +3,7 @@
 use super::dialogs;
 use crate::browser;
 use crate::state::{Page, select, use_page, use_window_event};
-use emberline_shared::analysis::{FunctionRef, GroupBy, Order, Transform, TreeKind};
+use emberline_shared::analysis::{FunctionRef, GroupBy, Order, ShapeFilter, Subtree, Transform, TreeKind};
 use emberline_shared::query::{Details, DetailsQuery, Panel, Tab, Target, View};
 use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
@@ -69,7 +69,7 @@ pub const SWITCHES: [Command; 4] = [
 ];
 
 pub const ON_FRAME: [Command; 9] = [
-    command("F", "Focus on this subtree", OnFrame(|page, frame| add(page, subtree(frame)))),
+    command("F", "Focus on this subtree", OnFrame(|page, frame| add(page, subtree(page, frame)))),
     command(
         "f",
         "Focus on this function",
@@ -77,12 +77,12 @@ pub const ON_FRAME: [Command; 9] = [
     ),
     command(
         "m",
-        "Merge into its caller",
+        "Merge this function",
         OnFrame(|page, frame| add(page, Transform::Merge(FunctionRef::Id(frame.function)))),
     ),
     command(
         "d",
-        "Drop its samples",
+        "Drop this function's samples",
         OnFrame(|page, frame| add(page, Transform::Drop(FunctionRef::Id(frame.function)))),
     ),
     command(
@@ -136,6 +136,12 @@ pub const GROUPINGS: [(GroupBy, &str); 4] = [
 ];
 
 impl Command {
+    /// A box of a file or module holds many functions, so what acts on one function does not act on it.
+    pub fn applies(&self, view: &View, target: &Target) -> bool {
+        let needs_function = "fmd".contains(self.key) || self.key == "F" && target.tree != Some(TreeKind::TopDown);
+        !needs_function || matches!(view.filter.shape.group_by, GroupBy::Function | GroupBy::Line)
+    }
+
     pub fn run(&self, page: &Page, target: Option<Target>) {
         match self.action {
             Edit(change) => page.store.edit(&change),
@@ -148,7 +154,9 @@ impl Command {
             }
             OnFrame(act) => {
                 let (page, view) = (page.clone(), page.store.get());
-                let Some(target) = target.or(view.selection) else { return };
+                let Some(target) = target.or(view.selection).filter(|target| self.applies(&view, target)) else {
+                    return;
+                };
                 wasm_bindgen_futures::spawn_local(async move {
                     let query = DetailsQuery { filter: view.filter.clone(), target, order: view.order, whole: true };
                     page.profile.engine.ask(query).await.flatten().inspect(|details| act(&page, details));
@@ -189,9 +197,12 @@ fn add(page: &Page, transform: Transform) {
 }
 
 /// Where a frame stands for many call paths, its subtree is all of them.
-fn subtree(frame: &Details) -> Transform {
+fn subtree(page: &Page, frame: &Details) -> Transform {
+    let ShapeFilter { group_by, my_code, .. } = page.view.filter.shape;
     match frame.target.tree {
-        Some(TreeKind::TopDown) => Transform::FocusSubtree(frame.target.spot.stack),
+        Some(TreeKind::TopDown) => {
+            Transform::FocusSubtree(Subtree { stack: frame.target.spot.stack, group_by, my_code })
+        }
         _ => Transform::FocusFunction(FunctionRef::Id(frame.function)),
     }
 }

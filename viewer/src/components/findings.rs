@@ -15,7 +15,7 @@ pub fn Findings(StatusProps { status }: &StatusProps) -> Html {
     let (Some(findings), Some(status)) = (findings, status) else { return html! {} };
     if findings.is_empty() {
         let reason = match (status.quality.state, &status.quality.caveat_message) {
-            (State::InsufficientSamples, Some(message)) => format!("No findings are drawn from so little. {message}"),
+            (State::InsufficientSamples, Some(message)) => format!("Findings need enough samples. {message}"),
             _ => "Nothing stands out. Hover a frame to read its source, or click it for the whole file.".into(),
         };
         return html! { <p class="empty">{reason}</p> };

@@ -53,7 +53,7 @@ pub fn Menu() -> Html {
         event.prevent_default();
         event.stop_propagation();
     };
-    let items = commands().map(|command| {
+    let items = commands().filter(|command| command.applies(&page.view, &target)).map(|command| {
         html! { <button role="menuitem" onclick={close.reform(move |_| Some(command))}>{command.label}<kbd>{command.key}</kbd></button> }
     });
     html! { <div class="card menu" role="menu" aria-label="Frame" ~style={placement(anchor, 260.0, 380.0)} {onkeydown}>{for items}</div> }

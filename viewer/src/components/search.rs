@@ -1,34 +1,47 @@
 //! The search field, the share that matches, and the way from match to match.
 
-use crate::state::{select, use_page, use_query};
+use crate::state::{Page, select, use_page, use_query};
 use emberline_shared::analysis::TreeKind;
-use emberline_shared::query::{MatchQuery, Tab, Target};
+use emberline_shared::query::{MatchQuery, Matches, Tab, Target, View};
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
+
+fn query(view: &View) -> MatchQuery {
+    let by_function = view.inverted || matches!(view.tab, Tab::Functions | Tab::Sandwich);
+    MatchQuery { filter: view.filter.clone(), search: view.search.clone(), by_function }
+}
+
+fn position(matches: &Matches, view: &View) -> Option<usize> {
+    matches.spots.iter().position(|spot| Some(spot.stack) == view.selection.map(|target| target.spot.stack))
+}
+
+/// Asks anew: after quick typing, the matches on screen are those of an earlier pattern.
+async fn step(page: Page, forwards: bool) {
+    let query = query(&page.store.get());
+    let tree = (!query.by_function).then_some(TreeKind::TopDown);
+    let Some(matches) = page.profile.engine.ask(query).await.filter(|matches| !matches.spots.is_empty()) else {
+        return;
+    };
+    page.store.edit(&|view| {
+        let (count, position) = (matches.spots.len(), position(&matches, view));
+        let spot = matches.spots
+            [if forwards { position.map_or(0, |at| at + 1) } else { position.unwrap_or(0) + count - 1 } % count];
+        select(view, Target { spot, tree });
+        if view.tab == Tab::Flame {
+            (view.zoom, view.window) = (Some(spot), None);
+        }
+    });
+}
 
 #[component]
 pub fn SearchBox() -> Html {
     let page = use_page();
     let view = &page.view;
-    let by_function = view.inverted || matches!(view.tab, Tab::Functions | Tab::Sandwich);
-    let query = MatchQuery { filter: view.filter.clone(), search: view.search.clone(), by_function };
-    let matches = use_query(&page, (!view.search.is_empty()).then_some(query));
-    let selected = view.selection.map(|target| target.spot.stack);
-    let position =
-        matches.as_ref().and_then(|matches| matches.spots.iter().position(|spot| Some(spot.stack) == selected));
+    let matches = use_query(&page, (!view.search.is_empty()).then(|| query(view)));
+    let position = matches.as_ref().and_then(|matches| position(matches, view));
 
-    let (store, found) = (page.store.clone(), matches.clone());
-    let step = Callback::from(move |forwards: bool| {
-        let Some(spots) = found.as_ref().map(|found| &found.spots).filter(|spots| !spots.is_empty()) else { return };
-        let next = if forwards { position.map_or(0, |at| at + 1) } else { position.unwrap_or(0) + spots.len() - 1 };
-        let spot = spots[next % spots.len()];
-        store.edit(&|view| {
-            select(view, Target { spot, tree: (!by_function).then_some(TreeKind::TopDown) });
-            if view.tab == Tab::Flame {
-                (view.zoom, view.window) = (Some(spot), None);
-            }
-        });
-    });
+    let stepping = page.clone();
+    let step = Callback::from(move |forwards| wasm_bindgen_futures::spawn_local(step(stepping.clone(), forwards)));
     let store = page.store.clone();
     let oninput = move |event: InputEvent| {
         store.adjust(&|view| view.search = event.target_unchecked_into::<HtmlInputElement>().value())
