@@ -86,7 +86,15 @@ impl Failure {
 
     pub fn from_spawn(program: &OsStr, error: &io::Error) -> Self {
         let name = program.to_string_lossy();
-        match error.raw_os_error() {
+        // A folder on the PATH that this user may not enter turns "not found" into "permission denied".
+        let on_path = || {
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+                .any(|folder| folder.join(program).exists())
+        };
+        match error
+            .raw_os_error()
+            .map(|code| if code == libc::EACCES && !name.contains('/') && !on_path() { libc::ENOENT } else { code })
+        {
             Some(libc::ENOENT) => {
                 let hint = match (std::path::Path::new(program).is_file(), name.contains('/')) {
                     (true, false) => format!("For the file in this folder, write ./{name}"),

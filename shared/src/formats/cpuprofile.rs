@@ -150,7 +150,9 @@ impl File<'_> {
             now
         });
         let stamped = self.timestamps.iter().filter(|_| self.time_deltas.is_empty()).map(|time| time - self.start_time);
-        let times: Vec<_> = summed.chain(stamped).map(|time| (time * 1e3).round() as u64).collect();
+        // The older form may also stamp the end of the last sample.
+        let times: Vec<_> =
+            summed.chain(stamped.take(self.samples.len())).map(|time| (time * 1e3).round() as u64).collect();
         match times.len() {
             0 => Ok(None),
             count if count == self.samples.len() => Ok(Some(times)),

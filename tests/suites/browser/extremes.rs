@@ -86,6 +86,7 @@ fn five_thousand_threads_and_a_huge_file_with_a_huge_line() {
     });
     write_bundle(&viewer, "worker", 5000, source.collect(), 49_990);
     viewer.show("file", "");
+    viewer.expect(".track", "worker 5,000 threads");
     viewer.expect_frame(0.5, 1, "49990 hot(1, 1,");
     viewer.click_at(viewer.frame(GRAPH, 0.5, 1));
     viewer.expect(".panel .lines", "line(50000);");

@@ -51,7 +51,7 @@ fn each_switch_reshapes_the_stacks_and_back_undoes_it() {
     for (key, rows) in [
         ("l", "scan 65/65, parse 60/10, sum 10/10, cmp::max 10/10, emit 25/5, main 100/0, lex 15/0, iter::fold 10/0"),
         ("p", "scan 65/65, parse 60/10, sum 10/10, cmp::max 10/10, sum 5/5, main 100/0, emit 25/0, lex 15/0"),
-        ("y", "scan 65/65, parse 60/10, emit 25/10, sum 10/10, sum 5/5, main 100/0, lex 15/0"),
+        ("y", "scan 65/65, emit 25/15, parse 60/10, sum 10/10, main 100/0, lex 15/0"),
     ] {
         viewer.press(key);
         viewer.expect_rows(rows);

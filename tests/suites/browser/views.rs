@@ -6,7 +6,7 @@ fn the_flame_graph_in_each_order_and_direction() {
     for (share, phrase) in [(0.1, "emit"), (0.3, "lex"), (0.5, "Total 60.0% 600 Self 10.0% 100")] {
         viewer.expect_frame(share, 2, phrase);
     }
-    viewer.expect(".legend", "My code 90.0% | Standard library");
+    viewer.expect(".legend", "My code 85.0% Standard library 10.0% JIT 5.0%");
     viewer.press("o");
     viewer.expect_frame(0.1, 2, "parse");
     viewer.press("i");
