@@ -108,9 +108,10 @@ impl Default for Sandbox {
         let folder = tempfile::Builder::new().prefix("emberline-test-").tempdir().unwrap();
         fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
         // A copy, because `nobody` may not be able to enter the checkout.
-        let built = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("release/emberline");
-        fs::copy(&built, folder.path().join("emberline"))
-            .expect("the command is not built: run tests/run, or cargo build --release");
+        let own = std::env::current_exe().unwrap();
+        let built = own.ancestors().map(|folder| folder.join("release/emberline")).find(|path| path.is_file());
+        let built = built.expect("the command is not built: run tests/run, or cargo build --release");
+        fs::copy(built, folder.path().join("emberline")).unwrap();
         Self { folder, _turn: turn }
     }
 }

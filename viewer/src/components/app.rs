@@ -160,7 +160,7 @@ pub fn App() -> Html {
     };
     html! {
         <div class={classes!("app", dragging.then_some("dragging"))}>
-            <div class="notices">{chooser}{failure}{progress}</div>
+            <div class="notices">{chooser}{failure.unwrap_or_default()}{progress.unwrap_or_default()}</div>
             {content}
         </div>
     }

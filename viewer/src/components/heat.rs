@@ -70,14 +70,14 @@ pub fn HeatMap() -> Html {
         <>
             <div class="stage-bar">
                 {choice("period", "Period", periods, *period, Callback::from(move |index| setter.set(index)))}
-                <span class="quiet">{"Time runs up each column, then on to the next, so repeated work forms stripes. Drag to pick a range; search to show one function."}</span>
+                <span class="quiet">{"Time runs up each column, so repeated work forms stripes. Drag to pick a range; search to narrow."}</span>
             </div>
-            {heat.as_ref().map(|heat| ruler([0.0, (columns as u64 * heat.periods_a_column * heat.period_ns) as f64]))}
+            {heat.as_ref().map(|heat| ruler([0.0, (columns as u64 * heat.periods_a_column * heat.period_ns) as f64])).unwrap_or_default()}
             <div ref={frame} class="heat-map">
                 <canvas ref={canvas} role="img" aria-label="Heat map of the work within each period" {onpointerdown} {onpointerup}
                     onpointermove={move |event| hovering.set(Some(cell_at(&event)))} onpointerleave={move |_| leaving.set(None)} />
             </div>
-            {card}
+            {card.unwrap_or_default()}
         </>
     }
 }

@@ -170,7 +170,7 @@ pub fn Listing(props: &Props) -> Html {
                 <div ref={&rows.node} class="lines scrolling" onscroll={&rows.onscroll} tabindex="0" role="group" aria-label="Source lines">
                     <div ~style={rows.style_of_all(source.line_count)}>{for lines}</div>
                 </div>
-                {props.onjump.as_ref().filter(|_| with_figures).map(|onjump| heat_strip(source, heaviest, onjump))}
+                {props.onjump.as_ref().filter(|_| with_figures).map(|onjump| heat_strip(source, heaviest, onjump)).unwrap_or_default()}
             </div>
         </div>
     }

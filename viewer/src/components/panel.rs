@@ -81,7 +81,7 @@ fn selection(page: &Page, answer: &Shared<Option<Details>>, details: &Details) -
                     {source.filter(|source| page.view.panel == Panel::Source && shows_figures(page, source)).map(|source| hot_line_buttons(source, line, &onjump))}
                 </div>
             </header>
-            {details.source.as_ref().map(|source| file_heading(page, source, line, true))}
+            {details.source.as_ref().map(|source| file_heading(page, source, line, true)).unwrap_or_default()}
             {body}
         </>
     }

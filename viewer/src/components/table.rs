@@ -93,7 +93,7 @@ pub fn CostTable(&Props { tree, centre }: &Props) -> Html {
                 {title(Column::Total, "Total", "share")}{title(Column::Own, "Self", "share")}
                 {title(Column::Name, "Name", "name")}{title(Column::Place, "Where", "place")}
             </div>
-            {body}
+            {body.unwrap_or_default()}
         </div>
     }
 }

@@ -46,7 +46,7 @@ fn Zoomable(&ZoomableProps { kind, name }: &ZoomableProps) -> Html {
     html! {
         <>
             <Minimap {kind} window={*window} />
-            {ruler}
+            {ruler.unwrap_or_default()}
             <ChartView page={page.clone()} {kind} {name} root_below={page.view.root_below} zoomable=true {onwindow} />
         </>
     }

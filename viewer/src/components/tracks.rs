@@ -108,8 +108,8 @@ pub fn ThreadTracks() -> Html {
                     {for each}
                 </div>
             </div>
-            <div ref={plots} class="over-plots">{span_ns.map(|span_ns| ruler([0.0, span_ns as f64]))}{brush}</div>
-            {card}
+            <div ref={plots} class="over-plots">{span_ns.map(|span_ns| ruler([0.0, span_ns as f64])).unwrap_or_default()}{brush.unwrap_or_default()}</div>
+            {card.unwrap_or_default()}
         </section>
     }
 }

@@ -108,7 +108,8 @@ impl Drop for SizeWatch {
     }
 }
 
-/// An element's inner width and height, in CSS pixels. The element must be there from the first render.
+/// An element's inner width and height, in CSS pixels. The element must be there from the first render,
+/// and its siblings must keep their slots: Yew reuses elements by position, and a bare `None` takes up none.
 #[hook]
 pub fn use_size(node: &NodeRef) -> (f64, f64) {
     let size = use_state_eq(|| (0.0, 0.0));
