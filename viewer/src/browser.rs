@@ -57,5 +57,5 @@ pub fn is_taken(event: &KeyboardEvent) -> bool {
     event.ctrl_key()
         || event.meta_key()
         || event.alt_key()
-        || is_within(event, "input[type=search], select, dialog, [role=menu]")
+        || is_within(event, "input[type=search], select, dialog[open], [role=menu]")
 }

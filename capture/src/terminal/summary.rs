@@ -21,11 +21,15 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
         writeln!(out)?;
         print::table(out, &report.scale, &report.rows[..top], "Function")?;
     }
-    if let Some(row) = query::hottest_line(session, &filter) {
+    // Where most code has no lines, the hottest of the rest says nothing.
+    let lacks_lines = own_module_without_lines(session);
+    if let Some(row) = query::hottest_line(session, &filter)
+        .filter(|row| lacks_lines.is_none() || report.scale.support.share(row.own) >= 0.05)
+    {
         writeln!(out)?;
         print::hottest_line(out, session, &report.scale, &row)?;
     }
-    if let Some(module) = own_module_without_lines(session) {
+    if let Some(module) = lacks_lines {
         let hint = format!(
             "{} has no debug info, so there are no lines or source. Build with -g; for Rust, set debug = true under \
              [profile.release] in Cargo.toml. Optimisation can stay on.",

@@ -86,6 +86,7 @@ pub fn kinds(profile: &Profile) -> Table<FunctionId, Kind> {
             _ if by_file.is_some_and(|kind| kind != Kind::Mine) => by_file.unwrap_or(Kind::Mine),
             _ if by_file.is_none() && is_standard_name(name) => Kind::Standard,
             _ if SYSTEM_FOLDERS.iter().any(|folder| module_path.starts_with(folder)) => Kind::Dependency,
+            _ if module_path.contains("/.rustup/toolchains/") => Kind::Dependency,
             _ if by_file.is_some() => Kind::Mine,
             (Role::Unresolved, _) if module.is_none() => Kind::Unknown,
             // The compiler wrote it: a stub into a library, or the `main` that starts a Rust program.
@@ -206,6 +207,7 @@ mod tests {
             ("_int_malloc", "./malloc/malloc.c", "/usr/lib/libc.so.6", Kind::Standard, "libc.so.6"),
             ("deflate", "", "/usr/lib/libz.so.1", Kind::Dependency, "libz.so.1"),
             ("std::sort<int*>", "/usr/include/c++/12/bits/stl_algo.h", "/a.out", Kind::Standard, "a.out"),
+            ("LLVMRun", "", "/u/.rustup/toolchains/x/lib/libLLVM.so", Kind::Dependency, "libLLVM.so"),
             ("main", "", "/a.out", Kind::Mine, "a.out"),
         ] {
             let mut builder = ProfileBuilder::new("test");

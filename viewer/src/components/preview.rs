@@ -7,7 +7,7 @@ use crate::state::{Anchor, Pointed, Shared, select, use_page, use_query, use_win
 use emberline_shared::query::{Details, DetailsQuery};
 use yew::prelude::*;
 
-const WIDTH_PX: f64 = 680.0;
+const WIDTH_PX: f64 = 760.0;
 const USUAL_HEIGHT_PX: f64 = 400.0;
 const MARGIN_PX: f64 = 8.0;
 
