@@ -52,6 +52,6 @@ install_heavy_tools() {
     local version
     version=$(cargo pkgid wasm-bindgen | sed 's/.*@//')
     if [ "$(wasm-bindgen --version 2>/dev/null)" != "wasm-bindgen $version" ]; then
-        cargo install --locked --debug --root "$tools" --version "$version" --bin wasm-bindgen wasm-bindgen-cli
+        cargo install --debug --root "$tools" --version "$version" --bin wasm-bindgen wasm-bindgen-cli
     fi
 }
