@@ -2,7 +2,7 @@
 # Installs the tools that the tests need. Sourced by tests/run, at the root of the checkout.
 
 tools=$PWD/target/tools
-export PATH=$tools/bin:$tools/node_modules/.bin:$PATH
+export PATH=$tools/bin:$tools/node_modules/.bin:$PATH:/usr/sbin:/sbin
 
 has() { command -v "$1" >/dev/null; }
 
@@ -23,9 +23,11 @@ install_packages() {
 
 install_tools() {
     install_packages chromium:chromium chromedriver:chromium-driver gcc:gcc g++:g++ shellcheck:shellcheck python3:python3 \
-        node:nodejs npm:npm script:bsdutils
+        node:nodejs npm:npm script:bsdutils clang:clang git:git curl:curl debuginfod:debuginfod dwp:binutils \
+        xz:xz-utils zstd:zstd unzip:unzip ip:iproute2
     if has rustup; then
         [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ] || rustup target add wasm32-unknown-unknown
+        [ -d "$(rustc --print sysroot)/lib/rustlib/src" ] || rustup component add rust-src
         cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
         cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
     fi
@@ -41,12 +43,20 @@ install_tools() {
     fi
 }
 
+# Takes COMMAND from the conda-forge PACKAGE, where it is at PATH, if micromamba is here.
+install_from_conda() {
+    if has "$1" || ! has micromamba; then return 0; fi
+    echo "Installing from conda-forge: $2"
+    micromamba create -y -q -p "$tools/conda/$1" -c conda-forge "$2"
+    mkdir -p "$tools/bin"
+    ln -sf "$tools/conda/$1/${3-bin/$1}" "$tools/bin/$1"
+}
+
 install_heavy_tools() {
-    if ! has trunk && has micromamba; then
-        micromamba create -y -q -p "$tools/conda" -c conda-forge trunk
-        mkdir -p "$tools/bin"
-        ln -sf "$tools/conda/bin/trunk" "$tools/bin/trunk"
-    fi
+    install_from_conda trunk trunk
+    install_from_conda go go-nocgo
+    install_from_conda dotnet dotnet-sdk lib/dotnet/dotnet
+    install_packages go:golang-go dotnet:dotnet-sdk-8.0
     has trunk || cargo install --locked --root "$tools" trunk
     # Trunk would download this; from the registry it also works where only that can be reached.
     local version

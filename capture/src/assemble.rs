@@ -1,8 +1,8 @@
 //! Turns a recording's addresses into a profile, with names, lines, assembly and source.
 
 use crate::sampler::{Ending, Location, Recording};
-use crate::sources::{Finder, Wanted};
-use crate::symbols::{self, Binary, BinaryId, Place, Resolved};
+use crate::sources::{Build, Finder, Keep, Request};
+use crate::symbols::{self, BinaryId, Place, Resolved};
 use emberline_shared::profile::*;
 use emberline_shared::text::{base_name, hex};
 use foldhash::HashMap;
@@ -38,17 +38,25 @@ pub fn profile(recording: Recording, meta: Meta, finder: &mut Finder) -> Profile
         }
     }
     let hot_samples = (recording.samples.len() as f64 * HOT_SHARE).ceil() as u64;
+    let hot_samples = if finder.keeps() == Keep::None { u64::MAX } else { hot_samples };
+    let mut builds = Vec::new();
     let mut frames = HashMap::default();
     for (id, addresses) in &addresses {
         let binary = recording.binaries.get(*id);
-        let resolved = symbols::resolve(&binary.path, binary.image.as_ref(), addresses, hot_samples);
-        let mut module = ModuleFrames::new(&mut builder, binary, &resolved, finder);
+        let resolved = symbols::resolve(binary, addresses, hot_samples, finder.debug_search());
+        let (path, build_id) = (binary.path.clone(), binary.build_id.as_deref().map(hex));
+        let module =
+            builder.module(Module { path, build_id, symbols: Some(resolved.level), optimised: resolved.optimised });
+        let mut module = ModuleFrames::new(&mut builder, module, &resolved);
         for address in std::collections::BTreeSet::from_iter(addresses.keys().copied()) {
             frames.insert(Location::File(*id, address), module.frames(address, true));
         }
         module.add_instructions();
+        builds.push((Build::of(binary), module.requests()));
     }
     let stacks = add_stacks(&mut builder, &recording, frames);
+
+    finder.complete(&mut builder.profile, builds);
 
     let samples = &recording.samples;
     let clocks = ["a", "b"].map(|clock| builder.string(clock));
@@ -82,15 +90,19 @@ pub struct ModuleFrames<'a> {
 }
 
 impl<'a> ModuleFrames<'a> {
-    pub fn new(builder: &'a mut ProfileBuilder, binary: &Binary, resolved: &'a Resolved, finder: &mut Finder) -> Self {
-        let module = builder.module(Module {
-            path: binary.path.clone(),
-            build_id: binary.build_id.as_deref().map(hex),
-            symbols: Some(resolved.level),
-            optimised: resolved.optimised,
-        });
-        let files = resolved.files.iter().map(|file| finder.add(builder, &Wanted { file, binary })).collect();
+    pub fn new(builder: &'a mut ProfileBuilder, module: ModuleId, resolved: &'a Resolved) -> Self {
+        let files = resolved.files.iter().map(|file| builder.profile.files.push(file.described())).collect();
         Self { builder, resolved, module, files }
+    }
+
+    /// Its files, whose text is still to be found.
+    pub fn requests(&self) -> Vec<Request> {
+        self.files.iter().zip(&self.resolved.files).map(|(&id, file)| (id, file.embedded.clone())).collect()
+    }
+
+    /// The functions at an address, as a stack of their own.
+    pub fn site(&mut self, address: u64) -> Option<StackId> {
+        self.frames(address, false).into_iter().fold(None, |parent, frame| Some(self.builder.stack(parent, frame)))
     }
 
     /// Outermost first.
@@ -121,10 +133,7 @@ impl<'a> ModuleFrames<'a> {
     pub fn add_instructions(&mut self) {
         for listing in &self.resolved.listings {
             for &(address, size, ref text) in &listing.instructions {
-                let site = self
-                    .frames(address, false)
-                    .into_iter()
-                    .fold(None, |parent, frame| Some(self.builder.stack(parent, frame)));
+                let site = self.site(address);
                 let (module, symbol_address, text) = (self.module, listing.symbol_address, self.builder.string(text));
                 self.builder.profile.instructions.extend(site.map(|site| Instruction {
                     module,

@@ -2,6 +2,8 @@
 
 mod assemble;
 mod commands;
+mod debuginfod;
+mod enrich;
 mod files;
 mod sampler;
 mod server;

@@ -209,6 +209,15 @@ impl Browser {
         self.post("/actions", json!({"actions": [{"type": "key", "id": "keys", "actions": actions}]}));
     }
 
+    /// Waits for the file that an action makes the page save.
+    #[track_caller]
+    pub fn download(&self, folder: &Path, name: &str, act: impl FnOnce()) {
+        self.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder}));
+        act();
+        eventually(name, || folder.join(name).metadata().ok().filter(|file| file.len() > 0));
+        std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
     pub fn back(&self) {
         self.post("/back", json!({}));
     }

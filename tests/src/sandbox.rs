@@ -18,7 +18,7 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-pub(crate) fn is_root() -> bool {
+pub fn is_root() -> bool {
     fs::metadata("/proc/self").unwrap().uid() == 0
 }
 
@@ -144,6 +144,19 @@ impl Sandbox {
         Run::of(Command::new("sh").args(["-ec", script]).current_dir(self.folder.path())).succeeds()
     }
 
+    /// The same as the user who records, who is known to git.
+    #[track_caller]
+    pub fn shell_unprivileged(&self, script: &str) -> Run {
+        let identity = ["AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"]
+            .map(|key| (format!("GIT_{key}"), "test"));
+        Run::of(self.unprivileged("sh").args(["-ec", script]).envs(identity)).succeeds()
+    }
+
+    /// Every member of a bundle, inflated.
+    pub fn unpacked(&self, bundle: &str) -> String {
+        self.shell(&format!("unzip -p {bundle}")).stdout
+    }
+
     /// Builds a workload as `app`, optimised and without frame pointers unless `flags` say otherwise.
     #[track_caller]
     pub fn build(&self, workload: &str, flags: &str) -> &Self {
@@ -161,7 +174,14 @@ impl Sandbox {
     pub fn unprivileged(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).env("HOME", self.folder.path()).stdin(Stdio::null());
-        for name in ["DEBUGINFOD_URLS", "XDG_CACHE_HOME", "CI", "GITHUB_SHA", "CI_COMMIT_SHA"] {
+        for name in [
+            "DEBUGINFOD_URLS",
+            "XDG_CACHE_HOME",
+            "GITHUB_SHA",
+            "CI_COMMIT_SHA",
+            "BITBUCKET_COMMIT",
+            "BUILD_SOURCEVERSION",
+        ] {
             command.env_remove(name);
         }
         if is_root() {

@@ -45,7 +45,7 @@ fn answer(mut connection: TcpStream, folder: &Path) -> Option<()> {
         .and_then(|name| std::fs::read(folder.join(name)).ok())
         .map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
     let head = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: {media_type}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+        "HTTP/1.1 {status}\r\nContent-Type: {media_type}\r\nContent-Length: {}\r\nAccess-Control-Allow-Origin: *\r\nConnection: close\r\n\r\n",
         body.len()
     );
     connection.write_all(&[head.as_bytes(), &body].concat()).ok()

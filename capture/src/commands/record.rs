@@ -2,7 +2,7 @@ use super::view::Serving;
 use crate::assemble;
 use crate::files::{self, Output};
 use crate::sampler::{self, Failure, Interrupts, Plan, Settings, Stop, Target, machine};
-use crate::sources::Finder;
+use crate::sources::{self, Finder};
 use crate::terminal::{self, progress, summary};
 use clap::Parser;
 use emberline_shared::bundle;
@@ -63,6 +63,8 @@ pub struct Record {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    sources: sources::Options,
 }
 
 impl Record {
@@ -130,7 +132,7 @@ impl Record {
 
     fn record(&self, plan: &Plan) -> Result<(Quality, u8), Failure> {
         let output = Output::prepare(&self.output).map_err(unwritable)?;
-        let mut finder = Finder::default();
+        let mut finder = Finder::new(&self.sources).map_err(|error| Failure::other(format!("{error:#}")))?;
         let mut interrupts = Interrupts::catch().map_err(|error| Failure::from_open(&error))?;
         let line = progress::Line::new();
         let sampler::Outcome { recording, mut meta, stop, mut target, .. } =

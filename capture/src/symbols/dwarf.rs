@@ -1,7 +1,9 @@
 //! Inlined frames, lines and file checksums from DWARF. Only the units that were hit are parsed.
 
+use super::debug_files::DebugFiles;
 use super::demangle::Names;
-use super::{DebugFile, Image, Place, Site};
+use super::split::SplitUnits;
+use super::{Binary, DebugFile, Image, Place, Site};
 use emberline_shared::profile::Line;
 use foldhash::{HashMap, HashSet};
 use gimli::{AttributeValue, DebugInfoOffset, UnitOffset, constants};
@@ -17,7 +19,15 @@ type UnitRef<'u, 'a> = gimli::UnitRef<'u, Reader<'a>>;
 /// How many links from an inlined copy to its origin and declaration are followed.
 const MOST_LINKS: usize = 8;
 
+/// Keeps inflated sections and late-opened files alive for as long as DWARF refers to them.
+#[derive(Default)]
+pub struct Buffers {
+    sections: Arena<Vec<u8>>,
+    pub images: Arena<Image>,
+}
+
 pub struct Lookup<'a> {
+    split: SplitUnits<'a>,
     context: addr2line::Context<Reader<'a>>,
     facts: Facts<'a>,
 }
@@ -33,6 +43,8 @@ struct Facts<'a> {
     definitions: HashMap<(UnitKey, UnitOffset), Place>,
     unit_starts: Option<Vec<DebugInfoOffset>>,
     other_units: HashMap<DebugInfoOffset, Rc<gimli::Unit<Reader<'a>>>>,
+    /// The part of each split unit that stays in the binary, and has its line table.
+    skeletons: Option<HashMap<gimli::DwoId, Rc<gimli::Unit<Reader<'a>>>>>,
     optimised: Option<bool>,
 }
 
@@ -40,19 +52,18 @@ type Proof<'a> = (Option<[u8; 16]>, Option<&'a [u8]>);
 type UnitKey = (Option<gimli::DwoId>, usize);
 
 /// A section's bytes, inflated if need be; empty if it is absent or damaged.
-pub fn section<'a>(object: &object::File<'a>, name: &str, buffers: &'a Arena<Vec<u8>>) -> Reader<'a> {
+pub fn section<'a>(object: &object::File<'a>, name: &str, buffers: &'a Buffers) -> Reader<'a> {
     let bytes = match object.section_by_name(name).and_then(|section| section.uncompressed_data().ok()) {
         Some(Cow::Borrowed(bytes)) => bytes,
-        Some(Cow::Owned(bytes)) => buffers.alloc(bytes),
+        Some(Cow::Owned(bytes)) => buffers.sections.alloc(bytes),
         None => &[][..],
     };
     Reader::new(bytes, gimli::LittleEndian)
 }
 
-pub fn load<'a>(image: &'a Image, buffers: &'a Arena<Vec<u8>>) -> Option<gimli::Dwarf<Reader<'a>>> {
+fn load<'a>(image: &'a Image, buffers: &'a Buffers) -> Option<gimli::Dwarf<Reader<'a>>> {
     use gimli::SectionId::*;
-    let object =
-        image.object().filter(|object| object.is_little_endian() && object.section_by_name(".debug_info").is_some())?;
+    let object = image.object().filter(|object| object.is_little_endian())?;
     let read = |id| match id {
         DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes => {
             Ok::<_, ()>(Reader::new(&[], gimli::LittleEndian))
@@ -63,8 +74,10 @@ pub fn load<'a>(image: &'a Image, buffers: &'a Arena<Vec<u8>>) -> Option<gimli::
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(image: &'a Image, buffers: &'a Arena<Vec<u8>>) -> Option<Self> {
-        let dwarf = Arc::new(load(image, buffers)?);
+    pub fn new(binary: &'a Binary, image: &'a Image, debug: &'a DebugFiles, buffers: &'a Buffers) -> Option<Self> {
+        let mut dwarf = load(debug.separate.as_ref().unwrap_or(image), buffers)?;
+        dwarf.sup = debug.shared.as_ref().and_then(|shared| load(shared, buffers)).map(Arc::new);
+        let dwarf = Arc::new(dwarf);
         let context = addr2line::Context::from_arc_dwarf(dwarf.clone()).ok()?;
         let facts = Facts {
             dwarf,
@@ -75,16 +88,17 @@ impl<'a> Lookup<'a> {
             definitions: HashMap::default(),
             unit_starts: None,
             other_units: HashMap::default(),
+            skeletons: None,
             optimised: None,
         };
-        Some(Self { context, facts })
+        Some(Self { split: SplitUnits::new(binary, debug.package.as_ref(), buffers), context, facts })
     }
 
     /// The functions at an address, outermost first; none if DWARF does not cover it.
     pub fn sites(&mut self, address: u64, symbol: Option<&str>, names: &mut Names) -> Vec<Site> {
-        let Self { context, facts } = self;
-        let unit = context.find_dwarf_and_unit(address).skip_all_loads();
-        let (Some(unit), Ok(mut frames)) = (unit, context.find_frames(address).skip_all_loads()) else {
+        let Self { split, context, facts } = self;
+        let unit = split.finish(context.find_dwarf_and_unit(address));
+        let (Some(unit), Ok(mut frames)) = (unit, split.finish(context.find_frames(address))) else {
             return Vec::new();
         };
         facts.meet(unit);
@@ -119,6 +133,19 @@ impl<'a> Lookup<'a> {
         sites
     }
 
+    pub fn all_files(mut self) -> Vec<DebugFile> {
+        let dwarf = self.facts.dwarf.clone();
+        for unit in all_units(&dwarf) {
+            self.facts.meet(unit.unit_ref(&dwarf));
+            // Compilers also list files that are none: `<built-in>`, or rustc's name for a unit.
+            let is_file = |path: &String| !path.ends_with('>') && !path.contains("/@/");
+            for path in files_of(unit.unit_ref(&dwarf)).map(|(path, ..)| path).filter(is_file) {
+                self.facts.file(&path);
+            }
+        }
+        self.finish().0
+    }
+
     /// The files that places refer to, and whether the code was optimised.
     pub fn finish(self) -> (Vec<DebugFile>, Option<bool>) {
         let Facts { mut files, proofs, optimised, .. } = self.facts;
@@ -144,7 +171,10 @@ impl<'a> Facts<'a> {
         if !self.seen_units.insert(key_of(unit)) {
             return;
         }
-        for (path, md5, embedded) in files_of(unit).filter(|(_, md5, embedded)| md5.is_some() || embedded.is_some()) {
+        let (dwarf, skeleton) = (self.dwarf.clone(), self.skeleton_of(unit));
+        for (path, md5, embedded) in files_of(skeleton.as_ref().map_or(unit, |skeleton| skeleton.unit_ref(&dwarf)))
+            .filter(|(_, md5, embedded)| md5.is_some() || embedded.is_some())
+        {
             // Two units built from two versions of one file: no single text is right for both.
             let known = self.proofs.entry(path).or_insert((md5, embedded));
             if known.0.zip(md5).is_some_and(|(a, b)| a != b) {
@@ -154,6 +184,12 @@ impl<'a> Facts<'a> {
         if let Some(optimised) = optimised_by_gcc(unit) {
             *self.optimised.get_or_insert(false) |= optimised;
         }
+    }
+
+    fn skeleton_of(&mut self, unit: UnitRef) -> Option<Rc<gimli::Unit<Reader<'a>>>> {
+        let id = unit.dwo_id?;
+        let all = || all_units(&self.dwarf).filter_map(|unit| Some((unit.dwo_id?, Rc::new(unit)))).collect();
+        self.skeletons.get_or_insert_with(all).get(&id).cloned()
     }
 
     fn definition(&mut self, unit: UnitRef<'_, 'a>, offset: UnitOffset) -> Place {
@@ -182,6 +218,8 @@ impl<'a> Facts<'a> {
         if let (None, Some(AttributeValue::FileIndex(index))) =
             (place.file, entry.attr_value(constants::DW_AT_decl_file))
         {
+            let (dwarf, skeleton) = (self.dwarf.clone(), self.skeleton_of(unit));
+            let unit = skeleton.as_ref().map_or(unit, |skeleton| skeleton.unit_ref(&dwarf));
             let header = unit.line_program.as_ref()?.header();
             place.file = Some(self.file(&path_of(unit, header, header.file(index)?)?));
         }
@@ -210,12 +248,17 @@ impl<'a> Facts<'a> {
     }
 }
 
+fn all_units<'a>(dwarf: &gimli::Dwarf<Reader<'a>>) -> impl Iterator<Item = gimli::Unit<Reader<'a>>> {
+    let mut headers = dwarf.units();
+    std::iter::from_fn(move || headers.next().ok()?).filter_map(|header| dwarf.unit(header).ok())
+}
+
 fn key_of(unit: UnitRef) -> UnitKey {
     (unit.dwo_id, unit.header.offset().0)
 }
 
 /// Every file in a unit's line table, with its checksum and embedded text.
-pub fn files_of<'u, 'a>(unit: UnitRef<'u, 'a>) -> impl Iterator<Item = (String, Option<[u8; 16]>, Option<&'a [u8]>)> {
+fn files_of<'u, 'a>(unit: UnitRef<'u, 'a>) -> impl Iterator<Item = (String, Option<[u8; 16]>, Option<&'a [u8]>)> {
     let headers = unit.unit.line_program.iter().map(|program| program.header());
     headers.flat_map(move |header| {
         header.file_names().iter().filter_map(move |file| {

@@ -18,10 +18,10 @@ pub struct SymbolTable<'a> {
 
 impl<'a> SymbolTable<'a> {
     /// `learnt` name the functions around some addresses, where the tables do not.
-    pub fn read(image: &'a Image, debug_image: Option<&'a Image>, learnt: &[(u64, &'static str)]) -> Self {
+    pub fn read(image: &'a Image, others: [Option<&'a Image>; 2], learnt: &[(u64, &'static str)]) -> Self {
         let mut symbols = image.object().and_then(|object| library_stubs(&object)).unwrap_or_default();
         let mut is_full = false;
-        for object in [Some(image), debug_image].into_iter().flatten().filter_map(Image::object) {
+        for object in [Some(image)].into_iter().chain(others).flatten().filter_map(Image::object) {
             is_full |= object.symbols().any(|symbol| symbol.kind() == SymbolKind::Text);
             for symbol in object.symbols().chain(object.dynamic_symbols()) {
                 if let (SymbolKind::Text, 1.., Ok(name @ [_, ..])) =

@@ -2,9 +2,9 @@
 
 use super::{HOT, QUIET, STRONG, trust_style, wrap};
 use anstyle::{AnsiColor, Style};
-use emberline_shared::profile::Trust;
+use emberline_shared::profile::{FileState, Trust};
 use emberline_shared::query::{AnnotatedFile, Annotation, Scale};
-use emberline_shared::source::Token;
+use emberline_shared::source::{Token, links};
 use emberline_shared::text::printable;
 use std::io::{self, Write};
 
@@ -29,6 +29,15 @@ fn print_file(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, tru
     let style = trust_style(file.trust);
     writeln!(out, "\n{}  {style}{}{style:#}", printable(&file.path), file.trust.word())?;
     writeln!(out, "{QUIET}{}{QUIET:#}", wrap(&file.evidence, "", ""))?;
+    if let Some(link) = links::permalink(file, lines.first().map_or(1, |line| line.number)) {
+        let is_modified = file.upstream.as_ref().is_some_and(|upstream| upstream.state == FileState::Modified);
+        writeln!(
+            out,
+            "{}{}",
+            printable(&link),
+            if is_modified { " (modified since that commit, so the link may differ)" } else { "" }
+        )?;
+    }
     let with_text = file.trust != Trust::Stale || trust_stale;
     if !with_text {
         writeln!(

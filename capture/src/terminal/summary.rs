@@ -1,10 +1,11 @@
 //! What `record` says at the end.
 
-use super::{QUIET, STRONG, report as print, wrap};
+use super::{DOUBT, QUIET, STRONG, report as print, wrap};
 use emberline_shared::analysis::{Filter, Kind};
-use emberline_shared::profile::{Module, SymbolLevel};
+use emberline_shared::profile::{Module, SymbolLevel, Trust};
 use emberline_shared::query::{self, Report, Session};
 use emberline_shared::text::{base_name, printable, shell_word, units};
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -38,9 +39,25 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
         writeln!(out, "\n{}", wrap(&hint, &format!("{STRONG}hint:{STRONG:#} "), "      "))?;
     }
     let size = std::fs::metadata(bundle).map(|metadata| units::bytes(metadata.len() as f64)).unwrap_or_default();
-    let sources = units::counted(session.profile.sources.len() as u64, "source file");
+    let files = session.profile.files.rows();
+    let count = |trust: Trust| {
+        BTreeSet::from_iter(files.iter().filter(|file| file.trust == trust).map(|file| &file.path)).len()
+    };
+    let [verified, likely, stale, missing] = [Trust::Verified, Trust::Likely, Trust::Stale, Trust::Missing].map(count);
+    let sources = units::counted((verified + likely + stale) as u64, "source file");
+    if let Some(file) = files.iter().find(|file| file.trust == Trust::Stale) {
+        let warning = format!("{} is stale, so its lines get no figures. {}", file.path, file.evidence);
+        writeln!(out, "\n{}", wrap(&warning, &format!("{DOUBT}!{DOUBT:#} "), "  "))?;
+    }
+    if files.iter().any(|file| file.evidence.contains("rust-src`")) {
+        writeln!(out, "\n{QUIET}For the source of Rust's standard library: rustup component add rust-src{QUIET:#}")?;
+    }
     let path = bundle.to_string_lossy();
     writeln!(out, "\nWrote {} {QUIET}({size}, with {sources}){QUIET:#}", printable(&path))?;
+    if !files.is_empty() {
+        let counts = format!("{verified} verified, {likely} likely, {stale} stale; {missing} not included");
+        writeln!(out, "{QUIET}Source: {counts}. Before you share it, see `emberline inspect`.{QUIET:#}")?;
+    }
     writeln!(out, "Open it with: {STRONG}emberline view {}{STRONG:#}", printable(&shell_word(&path)))
 }
 

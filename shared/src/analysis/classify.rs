@@ -18,12 +18,22 @@ pub enum Kind {
 impl Kind {
     pub const ALL: [Self; 6] = [Self::Mine, Self::Dependency, Self::Standard, Self::Kernel, Self::Jit, Self::Unknown];
 
+    /// A folder, of no real machine, whose files are of this kind.
+    pub fn stand_in_folder(self) -> &'static str {
+        match self {
+            Self::Dependency => "/vendor/",
+            Self::Standard => "/standard-library/",
+            _ => "",
+        }
+    }
+
     pub fn label(self) -> &'static str {
         ["My code", "Dependency", "Standard library", "Kernel", "JIT", "Unknown"][self as usize]
     }
 }
 
 const STANDARD_PATHS: &[&str] = &[
+    "/standard-library/",
     "/rustc/",
     "/rust/deps/",
     "/rustlib/src/",
@@ -100,12 +110,21 @@ pub fn kinds(profile: &Profile) -> Table<FunctionId, Kind> {
     profile.functions.map(classify)
 }
 
+/// A file of a system library is not the user's, whatever its path looks like.
+pub fn kind_of_file(path: &str, module_path: &str) -> Kind {
+    match kind_of_path(path) {
+        _ if STANDARD_MODULES.iter().any(|start| base_name(module_path).starts_with(start)) => Kind::Standard,
+        Kind::Mine if SYSTEM_FOLDERS.iter().any(|folder| module_path.starts_with(folder)) => Kind::Dependency,
+        kind => kind,
+    }
+}
+
 pub fn kind_of_path(path: &str) -> Kind {
     let path = path.replace('\\', "/");
     let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
     if has(STANDARD_PATHS) || path.starts_with("node:") || path.starts_with("library/") && path.ends_with(".rs") {
         Kind::Standard
-    } else if has(DEPENDENCY_PATHS) {
+    } else if has(DEPENDENCY_PATHS) || path.contains("@v") && path.ends_with(".go") {
         Kind::Dependency
     } else if path.contains("/lib/python3") || path.starts_with("<frozen ") {
         Kind::Standard

@@ -35,7 +35,8 @@ pub(super) struct Callees {
 #[derive(PartialEq, Eq, Hash)]
 enum Identity<'a> {
     Function(FunctionId, Option<(Option<FileId>, Line)>),
-    File(FileId),
+    /// By path: each binary has its own row for a file.
+    File(&'a str),
     Package(&'a str),
 }
 
@@ -138,7 +139,7 @@ fn identify<'a>(profile: &'a Profile, function: FunctionId, frame: &Frame, group
     match (group_by, frame.file.or(profile.functions[function].file)) {
         (GroupBy::Function, _) => Identity::Function(function, None),
         (GroupBy::Line, _) => Identity::Function(function, frame.line.map(|line| (frame.file, line))),
-        (GroupBy::File, Some(file)) => Identity::File(file),
+        (GroupBy::File, Some(file)) => Identity::File(&profile.files[file].path),
         (GroupBy::File | GroupBy::Module, _) => Identity::Package(classify::package(profile, function)),
     }
 }
@@ -154,7 +155,7 @@ fn name_and_label(profile: &Profile, identity: &Identity, generic: bool, group_b
                 None => (name, label),
             }
         }
-        Identity::File(file) => (profile.files[file].path.clone(), base_name(&profile.files[file].path).into()),
+        Identity::File(path) => (path.into(), base_name(path).into()),
         Identity::Package(name) if group_by == GroupBy::File && !name.starts_with('[') => {
             (format!("[{name}, no file]"), format!("[{name}]"))
         }

@@ -50,6 +50,10 @@ impl<'a> Reader<'a> {
         Ok(Self { bytes, members })
     }
 
+    pub fn names(&self) -> std::collections::BTreeSet<&str> {
+        self.members.keys().map(String::as_str).collect()
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.members.contains_key(name)
     }

@@ -26,6 +26,11 @@ impl ProfileBuilder {
         builder
     }
 
+    /// Adds to a profile. New rows are not compared with its old ones.
+    pub fn extending(profile: Profile) -> Self {
+        Self { profile, ..Self::default() }
+    }
+
     pub fn string(&mut self, text: &str) -> StringId {
         let (strings, hasher) = (&mut self.profile.strings, &self.hasher);
         let hash = hasher.hash_one(text);
@@ -41,14 +46,9 @@ impl ProfileBuilder {
         if let Some(&id) = self.files.get(path) {
             return id;
         }
-        let id = self.file_version(path);
+        let id = self.profile.files.push(SourceFile { path: path.into(), ..SourceFile::default() });
         self.files.insert(path.into(), id);
         id
-    }
-
-    /// A file of its own, even if another has the same path.
-    pub fn file_version(&mut self, path: &str) -> FileId {
-        self.profile.files.push(SourceFile { path: path.into(), ..SourceFile::default() })
     }
 
     pub fn module(&mut self, module: Module) -> ModuleId {

@@ -1,6 +1,7 @@
 //! The rows that describe code and who ran it.
 
 use super::ids::*;
+use super::{Checksum, Upstream};
 use serde::{Deserialize, Serialize};
 use std::num::NonZeroU32;
 
@@ -39,6 +40,11 @@ pub struct SourceFile {
     pub evidence: String,
     /// The key of its text in [`Profile::sources`](super::Profile::sources).
     pub content: Option<String>,
+    /// What the compiler recorded of it.
+    pub checksum: Option<Checksum>,
+    pub upstream: Option<Upstream>,
+    /// The URL of its text that its PDB gives.
+    pub source_link: Option<String>,
 }
 
 /// An executable or a shared library.
@@ -53,7 +59,7 @@ pub struct Module {
     pub optimised: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SymbolLevel {
     /// The file was gone, unreadable or not the one that ran.

@@ -43,6 +43,8 @@ pub struct ReportRow {
     pub self_interval_percent: Option<[f64; 2]>,
     pub total_interval_percent: Option<[f64; 2]>,
     pub source: Trust,
+    /// The line on its forge, at the commit that was built.
+    pub permalink: Option<String>,
     #[serde(skip)]
     pub file_id: Option<FileId>,
 }
@@ -112,6 +114,7 @@ fn row(scope: &Scope, group: &Group, tally: &Tally) -> ReportRow {
         self_interval_percent: support.interval(tally.own.weight).map(in_percent),
         total_interval_percent: support.interval(tally.total.weight).map(in_percent),
         source: file.map_or(Trust::Missing, |file| profile.files[file].trust),
+        permalink: file.and_then(|file| crate::source::links::permalink(&profile.files[file], line.unwrap_or(1))),
         file_id: file,
     }
 }

@@ -10,7 +10,7 @@ fn main() {
     let neutral = |path: &str| format!("/demo/{}", base_name(path));
     for file in profile.files.rows_mut() {
         if file.path.starts_with(folder) {
-            file.path = neutral(&file.path);
+            (file.path, file.upstream) = (neutral(&file.path), None);
         } else {
             // With rust-src installed, the compiler names the standard library by where it lies.
             if let Some((_, inside)) = file.path.split_once("/rustlib/src/rust/") {
@@ -21,7 +21,7 @@ fn main() {
                 "The demo holds only its own source. Your recordings hold that of your libraries too.".into();
         }
     }
-    profile.sources.retain(|hash, _| profile.files.rows().iter().any(|file| file.content.as_ref() == Some(hash)));
+    profile.forget_unused_sources();
     profile
         .modules
         .rows_mut()

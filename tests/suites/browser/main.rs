@@ -2,6 +2,7 @@
 
 mod extremes;
 mod main_job;
+mod source;
 mod transforms;
 mod views;
 

@@ -1,7 +1,10 @@
 //! The built command, on real programs, with real perf events, as an unprivileged user.
 
+mod debug_info;
 mod findings;
+mod privacy;
 mod reading;
 mod recording;
 mod serving;
+mod source;
 mod verdict;

@@ -4,6 +4,7 @@ use super::welcome::Welcome;
 use super::workspace::Workspace;
 use crate::engine::Notice;
 use crate::state::loading::{self, Origin};
+use crate::state::supply::Supply;
 use crate::state::{OpenProfile, use_preferences, use_window_event};
 use std::rc::Rc;
 use web_sys::HtmlInputElement;
@@ -17,6 +18,8 @@ struct State {
     open: Option<(u32, Rc<OpenProfile>)>,
     loading: Option<(u32, String, Option<f64>)>,
     failure: Option<Failure>,
+    /// What came of supplying source, and whether there is now something new to save.
+    supplied: Option<(String, bool)>,
 }
 
 #[derive(Clone)]
@@ -30,6 +33,7 @@ enum Change {
     Started(u32, String),
     Noticed(u32, Notice),
     Opened(u32, Rc<OpenProfile>, bool),
+    Supplied(String, bool),
     Dismissed,
 }
 
@@ -60,11 +64,15 @@ impl Reducible for State {
             Change::Opened(attempt, profile, keep_address) if loading(attempt).is_some() => {
                 if !keep_address {
                     loading::clear_address();
+                    state.supplied = None;
                 }
                 (state.open, state.loading) = (Some((attempt, profile)), None);
             }
             Change::Opened(..) => {}
-            Change::Dismissed => state.failure = None,
+            Change::Supplied(message, added) => {
+                state.supplied = Some((message, added || self.supplied.as_ref().is_some_and(|earlier| earlier.1)))
+            }
+            Change::Dismissed => (state.failure, state.supplied) = (None, None),
         }
         state.into()
     }
@@ -88,6 +96,24 @@ pub fn App() -> Html {
     });
     use_effect_with(open.clone(), |open| Origin::in_address().into_iter().for_each(|origin| open.emit((origin, true))));
 
+    let (completed, reopen, dispatcher) = (state.open.clone(), open.clone(), state.dispatcher());
+    let supply = use_callback(state.open.as_ref().map(|open| open.0), move |supply: Supply, _| {
+        let (Some((_, profile)), reopen, dispatcher) = (completed.clone(), reopen.clone(), dispatcher.clone()) else {
+            return;
+        };
+        wasm_bindgen_futures::spawn_local(async move {
+            let Some(completion) = supply.complete(&profile).await else { return };
+            dispatcher.dispatch(Change::Supplied(completion.message, completion.bundle.is_some()));
+            // It has the same ids, so the view in the address still holds.
+            if let Some(bytes) = completion.bundle {
+                reopen.emit((
+                    Origin::File { name: profile.name.clone(), file: gloo::file::Blob::new(&bytes[..]).into() },
+                    true,
+                ));
+            }
+        });
+    });
+
     // A link's view belongs to the first file that is dropped on it, and to no later one.
     let is_first = state.open.is_none() && Origin::in_address().is_none();
     let opener = open.clone();
@@ -104,6 +130,7 @@ pub fn App() -> Html {
         }
     };
     let (over, leave, dropped, taker) = (drag(true), drag(false), drag(false), take.clone());
+    let supplier = state.open.is_some().then(|| supply.clone());
     use_window_event("dragover", Callback::from(move |event| over(&event)));
     use_window_event(
         "dragleave",
@@ -117,7 +144,10 @@ pub fn App() -> Html {
         "drop",
         Callback::from(move |event: DragEvent| {
             dropped(&event);
-            taker.emit(event.data_transfer().and_then(|data| data.files()));
+            match supplier.as_ref().zip(event.data_transfer().as_ref().and_then(Supply::of_drop)) {
+                Some((supplier, source)) => supplier.emit(source),
+                None => taker.emit(event.data_transfer().and_then(|data| data.files())),
+            }
         }),
     );
     let onchange = Callback::from(move |event: Event| {
@@ -144,6 +174,21 @@ pub fn App() -> Html {
             </div>
         }
     });
+    let supplied = state.supplied.as_ref().zip(state.open.clone()).map(|((message, added), (_, profile))| {
+        let dispatcher = state.dispatcher();
+        let save = move |_| {
+            crate::browser::download(&format!("{}.ember", profile.name.trim_end_matches(".ember")), &profile.file);
+        };
+        html! {
+            <div class="failure supplied" role="status">
+                <p>{message}</p>
+                if *added && state.loading.is_none() {
+                    <button class="primary" onclick={save}>{"Save the completed bundle"}</button>
+                }
+                <button aria-label="Dismiss" onclick={move |_| dispatcher.dispatch(Change::Dismissed)}>{"×"}</button>
+            </div>
+        }
+    });
     let progress = state.loading.as_ref().map(|(_, name, share)| {
         html! {
             <div class="loading" role="status">
@@ -154,13 +199,13 @@ pub fn App() -> Html {
     });
     let content = match state.open.clone() {
         Some((attempt, profile)) => {
-            html! { <Workspace key={attempt} profile={super::workspace::Opened(profile)} {preferences} /> }
+            html! { <Workspace key={attempt} profile={super::workspace::Opened(profile)} {preferences} {supply} /> }
         }
         None => html! { <Welcome /> },
     };
     html! {
         <div class={classes!("app", dragging.then_some("dragging"))}>
-            <div class="notices">{chooser}{failure.unwrap_or_default()}{progress.unwrap_or_default()}</div>
+            <div class="notices">{chooser}{failure.unwrap_or_default()}{supplied.unwrap_or_default()}{progress.unwrap_or_default()}</div>
             {content}
         </div>
     }

@@ -113,6 +113,7 @@ fn information(page: &Page) -> Html {
                 ("System", machine.kernel.map(|kernel| format!("{kernel} {}", machine.architecture.unwrap_or_default()))),
                 ("Processor", machine.cpu.map(|cpu| format!("{cpu}{}", machine.cores.map(|cores| format!(", {cores} CPUs")).unwrap_or_default()))),
             ])}
+            <super::disclosure::Disclosure />
             if !overview.modules.is_empty() {
                 <h3>{units::counted(overview.module_count as u64, "module")}</h3>
                 <table><thead><tr><th>{"Path"}</th><th>{"Symbols"}</th><th>{"Build ID"}</th></tr></thead><tbody>{for modules}</tbody></table>

@@ -2,10 +2,10 @@
 
 use crate::state::{Page, Shared, select, use_page, use_query, use_rows};
 use emberline_shared::analysis::lines::LineCost;
-use emberline_shared::profile::{Role, SymbolLevel, Trust};
+use emberline_shared::profile::Trust;
 use emberline_shared::query::{Details, Scale, Source, Target, TextQuery};
 use emberline_shared::source::Span;
-use emberline_shared::text::{base_name, clip};
+use emberline_shared::text::clip;
 use yew::prelude::*;
 
 pub const LINE_PX: f64 = 19.0;
@@ -15,63 +15,6 @@ const MOST_CALLS_A_LINE: usize = 4;
 /// Figures on a file that changed since the build would point at the wrong lines.
 pub fn shows_figures(page: &Page, source: &Source) -> bool {
     source.file.trust != Trust::Stale || *page.preferences.trust_stale
-}
-
-/// The file's name and how far it can be trusted. Links and buttons only where the pointer can reach them.
-pub fn file_heading(page: &Page, source: &Source, line: Option<u32>, reachable: bool) -> Html {
-    let (file, name) = (&source.file, base_name(&source.file.path));
-    let folder = file.path.strip_suffix(name).unwrap_or_default();
-    let editor = *page.preferences.editor;
-    let link = editor.link(&file.path, line.unwrap_or(1)).filter(|_| reachable && file.trust != Trust::Missing);
-    let insist = page.preferences.trust_stale.clone();
-    let sign = ["✓", "≈", "!", "?"][file.trust as usize];
-    html! {
-        <>
-            <div class="file-heading">
-                <span class="path" title={file.path.clone()}>
-                    <span class="folder"><bdi>{folder}</bdi></span>
-                    <strong>{name}{line.map(|line| format!(":{line}"))}</strong>
-                </span>
-                <span class={classes!("trust", file.trust.word())} title={file.evidence.clone()}>
-                    <span aria-hidden="true">{sign}{" "}</span>{file.trust.word()}
-                </span>
-                if let Some(link) = link {
-                    <a href={link} title={format!("Open this line in {} (e)", editor.name())}>{"Edit"}</a>
-                }
-            </div>
-            if file.trust == Trust::Stale {
-                <p class="doubt stale-note">
-                    {&file.evidence}
-                    {if *insist { " The figures may stand on the wrong lines. " } else { " Its lines may have moved, so they get no figures. " }}
-                    if reachable {
-                        <button class="link" onclick={let insist = insist.clone(); move |_| insist.set(!*insist)}>
-                            {if *insist { "Hide them" } else { "Show them anyway" }}
-                        </button>
-                    }
-                </p>
-            }
-        </>
-    }
-}
-
-pub fn no_source(details: &Details) -> Html {
-    let level = details.module.as_ref().and_then(|module| module.symbols);
-    let module = details.module.as_ref().map_or("", |module| base_name(&module.path));
-    let reason = match (&details.source, details.role, level) {
-        (Some(source), ..) if source.file.evidence.is_empty() => {
-            "The profile names this file, but does not hold its text.".into()
-        }
-        (Some(source), ..) => source.file.evidence.clone(),
-        (_, Role::Cut, _) => {
-            "The outer frames of these stacks are unknown. The verdict at the top says how to get them.".into()
-        }
-        (_, _, Some(SymbolLevel::Unreadable)) => format!("{module} was gone or replaced before it could be read."),
-        (_, _, Some(_)) => {
-            format!("{module} has no line information here. Build it with -g, or install its debug symbols.")
-        }
-        _ => "The profile gives no file for this frame.".into(),
-    };
-    html! { <p class="no-source">{reason}</p> }
 }
 
 pub fn code(spans: &[Span]) -> Html {

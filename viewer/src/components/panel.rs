@@ -3,7 +3,8 @@
 use super::assembly::AssemblyListing;
 use super::figures::{figures, kind_chip};
 use super::findings::Findings;
-use super::listing::{Listing, file_heading, no_source, shows_figures};
+use super::listing::{Listing, shows_figures};
+use super::provenance::{file_heading, no_source};
 use super::top_bar::StatusProps;
 use crate::state::{Page, Shared, use_page, use_query};
 use emberline_shared::query::{Details, DetailsQuery, Panel, Source, Target};
@@ -66,7 +67,7 @@ fn selection(page: &Page, answer: &Shared<Option<Details>>, details: &Details) -
             html! { <AssemblyListing target={details.target} file={source.map(|source| source.id)} onjump={&onjump} /> }
         }
         Some(_) => html! { <Listing details={answer.clone()} {line} onjump={&onjump} /> },
-        None => no_source(details),
+        None => no_source(page, details, true),
     };
     html! {
         <>

@@ -1,7 +1,8 @@
 //! The card over a hovered frame: its figures, and its source around the costliest line.
 
 use super::figures::{figures, kind_chip};
-use super::listing::{Listing, excerpt, file_heading, no_source};
+use super::listing::{Listing, excerpt};
+use super::provenance::{file_heading, no_source};
 use crate::browser;
 use crate::state::{Anchor, Pointed, Shared, select, use_page, use_query, use_window_event};
 use emberline_shared::query::{Details, DetailsQuery};
@@ -157,7 +158,7 @@ fn source(page: &crate::state::Page, details: &Details, answer: &Shared<Option<D
             html! { <Listing details={answer.clone()} line={source.line} /> }
         }
         Some(source) if source.line_count > 0 => excerpt(page, details, source),
-        _ => no_source(details),
+        _ => no_source(page, details, pinned),
     };
     html! { <>{details.source.as_ref().map(|source| file_heading(page, source, source.line, pinned))}{body}</> }
 }

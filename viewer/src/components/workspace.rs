@@ -25,6 +25,7 @@ impl PartialEq for Opened {
 pub struct Props {
     pub profile: Opened,
     pub preferences: Preferences,
+    pub supply: Callback<crate::state::supply::Supply>,
 }
 
 #[component]
@@ -40,6 +41,7 @@ pub fn Workspace(props: &Props) -> Html {
         store,
         channels,
         preferences: props.preferences.clone(),
+        supply: props.supply.clone(),
     };
     use_effect_with(page.profile.name.clone(), |name| {
         gloo::utils::document().set_title(&format!("{name} · Emberline"))
@@ -67,6 +69,7 @@ pub fn Workspace(props: &Props) -> Html {
                 <Preview />
                 <Menu />
                 <Shortcuts />
+
             </main>
         </ContextProvider<Page>>
     }
