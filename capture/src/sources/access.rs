@@ -60,15 +60,39 @@ impl User {
     }
 }
 
+/// The file system of a process in a container or chroot. It stays usable after the process ends.
+pub struct Root {
+    folder: File,
+    /// Without it, the mounts under the folder would go with the last process.
+    _namespace: Option<File>,
+}
+
+impl Root {
+    /// `None` if it is our own.
+    pub fn of(pid: i32) -> Option<Self> {
+        let theirs = |name: &str| File::open(format!("/proc/{pid}/{name}")).ok();
+        let (folder, namespace) = (theirs("root")?, theirs("ns/mnt"));
+        let identity = |file: io::Result<std::fs::Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
+        let differs = |file: &File, name: &str| {
+            identity(file.metadata()) != identity(std::fs::metadata(format!("/proc/self/{name}")))
+        };
+        // The same top folder can have other mounts under it.
+        let is_foreign =
+            differs(&folder, "root") || namespace.as_ref().is_some_and(|namespace| differs(namespace, "ns/mnt"));
+        is_foreign.then_some(Self { folder, _namespace: namespace })
+    }
+}
+
 /// Opens a regular file, under another root if one is given. No link leads out of that root.
-pub fn open(root: Option<&File>, path: &Path) -> io::Result<File> {
+pub fn open(root: Option<&Root>, path: &Path) -> io::Result<File> {
     let Some(root) = root else { return crate::files::open_regular(path) };
     let name = CString::new(path.as_os_str().as_bytes())?;
     // `struct open_how`: flags, mode, resolve. `O_PATH` finds the file without acting on it.
     let how = [(libc::O_PATH | libc::O_CLOEXEC) as u64, 0, libc::RESOLVE_IN_ROOT | libc::RESOLVE_NO_MAGICLINKS];
     // SAFETY: both pointers are valid for the call, and a result that is not negative is a new descriptor.
     let found = unsafe {
-        match libc::syscall(libc::SYS_openat2, root.as_raw_fd(), name.as_ptr(), how.as_ptr(), size_of_val(&how)) {
+        match libc::syscall(libc::SYS_openat2, root.folder.as_raw_fd(), name.as_ptr(), how.as_ptr(), size_of_val(&how))
+        {
             ..0 => return Err(io::Error::last_os_error()),
             descriptor => File::from_raw_fd(descriptor as i32),
         }
@@ -88,7 +112,7 @@ pub struct OnDisk {
 }
 
 /// A source file, or why it cannot be had: words that follow its path.
-pub fn read(root: Option<&File>, path: &Path) -> Result<OnDisk, String> {
+pub fn read(root: Option<&Root>, path: &Path) -> Result<OnDisk, String> {
     let describe = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "was not found".into(),
         io::ErrorKind::PermissionDenied => "may not be read by this user".into(),

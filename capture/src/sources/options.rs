@@ -48,10 +48,9 @@ fn existing(path: &str) -> std::io::Result<PathBuf> {
     std::fs::canonicalize(path)
 }
 
-fn parse_mapping(text: &str) -> Result<(PathBuf, PathBuf), &'static str> {
-    text.split_once('=')
-        .map(|(from, to)| (from.into(), to.into()))
-        .ok_or("expected FROM=TO, such as /build=/home/me/app")
+fn parse_mapping(text: &str) -> Result<(PathBuf, PathBuf), String> {
+    let (from, to) = text.split_once('=').ok_or("expected FROM=TO, such as /build=/home/me/app")?;
+    Ok((from.into(), existing(to).map_err(|error| format!("{to}: {error}"))?))
 }
 
 fn parse_repository(remote: &str) -> Result<String, &'static str> {

@@ -66,8 +66,7 @@ fn mini_debug_info_gives_names() {
 fn debuginfod_gives_symbols_and_source_and_they_are_cached() {
     let sandbox = Sandbox::default();
     ["split.c", "debuginfod.sh"].into_iter().for_each(|name| sandbox.add_workload(name));
-    sandbox
-        .shell("mkdir served; mv split.c served; cd served; clang -O2 -gdwarf-5 split.c -o app; strip app -o ../app");
+    sandbox.shell("mkdir served; mv split.c served; cd served; gcc -O2 -g split.c -o app; strip app -o ../app");
     sandbox.shell_unprivileged("unshare --user --map-root-user --net sh debuginfod.sh");
     for (run, asks) in [("served", true), ("cached", false)] {
         assert!(has_inlined_frames(&sandbox.report(&format!("{run}.ember"))));

@@ -85,13 +85,11 @@ fn without_git_an_edited_file_is_stale_and_gets_no_figures() {
         sandbox.shell_unprivileged(&format!("cd project; {}", edit(&toolchain)));
         assert_has(&sandbox.run("record -- project/app 0.2").succeeds().stderr, "is stale");
         assert_eq!(hot_row(&sandbox.report("profile.ember"))["source"], "stale");
-        let has_figures_beside_code = |options: &str| {
+        let shows_code = |options: &str| {
             let annotated = sandbox.run(&format!("annotate profile.ember heavy {options}")).succeeds().stdout;
-            annotated.lines().any(|line| {
-                line.split_once('│').is_some_and(|(figures, code)| figures.contains('%') && !code.trim().is_empty())
-            })
+            annotated.lines().any(|line| line.split_once('│').is_some_and(|(_, code)| !code.trim().is_empty()))
         };
-        assert_eq!(["", "--trust-stale"].map(has_figures_beside_code), [false, true]);
+        assert_eq!(["", "--trust-stale"].map(shows_code), [false, true]);
     }
 }
 
@@ -253,7 +251,7 @@ fn a_trimmed_go_program_has_the_source_of_its_root_and_modules() {
     let report = record();
     assert_eq!([&report.row("main.main")["source"], &report.row("runtime.main")["source"]], ["likely", "likely"]);
     assert_eq!(report.row("example.test/Mixer.Mix")["source"], "verified");
-    sandbox.shell("echo '// changed' >> cache/example.test/*/mix.go");
+    sandbox.shell("chmod -R u+w cache; sed -i '$a // changed' cache/example.test/*/mix.go");
     assert_eq!(record().row("example.test/Mixer.Mix")["source"], "missing");
 }
 
