@@ -27,8 +27,10 @@ const THREAD_STARTS: &[&str] = &[
     "runtime.rt0_go",
 ];
 
-pub fn profile(recording: Recording, meta: Meta, finder: &mut Finder) -> Profile {
-    let mut builder = ProfileBuilder::default();
+/// Adds all but the samples. Gives the profile's stack for each of the recording's.
+pub fn stacks(builder: &mut ProfileBuilder, recording: &mut Recording, finder: &mut Finder) -> Vec<StackId> {
+    (builder.profile.processes, builder.profile.threads) =
+        (std::mem::take(&mut recording.processes), std::mem::take(&mut recording.threads));
     let mut leaves = vec![0; recording.stacks.len()];
     recording.samples.iter().for_each(|sample| leaves[sample.stack as usize] += 1);
     let mut addresses = BTreeMap::<BinaryId, HashMap<u64, u64>>::new();
@@ -47,17 +49,23 @@ pub fn profile(recording: Recording, meta: Meta, finder: &mut Finder) -> Profile
         let (path, build_id) = (binary.path.clone(), binary.build_id.as_deref().map(hex));
         let module =
             builder.module(Module { path, build_id, symbols: Some(resolved.level), optimised: resolved.optimised });
-        let mut module = ModuleFrames::new(&mut builder, module, &resolved);
+        let mut module = ModuleFrames::new(builder, module, &resolved);
         for address in std::collections::BTreeSet::from_iter(addresses.keys().copied()) {
             frames.insert(Location::File(*id, address), module.frames(address, true));
         }
         module.add_instructions();
         builds.push((Build::of(binary), module.requests()));
     }
-    let stacks = add_stacks(&mut builder, &recording, frames);
+    let stacks = add_stacks(builder, recording, frames);
 
     finder.complete(&mut builder.profile, builds);
+    stacks
+}
 
+/// `first_period_ns` is that of the first of the two clocks.
+pub fn profile(mut recording: Recording, meta: Meta, first_period_ns: u64, finder: &mut Finder) -> Profile {
+    let mut builder = ProfileBuilder::default();
+    let stacks = stacks(&mut builder, &mut recording, finder);
     let samples = &recording.samples;
     let clocks = ["a", "b"].map(|clock| builder.string(clock));
     let period_ns = meta.sampling.as_ref().map_or(0.0, |sampling| (1e9 / sampling.frequency_hz as f64).round());
@@ -73,11 +81,10 @@ pub fn profile(recording: Recording, meta: Meta, finder: &mut Finder) -> Profile
         metrics: vec![Metric::sampled("cpu", "nanoseconds", Weights::PerSample(period_ns)), Metric::sample_count()],
         labels: vec![Label {
             key: CLOCK_LABEL.into(),
-            values: samples.iter().map(|sample| Some(clocks[usize::from(sample.second_clock)])).collect(),
+            values: samples.iter().map(|sample| Some(clocks[usize::from(sample.period != first_period_ns)])).collect(),
         }],
     });
-    (builder.profile.meta, builder.profile.processes, builder.profile.threads) =
-        (meta, recording.processes, recording.threads);
+    builder.profile.meta = meta;
     builder.finish()
 }
 
@@ -165,7 +172,9 @@ fn add_stacks(
             continue;
         };
         let frames = frames.entry(location).or_insert_with(|| match location {
-            Location::Kernel(address) => vec![kernel_frame(builder, kernel_name(address))],
+            Location::Kernel(address) => {
+                vec![kernel_frame(builder, (!recording.has_foreign_kernel).then(|| kernel_name(address)).flatten())]
+            }
             Location::Generated => vec![nameless_frame(builder, "[generated code]", None, Space::Jit)],
             _ => vec![nameless_frame(builder, "[unknown]", None, Space::User)],
         });
@@ -192,8 +201,7 @@ fn kernel_frame(builder: &mut ProfileBuilder, name: Option<String>) -> FrameId {
 }
 
 fn nameless_frame(builder: &mut ProfileBuilder, name: &str, module: Option<ModuleId>, space: Space) -> FrameId {
-    let function = Function { module, role: Role::Unresolved, space, ..builder.named(name) };
-    let frame = Frame::of(builder.function(function));
+    let frame = Frame::of(builder.nameless(name, module, space));
     builder.frame(frame)
 }
 

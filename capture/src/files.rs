@@ -1,5 +1,6 @@
 //! Reads profiles, and writes files whole or not at all.
 
+use crate::sources::Finder;
 use anyhow::{Context, Result, bail};
 use emberline_shared::profile::Profile;
 use emberline_shared::{bundle, formats};
@@ -43,13 +44,23 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     read().with_context(|| format!("cannot read {}", name_of(path)))
 }
 
-pub fn parse(path: &Path, bytes: &[u8]) -> Result<Profile> {
-    let parse = || -> Result<Profile> {
-        let profile = formats::open(bytes, &|_| {})?;
+/// `finder` is for a `perf.data` file, which is symbolised with the binaries here.
+pub fn parse_with(path: &Path, bytes: &[u8], finder: &mut Finder) -> Result<Profile> {
+    let mut parse = || -> Result<Profile> {
+        let file = formats::Unpacked::of(bytes)?;
+        let profile = if formats::perf::is_perf_data(&file.bytes) {
+            crate::perf_data::read(&file.bytes, finder)?
+        } else {
+            file.open(&|_| {})?
+        };
         bundle::check_sources(&profile)?;
         Ok(profile)
     };
     parse().with_context(|| format!("cannot open {}", name_of(path)))
+}
+
+pub fn parse(path: &Path, bytes: &[u8]) -> Result<Profile> {
+    parse_with(path, bytes, &mut Finder::new(&Default::default())?)
 }
 
 pub fn load(path: &Path) -> Result<Profile> {

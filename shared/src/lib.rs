@@ -13,5 +13,8 @@ pub mod query;
 pub mod source;
 pub mod text;
 
+/// How files say what wrote them.
+pub const WRITER: &str = concat!("emberline ", env!("CARGO_PKG_VERSION"));
+
 #[cfg(test)]
 mod fixtures;

@@ -100,7 +100,10 @@ fn try_recording(call_graph: CallGraph) -> Result<Trial, Failure> {
     };
     let mut interrupts = Interrupts::catch().map_err(|error| Failure::from_open(&error))?;
     let outcome = sampler::record(&plan, &mut interrupts, &|_| {})?;
-    let mut session = Session::new(assemble::profile(outcome.recording, outcome.meta, &mut Finder::nothing()), None);
+    let mut session = Session::new(
+        assemble::profile(outcome.recording, outcome.meta, plan.settings.periods_ns()[0], &mut Finder::nothing()),
+        None,
+    );
     Ok(Trial { quality: session.quality(&Default::default()), session, ring_bytes: outcome.ring_bytes })
 }
 

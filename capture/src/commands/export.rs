@@ -3,7 +3,7 @@ use super::report::Thresholds;
 use crate::files::{self, Output};
 use crate::terminal;
 use anyhow::Result;
-use emberline_shared::query::{self, Summary};
+use emberline_shared::query::{ExportFormat, Summary};
 use std::path::PathBuf;
 
 /// Write a profile in a form that other tools read
@@ -29,6 +29,16 @@ enum Format {
     Summaries,
     /// One line for each call path
     Folded,
+    /// For `go tool pprof`, Pyroscope and Parca: every metric, with lines and labels
+    Pprof,
+    /// For speedscope.app
+    Speedscope,
+    /// For profiler.firefox.com
+    Firefox,
+    /// An interactive flame graph
+    Svg,
+    /// A bundle of only what the filters keep
+    Ember,
 }
 
 impl Export {
@@ -38,17 +48,19 @@ impl Export {
         if let Some(message) = session.quality(&filter).caveat_message {
             terminal::warning(&message);
         }
-        // Readers of folded stacks call the numbers samples, so they are, unless a metric is asked for.
-        let mut counted = filter.clone();
-        counted.samples.metric.get_or_insert("samples".into());
+        let mut write =
+            |format: ExportFormat| Output::prepare(&self.output)?.write(|out| format.write(&mut session, &filter, out));
         match self.format {
-            Format::Folded => {
-                Output::prepare(&self.output)?.write(|out| query::write_folded(&mut session, &counted, out))
-            }
+            Format::Folded => write(ExportFormat::Folded),
+            Format::Pprof => write(ExportFormat::Pprof),
+            Format::Speedscope => write(ExportFormat::Speedscope),
+            Format::Firefox => write(ExportFormat::Firefox),
+            Format::Ember => write(ExportFormat::Bundle),
+            Format::Svg => files::write(&self.output, &crate::svg::draw(&mut session, &filter)?),
             Format::Summaries => {
                 files::create_folder(&self.output)?;
                 let inside = |name: &str| Output::prepare(&self.output.join(name));
-                inside("perf.folded.txt")?.write(|out| query::write_folded(&mut session, &counted, out))?;
+                inside("perf.folded.txt")?.write(|out| ExportFormat::Folded.write(&mut session, &filter, out))?;
                 for summary in Summary::ALL {
                     let table = summary.table(&mut session, &filter, limit);
                     inside(&format!("{}.tsv", summary.stem()))?.write(|out| table.write_tsv(out))?;

@@ -22,6 +22,9 @@ pub struct Filters {
     /// Only the processes with this name or id (repeatable)
     #[arg(long, value_name = "NAME|ID")]
     process: Vec<String>,
+    /// Only the samples with this label, such as wait=disk (repeatable)
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<String>,
     /// Only samples from this time on
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     from: Option<Duration>,
@@ -75,6 +78,19 @@ impl Filters {
                 let Process { name, pid } = &profile.processes[thread.process];
                 (name, *pid)
             })?);
+        }
+        for text in &self.label {
+            let known = profile.labels();
+            match known.iter().find(|(key, value)| format!("{key}={value}") == *text) {
+                Some(&(key, value)) => samples.labels.push((key.into(), value.into())),
+                None => {
+                    let listed: Vec<_> = known.iter().take(20).map(|(key, value)| format!("{key}={value}")).collect();
+                    bail!(
+                        "no sample has the label {text}. There are: {}",
+                        if listed.is_empty() { "none".into() } else { listed.join(", ") }
+                    );
+                }
+            }
         }
         if self.from.is_some() || self.to.is_some() {
             let [start, end] = [self.from, self.to].map(|time| time.map(|time| time.as_nanos() as u64));

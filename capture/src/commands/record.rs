@@ -146,7 +146,7 @@ impl Record {
         meta.caveats.extend(killed.then(|| Caveat::new("killed", killed_message)));
 
         line.say("reading symbols and source");
-        let profile = assemble::profile(recording, meta, &mut finder);
+        let profile = assemble::profile(recording, meta, plan.settings.periods_ns()[0], &mut finder);
         let written = output.write(|out| bundle::write(&profile, out));
         drop(line);
         let status = see_to_its_end(&mut target, stop, &mut interrupts);

@@ -31,9 +31,14 @@ impl Serving {
 
 impl View {
     pub fn run(self) -> Result<()> {
-        let bytes = files::read(&self.file)?;
-        // A bad file is better refused here than in a browser tab.
-        files::parse(&self.file, &bytes)?;
+        // A bad file is better refused here than in a browser tab, which also could not symbolise a `perf.data`.
+        let mut bytes = files::read(&self.file)?;
+        let profile = files::parse(&self.file, &bytes)?;
+        if profile.meta.origin == "perf.data" {
+            bytes.clear();
+            emberline_shared::bundle::write(&profile, &mut bytes)?;
+        }
+        drop(profile);
         self.serving.serve(&self.file, bytes)
     }
 }

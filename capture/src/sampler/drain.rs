@@ -1,9 +1,8 @@
 //! The thread that empties the rings, so that slow unwinding or a slow disk loses no sample.
 #![allow(unsafe_code)]
 
-use super::record::{Record, Timed};
 use super::ring::Ring;
-use linux_perf_event_reader::{RawEventRecord, RecordParseInfo};
+use emberline_shared::formats::perf::{Layout, Record};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::Sender;
 
@@ -14,14 +13,15 @@ const MOST_WAITING_BYTES: u64 = 96 << 20;
 
 /// What one pass over all the rings found.
 pub struct Round {
-    pub records: Vec<Timed>,
+    /// Each with its time.
+    pub records: Vec<(u64, Record)>,
     /// No later round holds a record from before this.
     pub complete_until_ns: u64,
 }
 
 pub fn run(
     mut rings: Vec<Ring>,
-    layout: RecordParseInfo,
+    layout: Layout,
     rounds: Sender<Round>,
     finished: &AtomicBool,
     waiting_bytes: &AtomicU64,
@@ -34,12 +34,11 @@ pub fn run(
         let (last, start_ns) = (finished.load(Ordering::Acquire), monotonic_ns());
         let mut records = Vec::new();
         for ring in &mut rings {
-            ring.drain(|kind, flags, body| {
-                records.extend(Timed::decode(&RawEventRecord::new(kind, flags, body, layout)))
-            });
+            ring.drain(|raw| records.extend(layout.time_ns(raw).zip(layout.decode(raw).flatten())));
         }
-        let stack_bytes =
-            |timed: &Timed| if let Record::Sample(sample) = &timed.record { sample.stack.len() as u64 } else { 0 };
+        let stack_bytes = |(_, record): &(u64, Record)| {
+            if let Record::Sample(sample) = record { sample.stack.len() as u64 } else { 0 }
+        };
         let drained_bytes = records.iter().map(stack_bytes).sum();
         let earlier_bytes = waiting_bytes.fetch_add(drained_bytes, Ordering::Relaxed);
         let complete_until_ns = if last { u64::MAX } else { std::mem::replace(&mut previous_start_ns, start_ns) };

@@ -9,9 +9,9 @@ use super::failure::Failure;
 use super::machine;
 use super::ring::Ring;
 use crate::unwind::SAMPLED_REGISTERS;
+use emberline_shared::formats::perf::Layout;
 use emberline_shared::profile::CallGraph;
 use emberline_shared::quality;
-use linux_perf_event_reader::{Endianness, PerfEventAttr, RecordParseInfo};
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, Counter};
 use perf_event_open_sys::{bindings as sys, ioctls};
@@ -81,7 +81,7 @@ pub struct Events {
     trackers: Vec<Counter>,
     clocks: Vec<[Counter; 2]>,
     abilities: Abilities,
-    layout: RecordParseInfo,
+    layout: Layout,
 }
 
 pub struct Counts {
@@ -121,8 +121,7 @@ impl Events {
         // SAFETY: `perf_event_attr` is plain integers with its padding spelt out, so all its bytes are set.
         let bytes =
             unsafe { std::slice::from_raw_parts((&raw const attributes).cast::<u8>(), size_of_val(&attributes)) };
-        let (attributes, _) = PerfEventAttr::parse::<_, byteorder::NativeEndian>(bytes)?;
-        Ok(Self { trackers, clocks, abilities, layout: RecordParseInfo::new(&attributes, Endianness::NATIVE) })
+        Ok(Self { trackers, clocks, abilities, layout: Layout::of(bytes) })
     }
 
     /// All CPUs share one allowance of locked memory, so the rings shrink together until they fit.
@@ -152,7 +151,7 @@ impl Events {
         Ok(rings)
     }
 
-    pub fn layout(&self) -> RecordParseInfo {
+    pub fn layout(&self) -> Layout {
         self.layout
     }
 

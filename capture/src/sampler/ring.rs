@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::machine::page_bytes;
-use linux_perf_event_reader::{RawData, RecordType};
+use emberline_shared::formats::perf::RawRecord;
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 use std::io;
@@ -26,7 +26,7 @@ impl Ring {
     }
 
     /// Hands over the type, flags and body of each waiting record, and frees its room.
-    pub fn drain(&mut self, mut consume: impl FnMut(RecordType, u16, RawData)) {
+    pub fn drain(&mut self, mut consume: impl FnMut(RawRecord)) {
         let page = self.map.as_mut_ptr().cast::<perf_event_mmap_page>();
         // SAFETY: the mapping starts with this page and outlives the references. Both fields are
         // aligned, and the kernel reads and writes them atomically.
@@ -37,7 +37,7 @@ impl Ring {
         while at < end {
             // Records are multiples of eight bytes, so a header never wraps.
             let header = self.span(at, HEADER_BYTES).0;
-            let kind = RecordType(u32::from_ne_bytes([header[0], header[1], header[2], header[3]]));
+            let kind = u32::from_ne_bytes([header[0], header[1], header[2], header[3]]);
             let (flags, size) =
                 (u16::from_ne_bytes([header[4], header[5]]), u16::from_ne_bytes([header[6], header[7]]));
             let Some(body_bytes) = usize::from(size).checked_sub(HEADER_BYTES).filter(|_| u64::from(size) <= end - at)
@@ -46,8 +46,8 @@ impl Ring {
                 return;
             };
             match self.span(at + HEADER_BYTES as u64, body_bytes) {
-                (whole, []) => consume(kind, flags, RawData::Single(whole)),
-                (first, rest) => consume(kind, flags, RawData::Split(first, rest)),
+                (body, []) => consume(RawRecord { kind, flags, body }),
+                (first, rest) => consume(RawRecord { kind, flags, body: &[first, rest].concat() }),
             }
             at += u64::from(size);
             tail.store(at, Ordering::Release);

@@ -1,6 +1,7 @@
 //! What the user can say about where source is, and how much of it to keep.
 
-use emberline_shared::profile::{FileState, Forge, Upstream};
+use emberline_shared::analysis::{Kind, classify};
+use emberline_shared::profile::{FileState, Forge, Profile, Trust, Upstream};
 use emberline_shared::source::links::web_address;
 use std::path::{Path, PathBuf};
 
@@ -42,6 +43,24 @@ pub struct Options {
     /// The kind of a self-hosted forge, where its address does not tell
     #[arg(long, value_name = "github|gitlab|bitbucket|azure|gitea")]
     pub forge: Option<Forge>,
+}
+
+impl Options {
+    /// The folders that the user has pointed to.
+    pub fn roots(&self) -> impl Iterator<Item = &Path> {
+        self.source_root.iter().chain(self.path_map.iter().map(|(_, to)| to)).map(PathBuf::as_path)
+    }
+
+    /// Takes out the text that `--sources` does not keep.
+    pub fn drop_unwanted(&self, profile: &mut Profile) {
+        let is_kept = |path: &str| {
+            self.sources == Keep::All || self.sources == Keep::Mine && classify::kind_of_path(path) == Kind::Mine
+        };
+        for file in profile.files.rows_mut().iter_mut().filter(|file| file.content.is_some() && !is_kept(&file.path)) {
+            (file.content, file.trust, file.evidence) = (None, Trust::Missing, "It was left out by --sources.".into());
+        }
+        profile.forget_unused_sources();
+    }
 }
 
 fn existing(path: &str) -> std::io::Result<PathBuf> {

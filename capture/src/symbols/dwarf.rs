@@ -1,10 +1,10 @@
 //! Inlined frames, lines and file checksums from DWARF. Only the units that were hit are parsed.
 
 use super::debug_files::DebugFiles;
-use super::demangle::Names;
 use super::split::SplitUnits;
 use super::{Binary, DebugFile, Image, Place, Site};
 use emberline_shared::profile::Line;
+use emberline_shared::text::demangle::Names;
 use foldhash::{HashMap, HashSet};
 use gimli::{AttributeValue, DebugInfoOffset, UnitOffset, constants};
 use object::{Object, ObjectSection};

@@ -1,5 +1,11 @@
 //! The kernel's own names.
 
+pub fn kernel_address(symbol: &[u8]) -> Option<u64> {
+    let text = std::fs::read_to_string("/proc/kallsyms").ok()?;
+    let line = text.lines().find(|line| line.rsplit(' ').next().is_some_and(|name| name.as_bytes() == symbol))?;
+    u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|&address| address != 0)
+}
+
 /// A lookup over `/proc/kallsyms`. It finds nothing where this user is shown zeros for addresses.
 pub fn kernel_symbols() -> impl Fn(u64) -> Option<String> {
     let text = std::fs::read_to_string("/proc/kallsyms").unwrap_or_default();

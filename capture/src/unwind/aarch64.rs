@@ -1,9 +1,9 @@
 //! What unwinding needs to know of aarch64.
 
 use framehop::aarch64::{PtrAuthMask, UnwindRegsAarch64};
-use linux_perf_event_reader::constants::{PERF_REG_ARM64_LR, PERF_REG_ARM64_PC, PERF_REG_ARM64_SP, PERF_REG_ARM64_X29};
 
-pub const SAMPLED_REGISTERS: [u64; 4] = [PERF_REG_ARM64_PC, PERF_REG_ARM64_SP, PERF_REG_ARM64_X29, PERF_REG_ARM64_LR];
+/// The kernel's numbers for pc, sp, x29 and lr.
+pub const SAMPLED_REGISTERS: [u64; 4] = [32, 31, 29, 30];
 /// `mov x8, #__NR_rt_sigreturn; svc #0`
 pub const SIGNAL_RETURN: &[u8] = b"\x68\x11\x80\xd2\x01\0\0\xd4";
 

@@ -1,9 +1,9 @@
 //! What unwinding needs to know of x86-64.
 
 use framehop::x86_64::UnwindRegsX86_64;
-use linux_perf_event_reader::constants::{PERF_REG_X86_BP, PERF_REG_X86_IP, PERF_REG_X86_SP};
 
-pub const SAMPLED_REGISTERS: [u64; 3] = [PERF_REG_X86_IP, PERF_REG_X86_SP, PERF_REG_X86_BP];
+/// The kernel's numbers for rip, rsp and rbp.
+pub const SAMPLED_REGISTERS: [u64; 3] = [8, 7, 6];
 /// `mov $__NR_rt_sigreturn, %rax; syscall`
 pub const SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 

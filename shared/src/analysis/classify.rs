@@ -122,7 +122,13 @@ pub fn kind_of_file(path: &str, module_path: &str) -> Kind {
 pub fn kind_of_path(path: &str) -> Kind {
     let path = path.replace('\\', "/");
     let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
-    if has(STANDARD_PATHS) || path.starts_with("node:") || path.starts_with("library/") && path.ends_with(".rs") {
+    let is_java_runtime = path.ends_with(".java")
+        && ["java/", "javax/", "jdk/", "sun/", "com/sun/"].iter().any(|start| path.starts_with(start));
+    if has(STANDARD_PATHS)
+        || is_java_runtime
+        || path.starts_with("node:")
+        || path.starts_with("library/") && path.ends_with(".rs")
+    {
         Kind::Standard
     } else if has(DEPENDENCY_PATHS) || path.contains("@v") && path.ends_with(".go") {
         Kind::Dependency

@@ -16,6 +16,8 @@ pub struct SampleFilter {
     /// None listed means all.
     pub threads: Vec<ThreadId>,
     pub range_ns: Option<(u64, u64)>,
+    /// Keys and values that a sample must have.
+    pub labels: Vec<(String, String)>,
 }
 
 impl Filter {

@@ -46,7 +46,7 @@ pub struct Scope {
     /// The most frames on any chosen sample.
     pub depth: u32,
     pub chosen_threads: Table<ThreadId, bool>,
-    range_ns: Option<(u64, u64)>,
+    filter: SampleFilter,
 }
 
 impl Scope {
@@ -58,8 +58,12 @@ impl Scope {
         let (mut support, mut frameless) = (Support::default(), Cost::default());
         for (stream, metric) in profile.streams_of(&metric.name) {
             support.begin(stream, metric);
-            for row in stream.rows_between(filter.range_ns).filter(|&row| chosen[stream.thread[row]]) {
-                let cost = Cost { weight: stream.weight(metric, row), samples: stream.count(row) };
+            for row in stream
+                .rows_matching(&profile.strings, &filter.labels, filter.range_ns)
+                .filter(|&row| chosen[stream.thread[row]])
+            {
+                let cost =
+                    Cost { weight: stream.weight_within(metric, row, filter.range_ns), samples: stream.count(row) };
                 match shape.paths.landing[stream.stack[row]] {
                     Landing::On(stack) => own[stack] += cost,
                     Landing::Root => frameless += cost,
@@ -95,7 +99,7 @@ impl Scope {
             frameless,
             depth,
             chosen_threads: chosen,
-            range_ns: filter.range_ns,
+            filter: filter.clone(),
         }
     }
 
@@ -103,9 +107,12 @@ impl Scope {
     pub fn weight_by_thread(&self, wanted: impl Fn(StackId) -> bool) -> Table<ThreadId, f64> {
         let mut weights = Table::filled(0.0, self.chosen_threads.len());
         for (stream, metric) in self.profile.streams_of(&self.metric) {
-            for row in stream.rows_between(self.range_ns).filter(|&row| self.chosen_threads[stream.thread[row]]) {
+            for row in stream
+                .rows_matching(&self.profile.strings, &self.filter.labels, self.filter.range_ns)
+                .filter(|&row| self.chosen_threads[stream.thread[row]])
+            {
                 if self.shape.paths.resolve(stream.stack[row]).is_some_and(&wanted) {
-                    weights[stream.thread[row]] += stream.weight(metric, row);
+                    weights[stream.thread[row]] += stream.weight_within(metric, row, self.filter.range_ns);
                 }
             }
         }

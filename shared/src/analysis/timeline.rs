@@ -22,6 +22,20 @@ pub struct Moment {
     pub stack: StackId,
     pub weight: f64,
     pub samples: u64,
+    /// How long it lasted, if it was measured rather than sampled.
+    pub lasted_ns: Option<u64>,
+}
+
+impl Moment {
+    /// Shares its weight out over the equal buckets of time that it falls in.
+    pub fn spread(&self, bucket_ns: f64, buckets: usize, mut add: impl FnMut(usize, f64)) {
+        let (start, length) = (self.time_ns as f64 / bucket_ns, self.lasted_ns.unwrap_or(0) as f64 / bucket_ns);
+        let [first, last] = [start, start + length].map(|at| (at as usize).min(buckets - 1));
+        for bucket in first..=last {
+            let inside = (start + length).min(bucket as f64 + 1.0) - start.max(bucket as f64);
+            add(bucket, if first == last { self.weight } else { self.weight * inside.max(0.0) / length });
+        }
+    }
 }
 
 pub struct Timeline {
@@ -40,13 +54,15 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(profile: Rc<Profile>, metric: &str, unit: &str) -> Self {
+    pub fn new(profile: Rc<Profile>, metric: &str, unit: &str, labels: &[(String, String)]) -> Self {
         let mut rows = Table::filled(Vec::new(), profile.threads.len());
         let mut weights = Table::filled(0.0, profile.threads.len());
         let mut columns = Vec::new();
         for (index, stream) in profile.streams.iter().enumerate() {
             let Some(position) = stream.metrics.iter().position(|known| known.name == metric) else { continue };
-            for (row, &thread) in stream.thread.iter().enumerate() {
+            for (row, thread) in
+                stream.rows_matching(&profile.strings, labels, None).map(|row| (row, stream.thread[row]))
+            {
                 weights[thread] += stream.weight(&stream.metrics[position], row);
                 rows[thread].extend(stream.time_ns.is_some().then_some((columns.len() as u32, row as u32)));
             }
@@ -85,10 +101,14 @@ impl Timeline {
         let ((stream, metric), row) = (self.columns[column as usize], row as usize);
         let stream = &self.profile.streams[stream];
         let time_ns = stream.time_ns.as_ref().map_or(0, |times| times[row]);
+        let weight = stream.weight(&stream.metrics[metric], row);
         Moment {
             time_ns,
+            lasted_ns: stream.metrics[metric]
+                .lasting_ns()
+                .map(|unit_ns| ((weight * unit_ns).round() as u64).min(1 << 62)),
             stack: stream.stack[row],
-            weight: stream.weight(&stream.metrics[metric], row),
+            weight,
             samples: stream.count(row),
         }
     }
@@ -101,9 +121,13 @@ impl Timeline {
         let with_end = move |index: usize| {
             let moment = self.moment(rows[index]);
             let next = rows.get(index + 1).map(|&row| self.moment(row).time_ns);
+            let until_next = next.filter(|next| next - moment.time_ns <= 2 * self.interval_ns);
             (
                 moment,
-                next.filter(|next| next - moment.time_ns <= 2 * self.interval_ns)
+                moment
+                    .lasted_ns
+                    .map(|ns| moment.time_ns + ns)
+                    .or(until_next)
                     .unwrap_or(moment.time_ns + self.interval_ns),
             )
         };
@@ -118,10 +142,12 @@ impl Timeline {
     /// is one CPU, or the peak if that is more or the metric is no time.
     pub fn levels(&self, threads: &[ThreadId], buckets: usize) -> Vec<u8> {
         // With fewer samples in a bucket, a steady thread would look ragged.
-        let buckets = buckets.min((self.span_ns / self.interval_ns / 24) as usize).max(1);
+        let lasts =
+            threads.iter().flat_map(|&thread| self.all(thread)).next().is_some_and(|moment| moment.lasted_ns.is_some());
+        let buckets = if lasts { buckets } else { buckets.min((self.span_ns / self.interval_ns / 24) as usize) }.max(1);
         let (mut sums, bucket_ns) = (vec![0.0; buckets], self.span_ns as f64 / buckets as f64);
         for moment in threads.iter().flat_map(|&thread| self.all(thread)) {
-            sums[((moment.time_ns as f64 / bucket_ns) as usize).min(buckets - 1)] += moment.weight;
+            moment.spread(bucket_ns, buckets, |bucket, weight| sums[bucket] += weight);
         }
         let peak = sums.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
         // A thread is on one CPU at most; a bucket that seems fuller only caught a sample more.

@@ -18,6 +18,8 @@ struct Member {
 pub struct Reader<'a> {
     bytes: &'a [u8],
     members: HashMap<String, Member>,
+    /// What the members say that they inflate to, together.
+    pub inflated_bytes: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -47,7 +49,7 @@ impl<'a> Reader<'a> {
             let [size, limit] = [inflated, MOST_INFLATED_BYTES].map(|size| crate::text::units::bytes(size as f64));
             return Err(BundleError::TooLarge(format!("it inflates to {size}, and the limit is {limit}")));
         }
-        Ok(Self { bytes, members })
+        Ok(Self { bytes, members, inflated_bytes: inflated })
     }
 
     pub fn names(&self) -> std::collections::BTreeSet<&str> {

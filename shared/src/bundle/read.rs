@@ -55,6 +55,12 @@ pub fn check_sources(profile: &Profile) -> Result<(), BundleError> {
     Err(damaged(format!("the source of {} does not match its checksum", file.map_or(hash, |file| &file.path))))
 }
 
+/// A damaged manifest still makes a bundle, so that its damage is what is reported.
+pub(crate) fn is_bundle(archive: &archive::Reader) -> bool {
+    let is_foreign = |json: &[u8]| serde_json::from_slice::<Header>(json).is_ok_and(|header| header.format != FORMAT);
+    archive.has(MEMBER) && !archive.read(MEMBER, MOST_MANIFEST_BYTES).is_ok_and(|json| is_foreign(&json))
+}
+
 fn read_manifest(archive: &archive::Reader) -> Result<ProfileEntry, BundleError> {
     if !archive.has(MEMBER) {
         return Err(BundleError::NotABundle);
@@ -124,13 +130,14 @@ fn read_strings(table: &Columns) -> Result<Strings, BundleError> {
 
 fn read_functions(table: &Columns) -> Result<Table<FunctionId, Function>, BundleError> {
     let (name, module) = (table.read("name", id)?, table.read("module", optional)?);
-    let (file, line) = (table.read("file", optional)?, table.read("line", line)?);
+    let (file, column, line) = (table.read("file", optional)?, table.read("column", line)?, table.read("line", line)?);
     let role = table.read("role", |value| one_of(&ROLES, value))?;
     let space = table.read("space", |value| one_of(&SPACES, value))?;
     let row = |i: usize| Function {
         name: name[i],
         file: file[i],
         line: line[i],
+        column: column[i],
         module: module[i],
         role: role[i],
         space: space[i],

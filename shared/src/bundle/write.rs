@@ -12,7 +12,7 @@ pub fn write(profile: &Profile, output: impl Write) -> io::Result<()> {
         format: FORMAT.into(),
         major_version: MAJOR_VERSION,
         minor_version: MINOR_VERSION,
-        writer: concat!("emberline ", env!("CARGO_PKG_VERSION")).into(),
+        writer: crate::WRITER.into(),
         profiles: vec![entry(profile)],
     };
     let mut archive = archive::Writer::new(output);
@@ -96,6 +96,7 @@ fn write_columns(profile: &Profile, add: &mut dyn FnMut(&str, &[u8]) -> io::Resu
     add("functions.name", &delta(functions, |row| id(row.name)))?;
     add("functions.file", &plain(functions, |row| optional(row.file)))?;
     add("functions.line", &plain(functions, |row| line(row.line)))?;
+    add("functions.column", &plain(functions, |row| line(row.column)))?;
     add("functions.module", &plain(functions, |row| optional(row.module)))?;
     add("functions.role", &plain(functions, |row| position(&ROLES, row.role)))?;
     add("functions.space", &plain(functions, |row| position(&SPACES, row.space)))?;

@@ -3,6 +3,8 @@
 //! ```text
 //! main;parse;read_[k] 12
 //! <module> (app.py:9);load (app.py:4) 0.5
+//! P7;T7;app.py:<module>:9;app.py:load:4 105  (Austin)
+//! <main> - app.rb:9;load - app.rb:4 3        (rbspy)
 //! main;parse 10 14                          (before and after)
 //! ```
 
@@ -16,11 +18,7 @@ const MOST_BANNER_LINES: usize = 20;
 
 /// The lines that hold anything, each with its number and offset. `#` starts a comment.
 fn lines(text: &[u8]) -> impl Iterator<Item = (usize, usize, &[u8])> {
-    let line_end = if memchr::memchr(b'\n', text).is_some() { b'\n' } else { b'\r' };
-    let mut start = 0;
-    let all = (1..)
-        .zip(memchr::memchr_iter(line_end, text).chain([text.len()]))
-        .map(move |(number, end)| (number, end, text[std::mem::replace(&mut start, end + 1)..end].trim_ascii()));
+    let all = super::lines(text).map(|(number, end, line)| (number, end, line.trim_ascii_start()));
     all.filter(|(_, _, line)| !line.is_empty() && !is_comment(line))
 }
 
@@ -55,7 +53,9 @@ pub fn recognises(text: &[u8]) -> bool {
 
 pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     let mut builder = ProfileBuilder::new("folded stacks");
-    let thread = builder.lone_thread("all");
+    let (mut threads, mut path) = (Vec::new(), StackPath::default());
+    let is_austin =
+        says(text, "# austin:") || lines(text).next().is_some_and(|(_, _, line)| austin_task(line).is_some());
     // `worker 1 70` and `worker 2 30` are two names, not two weights: a comparison lists a stack once.
     let mut seen = foldhash::HashSet::default();
     let has_two_weights =
@@ -63,7 +63,7 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     let is_differential = lines(text).filter_map(|(_, _, line)| split_weight(line)).all(has_two_weights);
     let (mut stacks, mut after, mut before) = (Vec::new(), Vec::new(), Vec::new());
     let mut frames = HashMap::<&[u8], FrameId>::default();
-    let mut banner = 0;
+    let (mut banner, mut line_frames, mut known_threads) = (0, Vec::new(), HashMap::default());
     for (number, end, line) in lines(text) {
         let Some((mut names, weight)) = split_weight(line) else {
             if stacks.is_empty() {
@@ -87,12 +87,12 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
         if [Some(&weight), before.last()].into_iter().flatten().any(|weight| !(0.0..1e100).contains(weight)) {
             return Err(format!("the weight on line {number} is negative or too large"));
         }
-        let mut stack = None;
-        for name in split_frames(names) {
-            let frame = *frames.entry(name).or_insert_with(|| frame(&mut builder, &encoding::lenient(name)));
-            stack = Some(builder.stack(stack, frame));
-        }
-        stacks.push(stack.unwrap_or_else(|| builder.no_stack()));
+        let (task, names) = austin_task(names).filter(|_| is_austin).unwrap_or((&[], names));
+        threads.push(*known_threads.entry(task).or_insert_with(|| thread(&mut builder, &encoding::lenient(task))));
+        let known =
+            |name| *frames.entry(name).or_insert_with(|| frame(&mut builder, &encoding::lenient(name), is_austin));
+        line_frames.extend(split_frames(names).map(known));
+        stacks.push(path.stack(&mut builder, line_frames.drain(..)));
         after.push(weight);
         if stacks.len() % 20_000 == 0 {
             progress(end as f32 / text.len() as f32);
@@ -115,10 +115,9 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     } else {
         vec![metric("weight", after)]
     };
-    let thread = vec![thread; stacks.len()];
     builder.profile.streams.push(Stream {
         event: "folded".into(),
-        thread,
+        thread: threads,
         stack: stacks,
         counts: Counts::Unknown,
         metrics,
@@ -127,11 +126,50 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     Ok(builder.finish())
 }
 
+fn says(text: &[u8], words: &str) -> bool {
+    memchr::memmem::find(&text[..text.len().min(500)], words.as_bytes()).is_some()
+}
+
 /// Only Austin says what its weights are.
 fn unit(text: &[u8]) -> &'static str {
-    let header = &text[..text.len().min(500)];
-    let says = |words: &str| memchr::memmem::find(header, words.as_bytes()).is_some();
-    if says("# austin:") && (says("# mode: wall") || says("# mode: cpu")) { "microseconds" } else { "count" }
+    let is_time = says(text, "# mode: wall") || says(text, "# mode: cpu");
+    if says(text, "# austin:") && is_time { "microseconds" } else { "count" }
+}
+
+/// Splits off `P12;T13` or `P12;T0:13`.
+fn austin_task(names: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut parts = names.splitn(3, |&byte| byte == b';');
+    let (process, thread) = (parts.next()?.strip_prefix(b"P")?, parts.next()?.strip_prefix(b"T")?);
+    let is_id = |id: &[u8]| !id.is_empty() && id.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b':');
+    (is_id(process) && is_id(thread))
+        .then(|| (&names[..process.len() + thread.len() + 3], parts.next().unwrap_or_default()))
+}
+
+fn thread(builder: &mut ProfileBuilder, task: &str) -> ThreadId {
+    let Some((process, thread)) = task.split_once(';') else { return builder.lone_thread("all") };
+    let process = builder.process(process[1..].parse().ok(), "python");
+    builder.thread(process, thread.rsplit(['T', ':']).next().and_then(|tid| tid.parse().ok()), thread)
+}
+
+/// A name, its file, and the line that was running.
+fn locate(text: &str, is_austin: bool) -> Option<(&str, &str, Option<Line>)> {
+    fn numbered(place: &str) -> Option<(&str, Option<Line>)> {
+        place.rsplit_once(':').and_then(|(rest, number)| Some((rest, line(number.parse().ok()?))))
+    }
+    let by_austin = || {
+        numbered(text)
+            .and_then(|(rest, line)| rest.rsplit_once(':').map(|(path, name)| (name, path, line)))
+            .filter(|_| is_austin)
+    };
+    let (name, place) = match text.strip_suffix(')').and_then(|text| text.rsplit_once(" (")) {
+        Some(split) => split,
+        None => match text.rsplit_once(" - ") {
+            Some(split) => split,
+            None => return by_austin(),
+        },
+    };
+    let without_line = || (place.ends_with(".py") || place.ends_with(".rb")).then_some((place, None));
+    numbered(place).or_else(without_line).map(|(path, line)| (name, path, line))
 }
 
 fn split_frames(names: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -148,22 +186,17 @@ fn split_frames(names: &[u8]) -> impl Iterator<Item = &[u8]> {
     ends.map(move |end| names[std::mem::replace(&mut start, end + 1)..end].trim_ascii()).filter(|name| !name.is_empty())
 }
 
-fn frame(builder: &mut ProfileBuilder, text: &str) -> FrameId {
+fn frame(builder: &mut ProfileBuilder, text: &str, is_austin: bool) -> FrameId {
     let (text, mark) =
-        text.rsplit_once("_[").filter(|(_, mark)| ["k]", "j]", "i]"].contains(mark)).unwrap_or((text, ""));
-    let located = text.strip_suffix(')').and_then(|text| text.rsplit_once(" (")).and_then(|(name, place)| {
-        let (path, line) = place.rsplit_once(':')?;
-        let line = Line::new(line.parse().ok()?);
-        Some((name, Some(builder.file(path)), line))
-    });
-    let (name, file, line) = located.unwrap_or((text, None, None));
+        text.rsplit_once("_[").filter(|(_, mark)| ["k]", "j]", "i]", "0]", "1]"].contains(mark)).unwrap_or((text, ""));
+    let (name, path, line) = locate(text, is_austin).unwrap_or((text, "", None));
     let space = match mark {
         "k]" => Space::Kernel,
-        "j]" | "i]" => Space::Jit,
+        "j]" | "i]" | "1]" => Space::Jit,
         _ => Space::User,
     };
     let role = if name == "[unknown]" { Role::Unresolved } else { Role::Named };
-    let function = Function { file, space, role, ..builder.named(name) };
-    let function = builder.function(function);
-    builder.frame(Frame { function, file, line, address: None, inlined: mark == "i]" })
+    let function = Function { space, role, ..builder.defined(name, path, None) };
+    let (file, function) = (function.file, builder.function(function));
+    builder.frame(Frame { function, file, line: file.and(line), address: None, inlined: mark == "i]" })
 }

@@ -17,6 +17,8 @@ pub struct ProfileBuilder {
     functions: HashTable<FunctionId>,
     frames: HashTable<FrameId>,
     stacks: HashTable<StackId>,
+    processes: HashTable<ProcessId>,
+    threads: HashTable<ThreadId>,
 }
 
 impl ProfileBuilder {
@@ -62,7 +64,7 @@ impl ProfileBuilder {
     /// A function of which only the name is known, to be completed with `..`.
     pub fn named(&mut self, name: &str) -> Function {
         let name = self.string(name);
-        Function { name, file: None, line: None, module: None, role: Role::Named, space: Space::User }
+        Function { name, file: None, line: None, column: None, module: None, role: Role::Named, space: Space::User }
     }
 
     pub fn frame(&mut self, frame: Frame) -> FrameId {
@@ -90,16 +92,35 @@ impl ProfileBuilder {
         self.stack(None, frame)
     }
 
-    /// A process with one thread, for formats that name neither.
-    pub fn lone_thread(&mut self, name: &str) -> ThreadId {
-        let process = self.profile.processes.push(Process { pid: None, name: name.into() });
-        self.profile.threads.push(Thread { process, tid: None, name: name.into() })
+    pub fn process(&mut self, pid: Option<u32>, name: &str) -> ProcessId {
+        intern(&mut self.processes, &mut self.profile.processes, &self.hasher, Process { pid, name: name.into() })
     }
 
-    pub fn finish(mut self) -> Profile {
-        self.profile.streams.iter_mut().for_each(Stream::sort_by_time);
-        self.profile.instructions.sort_by_key(|instruction| (instruction.module, instruction.address));
-        self.profile
+    pub fn thread(&mut self, process: ProcessId, tid: Option<u32>, name: &str) -> ThreadId {
+        intern(&mut self.threads, &mut self.profile.threads, &self.hasher, Thread { process, tid, name: name.into() })
+    }
+
+    /// A process with one thread, for formats that name neither.
+    pub fn lone_thread(&mut self, name: &str) -> ThreadId {
+        let process = self.process(None, name);
+        self.thread(process, None, name)
+    }
+
+    /// Streams of the same kind become one.
+    pub fn finish(self) -> Profile {
+        let (mut profile, mut index_of_kind) = (self.profile, HashMap::default());
+        for mut stream in std::mem::take(&mut profile.streams) {
+            stream.labels.iter_mut().for_each(|label| label.values.resize(stream.stack.len(), None));
+            let index = *index_of_kind.entry(stream.kind()).or_insert(profile.streams.len());
+            match profile.streams.get_mut(index) {
+                Some(first) => first.append(stream),
+                None => profile.streams.push(stream),
+            }
+        }
+        profile.streams.iter_mut().for_each(Stream::sort_by_time);
+        profile.instructions.sort_by_key(|instruction| (instruction.module, instruction.address));
+        profile.instructions.dedup_by_key(|instruction| (instruction.module, instruction.address));
+        profile
     }
 }
 

@@ -121,6 +121,12 @@ impl<I, T> From<Vec<T>> for Table<I, T> {
     }
 }
 
+impl<I, T> Extend<T> for Table<I, T> {
+    fn extend<Rows: IntoIterator<Item = T>>(&mut self, rows: Rows) {
+        self.rows.extend(rows);
+    }
+}
+
 impl<I, T> FromIterator<T> for Table<I, T> {
     fn from_iter<Rows: IntoIterator<Item = T>>(rows: Rows) -> Self {
         Vec::from_iter(rows).into()

@@ -1,6 +1,8 @@
 //! Samples, in columns: one stream for each kind of event.
 
+use super::Strings;
 use super::ids::*;
+use crate::text::units;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stream {
@@ -46,6 +48,13 @@ pub struct Label {
     pub values: Vec<Option<StringId>>,
 }
 
+/// One row of one metric.
+pub struct Row {
+    pub time_ns: Option<u64>,
+    pub stack: StackId,
+    pub weight: f64,
+}
+
 /// The label that says which of a recording's two sampling clocks took a sample.
 pub const CLOCK_LABEL: &str = "clock";
 
@@ -57,9 +66,80 @@ impl Metric {
     pub fn sample_count() -> Self {
         Self::sampled("samples", "samples", Weights::PerSample(1.0))
     }
+
+    /// Sampled, with a weight to come for each row.
+    pub fn each(name: &str, unit: &str) -> Self {
+        Self::sampled(name, unit, Weights::Each(Vec::new()))
+    }
+
+    pub fn scaled(&self, factor: f64) -> Self {
+        let weights = match &self.weights {
+            Weights::PerSample(weight) => Weights::PerSample(weight * factor),
+            Weights::Each(weights) => Weights::Each(weights.iter().map(|weight| weight * factor).collect()),
+        };
+        Self { name: self.name.clone(), unit: self.unit.clone(), exact: self.exact, weights }
+    }
+
+    /// A measured time lasts from its row's time on. Gives the nanoseconds in a unit of such a metric.
+    pub fn lasting_ns(&self) -> Option<f64> {
+        units::nanoseconds_in(&self.unit).filter(|_| self.exact)
+    }
 }
 
 impl Stream {
+    pub fn new(event: &str, metrics: Vec<Metric>) -> Self {
+        Self { event: event.into(), metrics, ..Self::default() }
+    }
+
+    pub fn timed(self, is_timed: bool) -> Self {
+        Self { time_ns: is_timed.then(Vec::new), ..self }
+    }
+
+    /// `weights` go to the metrics that have a weight for each row, in order. The time counts only in a timed stream.
+    pub fn push(&mut self, thread: ThreadId, stack: StackId, time_ns: u64, weights: &[f64]) {
+        self.thread.push(thread);
+        self.stack.push(stack);
+        self.time_ns.iter_mut().for_each(|times| times.push(time_ns));
+        self.weight_columns().zip(weights).for_each(|(column, &weight)| column.push(weight));
+    }
+
+    pub fn label_last(&mut self, key: &str, value: StringId) {
+        let index = self.labels.iter().position(|label| label.key == key).unwrap_or(self.labels.len());
+        if index == self.labels.len() {
+            self.labels.push(Label { key: key.into(), values: Vec::new() });
+        }
+        self.labels[index].values.resize(self.stack.len() - 1, None);
+        self.labels[index].values.push(Some(value));
+    }
+
+    fn weight_columns(&mut self) -> impl Iterator<Item = &mut Vec<f64>> {
+        self.metrics
+            .iter_mut()
+            .filter_map(|metric| if let Weights::Each(weights) = &mut metric.weights { Some(weights) } else { None })
+    }
+
+    /// Equal for streams whose rows can stand in one.
+    pub(super) fn kind(&self) -> String {
+        let metric = |metric: &Metric| {
+            let per_sample = if let Weights::PerSample(weight) = metric.weights { weight.to_bits() } else { u64::MAX };
+            format!("{}\0{}\0{}{per_sample}", metric.name, metric.unit, metric.exact)
+        };
+        let counts = [Counts::One, Counts::Unknown].iter().position(|counts| *counts == self.counts).unwrap_or(2);
+        let columns = self.metrics.iter().map(metric).chain(self.labels.iter().map(|label| label.key.clone()));
+        format!("{}\0{counts}{}{}", self.event, self.time_ns.is_some(), columns.collect::<Vec<_>>().join("\0"))
+    }
+
+    pub(super) fn append(&mut self, mut other: Self) {
+        self.thread.append(&mut other.thread);
+        self.stack.append(&mut other.stack);
+        self.time_ns.iter_mut().zip(&mut other.time_ns).for_each(|(times, more)| times.append(more));
+        if let (Counts::Each(counts), Counts::Each(more)) = (&mut self.counts, &mut other.counts) {
+            counts.append(more);
+        }
+        self.weight_columns().zip(other.weight_columns()).for_each(|(weights, more)| weights.append(more));
+        self.labels.iter_mut().zip(&mut other.labels).for_each(|(label, more)| label.values.append(&mut more.values));
+    }
+
     pub fn len(&self) -> usize {
         self.stack.len()
     }
@@ -83,40 +163,90 @@ impl Stream {
         }
     }
 
-    /// The rows from `start` up to `end`; all of them in a stream without times.
-    pub fn rows_between(&self, range_ns: Option<(u64, u64)>) -> std::ops::Range<usize> {
-        match (&self.time_ns, range_ns) {
-            (Some(times), Some((start, end))) => {
-                let first = times.partition_point(|&time| time < start);
-                first..times.partition_point(|&time| time < end).max(first)
+    /// How long a row lasts; zero for a sample.
+    fn duration_ns(&self, row: usize) -> u64 {
+        self.metrics.iter().find_map(|metric| Some(metric.lasting_ns()? * self.weight(metric, row))).unwrap_or(0.0)
+            as u64
+    }
+
+    /// Just past the last row.
+    pub(super) fn end_ns(&self) -> Option<u64> {
+        let times = self.time_ns.as_ref()?;
+        let first = if self.metrics.iter().any(|metric| metric.lasting_ns().is_some()) {
+            0
+        } else {
+            times.len().checked_sub(1)?
+        };
+        (first..times.len()).map(|row| times[row].saturating_add(self.duration_ns(row).clamp(1, 1 << 62))).max()
+    }
+
+    /// The rows that have all these labels and any part in a range of time. A stream without times is in every range.
+    pub fn rows_matching(
+        &self,
+        strings: &Strings,
+        labels: &[(String, String)],
+        range_ns: Option<(u64, u64)>,
+    ) -> impl Iterator<Item = usize> {
+        let (times, (start, end)) =
+            (self.time_ns.as_deref().filter(|_| range_ns.is_some()), range_ns.unwrap_or_default());
+        let rows_before = |time_ns: u64| times.map(|times| times.partition_point(|&time| time < time_ns));
+        let (first, last) = (rows_before(start).unwrap_or(0), rows_before(end).unwrap_or(self.len()));
+        let earlier = if self.metrics.iter().any(|metric| metric.lasting_ns().is_some()) { first } else { 0 };
+        let reaching = (0..earlier)
+            .filter(move |&row| times.is_some_and(|times| times[row].saturating_add(self.duration_ns(row)) > start));
+        let has_label = move |row: usize, (key, value): &(String, String)| {
+            self.labels
+                .iter()
+                .any(|label| label.key == *key && label.values[row].is_some_and(|found| strings.get(found) == value))
+        };
+        reaching.chain(first..last).filter(move |&row| labels.iter().all(|label| has_label(row, label)))
+    }
+
+    /// The weight of a row's part in a range of time.
+    pub fn weight_within(&self, metric: &Metric, row: usize, range_ns: Option<(u64, u64)>) -> f64 {
+        let weight = self.weight(metric, row);
+        let Some(((start, end), times)) = range_ns.zip(self.time_ns.as_ref()) else { return weight };
+        let Some(unit_ns) = metric.lasting_ns() else { return weight };
+        let (before, room) = (start.saturating_sub(times[row]) as f64, end.saturating_sub(times[row]) as f64);
+        (weight.min(room / unit_ns) - before / unit_ns).max(0.0)
+    }
+
+    /// Cuts rows that last down to their parts in a range.
+    pub fn clip_to(&mut self, range_ns: Option<(u64, u64)>) {
+        for index in (0..self.metrics.len()).filter(|_| range_ns.is_some()) {
+            if self.metrics[index].lasting_ns().is_some() {
+                self.metrics[index].weights = Weights::Each(
+                    (0..self.len()).map(|row| self.weight_within(&self.metrics[index], row, range_ns)).collect(),
+                );
             }
-            _ => 0..self.len(),
         }
+        self.time_ns
+            .iter_mut()
+            .flatten()
+            .for_each(|time| *time = range_ns.map_or(*time, |(start, _)| start.max(*time)));
     }
 
     /// Puts the rows in order of time, keeping the order of those that tie.
-    pub(super) fn sort_by_time(&mut self) {
-        let Some(times) = self.time_ns.as_mut().filter(|times| !times.is_sorted()) else {
-            return;
-        };
-        let mut order: Vec<usize> = (0..times.len()).collect();
-        order.sort_by_key(|&row| times[row]);
-        fn reorder<T: Copy>(column: &mut Vec<T>, order: &[usize]) {
-            *column = order.iter().map(|&row| column[row]).collect();
+    pub fn sort_by_time(&mut self) {
+        if let Some(times) = self.time_ns.as_ref().filter(|times| !times.is_sorted()) {
+            let mut order: Vec<usize> = (0..times.len()).collect();
+            order.sort_by_key(|&row| times[row]);
+            self.keep_rows(&order);
         }
-        reorder(times, &order);
-        reorder(&mut self.thread, &order);
-        reorder(&mut self.stack, &order);
+    }
+
+    /// Keeps these rows, in this order.
+    pub fn keep_rows(&mut self, rows: &[usize]) {
+        fn pick<T: Copy>(column: &mut Vec<T>, rows: &[usize]) {
+            *column = rows.iter().map(|&row| column[row]).collect();
+        }
+        pick(&mut self.thread, rows);
+        pick(&mut self.stack, rows);
+        self.time_ns.iter_mut().for_each(|times| pick(times, rows));
         if let Counts::Each(counts) = &mut self.counts {
-            reorder(counts, &order);
+            pick(counts, rows);
         }
-        for metric in &mut self.metrics {
-            if let Weights::Each(weights) = &mut metric.weights {
-                reorder(weights, &order);
-            }
-        }
-        for label in &mut self.labels {
-            reorder(&mut label.values, &order);
-        }
+        self.weight_columns().for_each(|weights| pick(weights, rows));
+        self.labels.iter_mut().for_each(|label| pick(&mut label.values, rows));
     }
 }

@@ -76,6 +76,8 @@ pub struct Function {
     /// Where it is defined.
     pub file: Option<FileId>,
     pub line: Option<Line>,
+    /// Known for JavaScript, where a whole program can be one line.
+    pub column: Option<Line>,
     pub module: Option<ModuleId>,
     pub role: Role,
     pub space: Space,
@@ -124,14 +126,14 @@ pub struct Stack {
     pub frame: FrameId,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Process {
     pub pid: Option<u32>,
     pub name: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Thread {
     pub process: ProcessId,
     pub tid: Option<u32>,

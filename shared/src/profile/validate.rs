@@ -55,6 +55,12 @@ impl Profile {
             "the instructions are out of order",
         )?;
         check(self.streams.iter().any(|stream| !stream.metrics.is_empty()), "it has no metric")?;
+        let mut units = foldhash::HashMap::default();
+        let mut metrics = self.streams.iter().flat_map(|stream| &stream.metrics);
+        check(
+            metrics.all(|metric| *units.entry(&metric.name).or_insert(&metric.unit) == &metric.unit),
+            "one metric has two units",
+        )?;
         check(self.meta.duration_ns < Some(LATEST_NS), "its duration is out of range")?;
         self.streams.iter().try_for_each(|stream| self.validate_stream(stream))?;
         let counts = self.streams.iter().flat_map(|stream| (0..stream.len()).map(|row| stream.count(row)));

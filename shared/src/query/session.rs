@@ -43,7 +43,7 @@ pub struct Session {
     tallies: Recent<Filter, Vec<(GroupId, Tally)>>,
     searches: Recent<(ShapeFilter, String), Search>,
     verdicts: Recent<String, Quality>,
-    timelines: Recent<String, Timeline>,
+    timelines: Recent<(String, Vec<(String, String)>), Timeline>,
     pub(super) sortings: Recent<(Filter, Sort, String), Vec<(GroupId, Tally)>>,
     texts: Recent<FileId, Option<SourceText>>,
 }
@@ -90,10 +90,12 @@ impl Session {
         })
     }
 
-    /// Depends on the filter's metric alone.
+    /// Depends on the filter's metric and labels alone.
     pub fn timeline(&mut self, filter: &Filter) -> Rc<Timeline> {
         let Metric { name, unit, .. } = metric_of(&self.profile, filter);
-        self.timelines.get(name.clone(), 1, || Timeline::new(self.profile.clone(), name, unit))
+        let labels = &filter.samples.labels;
+        self.timelines
+            .get((name.clone(), labels.clone()), 1, || Timeline::new(self.profile.clone(), name, unit, labels))
     }
 
     pub fn tree(&mut self, filter: &Filter, kind: TreeKind, order: Order) -> Rc<RefCell<Tree>> {

@@ -152,8 +152,9 @@ impl View {
             ("thread", self.time_thread.map(|thread| u32::from(thread).to_string())),
         ];
         let given = pairs.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        let labels = samples.labels.iter().map(|(key, value)| ("label", format!("{key}={value}")));
         let transforms = shape.transforms.iter().map(|transform| ("t", transform_text(transform)));
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(given.chain(transforms)).finish()
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(given.chain(labels).chain(transforms)).finish()
     }
 
     /// Takes the fragment alone, or a whole URL.
@@ -168,6 +169,7 @@ impl View {
                 "metric" => samples.metric = Some(text.into()),
                 "threads" => samples.threads = text.split('.').filter_map(id).collect(),
                 "range" => samples.range_ns = pair(&text),
+                "label" => samples.labels.extend(text.split_once('=').map(|(key, value)| (key.into(), value.into()))),
                 "by" => shape.group_by = value(&GROUPS, &text).unwrap_or_default(),
                 "mine" => shape.my_code = on,
                 "t" => shape.transforms.extend(parse_transform(&text)),
@@ -222,6 +224,7 @@ mod tests {
                         metric: Some(name.clone()),
                         threads: vec![3.into(), 1.into()],
                         range_ns: Some((5, u64::MAX)),
+                        labels: vec![("wait".into(), name.clone())],
                     },
                     shape: ShapeFilter { transforms, my_code: random.bool(), group_by: GROUPS[random.usize(..4)].1 },
                 },

@@ -103,6 +103,9 @@ pub fn App() -> Html {
         };
         wasm_bindgen_futures::spawn_local(async move {
             let Some(completion) = supply.complete(&profile).await else { return };
+            if let (Supply::Dropped(_, Some(zip)), true) = (supply, completion.message.starts_with("Nothing in")) {
+                return reopen.emit((Origin::of_file(zip), false));
+            }
             dispatcher.dispatch(Change::Supplied(completion.message, completion.bundle.is_some()));
             // It has the same ids, so the view in the address still holds.
             if let Some(bytes) = completion.bundle {

@@ -37,6 +37,7 @@ pub fn all(page: &Page, status: Option<&Status>) -> Html {
         <>
             {dialog("verdict", "How far the numbers can be trusted", status.map(verdict).unwrap_or_default())}
             {dialog("information", "About this profile", information(page))}
+            {dialog("export", "Download", html! { <super::export::Export /> })}
             {dialog("help", "Keyboard shortcuts", help(page))}
         </>
     }

@@ -71,6 +71,9 @@ pub fn Breadcrumbs(StatusProps { status }: &StatusProps) -> Html {
             page.on(|view| view.filter.samples.threads.clear()),
         ));
     }
+    for (key, value) in &samples.labels {
+        crumbs.push(crumb(format!("{key}: {value}"), page.on(|view| view.filter.samples.labels.clear())));
+    }
     let texts = status.iter().flat_map(|status| &status.breadcrumbs).take(page.view.filter.shape.transforms.len());
     for (index, text) in texts.enumerate() {
         let remove = move |view: &mut View| {

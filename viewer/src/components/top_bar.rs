@@ -1,6 +1,6 @@
 //! What was profiled, and the verdict that is always in sight.
 
-use super::commands::{HELP, INFORMATION, MY_CODE, OPEN, THEME, VERDICT};
+use super::commands::{EXPORT, HELP, INFORMATION, MY_CODE, OPEN, THEME, VERDICT};
 use super::search::SearchBox;
 use super::{choice, dialogs};
 use crate::state::{Shared, use_page};
@@ -60,6 +60,7 @@ pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
                 {INFORMATION.button(&page, Some("i"), None)}
                 {THEME.button(&page, Some("◐"), None)}
                 {HELP.button(&page, Some("?"), None)}
+                {EXPORT.button(&page, Some("⤓"), None)}
                 <button onclick={OPEN.callback(&page)} title="Open another file (O)">{"Open…"}</button>
             </div>
             {dialogs::all(&page, status.as_deref())}

@@ -7,6 +7,7 @@ use emberline_shared::source::links;
 use emberline_shared::source::policy::MOST_SOURCE_BYTES;
 use emberline_shared::text::base_name;
 use js_sys::{Array, Promise, Uint8Array};
+use std::collections::BTreeSet;
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{
@@ -18,7 +19,8 @@ const ARCHIVE_ENDINGS: [&str; 7] = [".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar
 const MOST_ARCHIVE_BYTES: f64 = 200e6;
 
 pub enum Supply {
-    Dropped(Vec<FileSystemEntry>),
+    /// With the file, if it is one ZIP file, which may as well hold a profile.
+    Dropped(Vec<FileSystemEntry>, Option<File>),
     Chosen(Vec<File>),
     Fetch(FileId, String),
 }
@@ -38,14 +40,29 @@ impl Supply {
                 || is_archive(&entry.name())
                 || emberline_shared::source::policy::check_name(&entry.name()).is_ok()
         };
-        entries.iter().any(is_source).then_some(Self::Dropped(entries))
+        let lone_zip = data
+            .files()
+            .and_then(|files| files.get(0))
+            .filter(|file| entries.len() == 1 && file.name().ends_with(".zip"));
+        entries.iter().any(is_source).then_some(Self::Dropped(entries, lone_zip))
     }
 
-    pub async fn complete(self, profile: &OpenProfile) -> Option<Completion> {
-        let wanted = profile.engine.ask(WantedQuery).await?;
+    pub async fn complete(&self, profile: &OpenProfile) -> Option<Completion> {
+        let mut wanted = profile.engine.ask(WantedQuery).await?;
+        let first = self.offer(profile, &wanted).await?;
+        if first.wanted.is_subset(&wanted) {
+            return Some(first);
+        }
+        // A source map has named more files.
+        wanted.extend(first.wanted);
+        self.offer(profile, &wanted).await
+    }
+
+    async fn offer(&self, profile: &OpenProfile, wanted: &BTreeSet<String>) -> Option<Completion> {
+        let refuse = |message| Some(Completion { message, ..Completion::default() });
         let is_wanted = |path: &str| wanted.contains(base_name(path));
         let (files, from) = match self {
-            Self::Dropped(entries) => (walk(entries, &is_wanted).await, "what was dropped"),
+            Self::Dropped(entries, _) => (walk(entries.clone(), &is_wanted).await, "what was dropped"),
             Self::Chosen(files) => {
                 // Only a file of a chosen folder has a relative path.
                 let path_of = |file: &File| {
@@ -54,32 +71,31 @@ impl Supply {
                         .as_string()
                         .filter(|path| !path.is_empty())
                 };
-                let with_path = |file: File| {
-                    Some((path_of(&file).map_or(Some(file.name()), |path| is_wanted(&path).then_some(path))?, file))
+                let with_path = |file: &File| {
+                    Some((
+                        path_of(file).map_or(Some(file.name()), |path| is_wanted(&path).then_some(path))?,
+                        file.clone(),
+                    ))
                 };
-                (files.into_iter().filter_map(with_path).collect(), "what was chosen")
+                (files.iter().filter_map(with_path).collect(), "what was chosen")
             }
             Self::Fetch(file, url) => {
-                let host = links::host_of(&url)?.to_string();
-                let Some(bytes) = fetch(&url).await else {
-                    let message = format!(
+                let host = links::host_of(url)?.to_string();
+                let Some(bytes) = fetch(url).await else {
+                    return refuse(format!(
                         "{host} did not give the file. It may be private or closed to other sites: open its link, save it, and drop it here."
-                    );
-                    return Some(Completion { message, bundle: None });
+                    ));
                 };
                 return profile
                     .engine
-                    .ask(CompleteQuery { files: vec![(url, bytes)], only: Some(file), from: host })
+                    .ask(CompleteQuery { files: vec![(url.clone(), bytes)], only: Some(*file), from: host })
                     .await;
             }
         };
         let mut read_files = Vec::new();
         for (path, file) in files {
             if file.size() > MOST_ARCHIVE_BYTES {
-                return Some(Completion {
-                    message: format!("{path} is over 200 MB. Unpack it, and drop the folder."),
-                    bundle: None,
-                });
+                return refuse(format!("{path} is over 200 MB. Unpack it, and drop the folder."));
             }
             read_files.extend(read(&file).await.map(|bytes| (path, bytes)));
         }

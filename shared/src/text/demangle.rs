@@ -13,11 +13,26 @@ pub fn demangle(symbol: &str) -> String {
         COPY_SUFFIXES.iter().any(|suffix| symbol[at..].strip_prefix(suffix).is_some_and(numbered))
     };
     let symbol = &symbol[..symbol.match_indices('.').map(|(at, _)| at).find(is_copy).unwrap_or(symbol.len())];
-    if let Ok(name) = rustc_demangle::try_demangle(symbol) {
+    if let Ok(name) = rustc_demangle::try_demangle(symbol)
+        && symbol.starts_with('_')
+    {
         return format!("{name:#}");
     }
+    // `perf` takes an old Rust name for C++, and leaves its hash and its escapes.
+    let hashed = symbol
+        .rsplit_once("::h")
+        .filter(|(_, hash)| hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    if let Some((path, _)) = hashed {
+        let mangled =
+            format!("_ZN{}E", path.split("::").map(|part| format!("{}{part}", part.len())).collect::<String>());
+        return rustc_demangle::try_demangle(&mangled)
+            .ok()
+            .filter(|_| path.contains('$'))
+            .map_or(path.into(), |name| format!("{name:#}"));
+    }
     let options = cpp_demangle::DemangleOptions::new().no_return_type();
-    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    let parsed =
+        (symbol.starts_with("_Z") && symbol.len() < 16_384).then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok()).unwrap_or_else(|| symbol.into())
 }
 
@@ -45,6 +60,10 @@ mod tests {
             ("memcpy@@GLIBC_2.14", "memcpy"),
             ("main.coldStart", "main.coldStart"),
             ("f", "f"),
+            (
+                "_$LT$u8$u20$as$u20$core..clone..Clone$GT$::clone::h7bfab8630dda96cf",
+                "<u8 as core::clone::Clone>::clone",
+            ),
         ] {
             assert_eq!(super::demangle(symbol), name);
         }
