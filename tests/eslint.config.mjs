@@ -2,5 +2,6 @@ const given = { wasm_bindgen: "readonly", importScripts: "readonly", onmessage: 
 
 export default [
   { files: ["www/*.js"], languageOptions: { sourceType: "script", globals: given } },
+  { files: ["tests/workloads/*.js"], languageOptions: { globals: { process: "readonly" } } },
   { rules: { "no-undef": "error", "no-unused-vars": "error", "no-eval": "error", eqeqeq: "error" } },
 ];

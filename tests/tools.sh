@@ -24,16 +24,18 @@ install_packages() {
 install_tools() {
     install_packages chromium:chromium chromedriver:chromium-driver gcc:gcc g++:g++ shellcheck:shellcheck python3:python3 \
         node:nodejs npm:npm script:bsdutils clang:clang git:git curl:curl debuginfod:debuginfod dwp:binutils \
-        xz:xz-utils zstd:zstd unzip:unzip ip:iproute2
+        xz:xz-utils zstd:zstd unzip:unzip ip:iproute2 perf:linux-perf
     if has rustup; then
         [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ] || rustup target add wasm32-unknown-unknown
         [ -d "$(rustc --print sysroot)/lib/rustlib/src" ] || rustup component add rust-src
         cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
         cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
     fi
-    if [ ! -f "$tools/node_modules/axe-core/axe.min.js" ] || [ ! -x "$tools/node_modules/.bin/eslint" ]; then
-        npm install --silent --no-audit --no-fund --prefix "$tools" axe-core@4.10 eslint@9
-    fi
+    local packages=(axe-core@4.10 eslint@9 esbuild@0.25 speedscope@1.25) package
+    for package in "${packages[@]}"; do
+        [ -d "$tools/node_modules/${package%@*}" ] || npm install --silent --no-audit --no-fund --prefix "$tools" "${packages[@]}"
+    done
+    has inferno-flamegraph || cargo install --debug --root "$tools" --bin inferno-flamegraph inferno
     local paranoid
     paranoid=$(cat /proc/sys/kernel/perf_event_paranoid)
     if [ "$paranoid" -gt 2 ]; then
@@ -56,7 +58,7 @@ install_heavy_tools() {
     install_from_conda trunk trunk
     install_from_conda go go-nocgo
     install_from_conda dotnet dotnet-sdk lib/dotnet/dotnet
-    install_packages go:golang-go dotnet:dotnet-sdk-8.0
+    install_packages go:golang-go javac:default-jdk-headless dotnet:dotnet-sdk-8.0
     has trunk || cargo install --locked --root "$tools" trunk
     # Trunk would download this; from the registry it also works where only that can be reached.
     local version

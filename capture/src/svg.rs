@@ -20,7 +20,9 @@ pub fn draw(session: &mut Session, filter: &Filter) -> Result<Vec<u8>> {
         .collect();
     // inferno drops fractions.
     let has_fractions = rows.iter().any(|(_, weight)| weight.fract() != 0.0);
-    let scale = if has_fractions { 1e12 / scope.support.total } else { 1.0 };
+    let digits = if has_fractions { (6.0 - scope.support.total.log10()).ceil().max(0.0) } else { 0.0 };
+    let unit = if digits > 0.0 { format!("× 1e-{digits} {}", scope.unit) } else { scope.unit.clone() };
+    let scale = 10f64.powf(digits);
     let line = |(stack, weight): &(&str, f64)| {
         // It would take a name's last word for a second weight, and a leading `# ` for a comment.
         let is_misread = stack.rsplit_once(' ').is_some_and(|(_, word)| word.parse::<f64>().is_ok());
@@ -38,7 +40,7 @@ pub fn draw(session: &mut Session, filter: &Filter) -> Result<Vec<u8>> {
     let mut options = inferno::flamegraph::Options::default();
     let command = session.profile.meta.command_line();
     options.title = printable(&clip(if command.is_empty() { &scope.metric } else { &command }, 120)).into();
-    (options.count_name, options.factor, options.deterministic) = (printable(&scope.unit).into(), scale.recip(), true);
+    (options.count_name, options.deterministic) = (printable(&unit).into(), true);
     let mut svg = Vec::new();
     inferno::flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
     Ok(svg)

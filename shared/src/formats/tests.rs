@@ -41,7 +41,15 @@ fn a_file_reads_the_same_however_it_was_saved() {
     let folded = expected(&[("main|thread 1|sum<[u8; 4]>", 2.5), ("main|é", 4.0), ("[no stack]", 4.0)]);
     // In order of time: 9 at 100 µs, 9 at 250, 7 at 300, the end at 500.
     let timed = expected(&[("main|(anonymous)", 200.0), ("main", 200.0)]);
-    for (text, truth) in [(FOLDED, folded), (CPUPROFILE, timed)] {
+    let others = [
+        &[("[c.so]|work()|leaf", 30.0), ("schedule", 12.0)][..],
+        &[("outer", 4.0), ("outer|inner", 3.0)],
+        &[("a|b", 5.0), ("[no stack]", 1.0)],
+        &[("a", 4.0), ("a|b", 8.0)],
+        &[("a|x+0x1f", 3.0), ("[no stack]", 1.0)],
+        &[("f", 2.0)],
+    ];
+    for (text, truth) in SAMPLES.into_iter().zip([folded, timed].into_iter().chain(others.map(expected))) {
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
         gzip.write_all(text.as_bytes()).unwrap();
         for bytes in [
@@ -129,7 +137,7 @@ fn generated_folded_stacks_add_up_as_written() {
 fn mangled_files_are_read_or_refused_but_never_panic() {
     let mut random = fastrand::Rng::with_seed(9);
     let opened = (0..20_000).filter(|round| {
-        let mut bytes = [FOLDED, CPUPROFILE][round % 2].as_bytes().to_vec();
+        let mut bytes = SAMPLES[round % SAMPLES.len()].as_bytes().to_vec();
         for _ in 0..random.usize(1..4) {
             let at = random.usize(..bytes.len());
             bytes[at] = *random.choice(b"0179-.e;[]{}\",: \n#\xff").unwrap();
@@ -137,4 +145,127 @@ fn mangled_files_are_read_or_refused_but_never_panic() {
         open(&bytes, &|_| {}).is_ok()
     });
     assert!((1000..19_000).contains(&opened.count()));
+}
+
+const SCRIPT: &str = "\
+a b 7/8 [001] 5.000100: 30 cycles:u:
+\t  4010 leaf+0x1 (inlined)
+  a.h:4
+\t  4010 _Z4workv+0x2 (/opt/a b (deleted))
+\t  4020 [unknown] (/lib/c.so)
+
+a b 7/8 [001] 5.000200: PERF_RECORD_LOST lost 2
+cc1 9/9 [000] 5.000300: 12 cycles:u:
+\tffffffff81000000 schedule ([kernel.kallsyms])
+";
+const TRACE: &str = r#"[{"ph": "E", "pid": 1, "tid": "t", "ts": 9},
+{"ph": "X", "name": "inner", "pid": 1, "tid": "t", "ts": "2", "dur": 3},
+{"ph": "B", "name": "outer", "pid": 1, "tid": "t", "ts": 2},
+"#;
+const SPEEDSCOPE: &str = r#"{"profiles": [
+{"type": "evented", "unit": "seconds", "events": [{"type": "O", "frame": 0, "at": 1}, {"type": "C", "frame": 0, "at": 2}]},
+{"type": "sampled", "unit": "milliseconds", "samples": [[0, 1], []], "weights": [5, 1]}],
+"shared": {"frames": [{"name": "a"}, {"name": "b"}]}}
+"#;
+const HEAP: &str = r#"{"head": {"callFrame": {"functionName": "(root)"}, "selfSize": 0, "children": [
+{"children": [{"callFrame": {"functionName": "b"}, "selfSize": 8, "children": []}], "callFrame": {"functionName": "a"}, "selfSize": 4}]}}
+"#;
+const FIREFOX: &str = r#"{"meta": {"preprocessedProfileVersion": 70}, "libs": [{"name": "x"}],
+"shared": {"stringArray": ["a", "0x1f"], "stackTable": {"frame": [0, 1], "prefixOffset": [0, 1]},
+"frameTable": {"func": [0, 1], "lib": [-1, 0]}, "funcTable": {"name": [0, 1]}},
+"threads": [{"pid": "3.1", "samples": {"stack": [1, null], "timeDeltas": [1, 1], "weight": [3, 1]}}]}
+"#;
+const GECKO: &str = r#"{"meta": {"startTime": 5}, "threads": [{"stringTable": ["f (http://h/a.js:3:4)[0]"],
+"frameTable": {"schema": {"location": 0}, "data": [[0]]}, "stackTable": {"schema": {"frame": 0, "prefix": 1}, "data": [[0]]},
+"samples": {"schema": {"stack": 0, "time": 1}, "data": [[0, 1], [0, 2]]}}]}
+"#;
+const SAMPLES: [&str; 8] = [FOLDED, CPUPROFILE, SCRIPT, TRACE, SPEEDSCOPE, HEAP, FIREFOX, GECKO];
+
+#[test]
+fn perf_script_keeps_places_tasks_and_loss() {
+    let profile = open(SCRIPT.as_bytes(), &|_| {}).unwrap();
+    let leaf = profile.leaf(profile.streams[0].stack[0]);
+    let module = &profile.modules[profile.functions[leaf.function].module.unwrap()];
+    assert_eq!((leaf.inlined, leaf.line.unwrap().get(), &*module.path), (true, 4, "/opt/a b (deleted)"));
+    assert_eq!((&*profile.threads.rows()[0].name, profile.threads.rows()[0].tid), ("a b", Some(8)));
+    assert_eq!((profile.meta.lost_samples, profile.streams[0].time_ns.clone()), (Some(2), Some(vec![0, 200_000])));
+}
+
+#[test]
+fn a_text_cut_anywhere_gives_what_is_whole_or_says_so() {
+    for cut in 60..SCRIPT.len() - 1 {
+        let (text, at_line_end) = (&SCRIPT[..cut], SCRIPT[..cut].trim_end_matches([' ', '\t']).ends_with(['\n', ')']));
+        let names = Vec::from_iter(fold(text.as_bytes(), 0).into_keys()).join("|");
+        assert!(
+            names.split('|').all(|name| ["", "leaf", "work()", "[c.so]", "schedule", "[no stack]"].contains(&name)),
+            "{text}: {names}"
+        );
+        assert!(at_line_end || caveats(text).contains(&"cut_short".into()), "{text}");
+    }
+    assert_eq!(caveats(&TRACE[..TRACE.len() - 9]), ["cut_short", "unmatched_events"]);
+    assert_eq!(caveats(&SCRIPT.replace("\n\n", "\nFailed to open /tmp/perf-7.map\n")), ["lines_skipped"]);
+}
+
+#[test]
+fn nesting_has_no_limit_and_graphs_must_be_trees() {
+    let node = r#"{"callFrame": {"functionName": "f"}, "selfSize": 1, "children": ["#;
+    let deep =
+        open(format!(r#"{{"head": {}{}}}"#, node.repeat(50_000), "]}".repeat(50_000)).as_bytes(), &|_| {}).unwrap();
+    assert_eq!(deep.stacks.len(), 50_000);
+    assert!(refusal(&FIREFOX.replace(r#""prefixOffset": [0, 1]"#, r#""prefix": [1, 0]"#)).contains("cycle"));
+    let looped =
+        r#"{"traceEvents": [], "stackFrames": {"1": {"name": "a", "parent": 1}}, "samples": [{"ts": 1, "sf": 1}]}"#;
+    assert!(refusal(looped).contains("cycle"));
+}
+
+#[test]
+fn a_length_of_two_to_the_sixty_is_refused() {
+    let huge = 1u64 << 60;
+    let pprof = [&b"\x0a\x04\x08\x01\x10\x02\x12"[..], &[0x80; 8], b"\x10"].concat();
+    let jfr = [&b"FLR\0\0\x02\0\0"[..], &huge.to_be_bytes(), &[0; 60]].concat();
+    let perf = [u64::from_le_bytes(*b"PERFILE2"), 104, 128, 104, huge, 104, huge].map(u64::to_le_bytes).concat();
+    for bytes in [pprof, jfr, perf] {
+        assert!(matches!(open(&bytes, &|_| {}), Err(OpenError::Damaged { reason, .. }) if reason.contains("byte")));
+    }
+}
+
+#[test]
+fn spans_in_any_order_cover_what_a_count_of_each_moment_gives() {
+    for seed in 0..300 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let spans: Vec<_> = (0..random.usize(1..12)).map(|_| (random.u32(..30), random.u32(..15))).collect();
+        let event = |(index, (start, length)): (usize, &(u32, u32))| {
+            format!(r#"{{"ph":"X","name":"f{index}","ts":{start},"dur":{length}}}"#)
+        };
+        let text = format!("[{}]", Vec::from_iter(spans.iter().enumerate().map(event)).join(","));
+        let folded = fold(text.as_bytes(), 0);
+        let covered =
+            (0..45).filter(|time| spans.iter().any(|&(start, length)| (start..start + length).contains(time)));
+        assert_eq!(folded.values().sum::<f64>(), covered.count() as f64, "seed {seed}");
+        for (index, &(_, length)) in spans.iter().enumerate() {
+            let under = folded.iter().filter(|(stack, _)| stack.split('|').any(|name| name == format!("f{index}")));
+            assert_eq!(under.map(|(_, weight)| weight).sum::<f64>(), f64::from(length), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn what_is_written_reads_back_the_same() {
+    for seed in 0..100 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut line = |_| {
+            format!(
+                "{} {}\n",
+                Vec::from_iter((0..random.usize(1..6)).map(|_| ["a", "b (b.py:3)", "\"c\\"][random.usize(..3)]))
+                    .join(";"),
+                random.u32(1..)
+            )
+        };
+        let text: String = ["a;a 1\n".into()].into_iter().chain((0..20).map(&mut line)).collect();
+        for write in [pprof::write, speedscope::write, firefox::write] {
+            let mut bytes = Vec::new();
+            write(&open(text.as_bytes(), &|_| {}).unwrap(), &mut bytes).unwrap();
+            assert_eq!(fold(&bytes, 0), fold(text.as_bytes(), 0), "seed {seed}");
+        }
+    }
 }

@@ -1,6 +1,8 @@
 //! The built command, on real programs, with real perf events, as an unprivileged user.
 
+mod corpus;
 mod debug_info;
+mod exchange;
 mod findings;
 mod privacy;
 mod reading;

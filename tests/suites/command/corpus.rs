@@ -1,0 +1,61 @@
+//! Public files of other projects, with their true figures. They are kept beside the checkout, not in it.
+
+use emberline_shared::text::demangle::demangle;
+use emberline_tests::*;
+use serde_json::Value;
+use std::io::Write;
+
+/// The self cost of a frame as its file spells it, which may include its place.
+fn cost_of(by_line: &Report, spelt: &str) -> f64 {
+    let spelt = spelt.trim_end_matches("_[k]").trim_end_matches("_[j]").to_string();
+    let is_it = |row: &&Value| {
+        let (name, file, line) =
+            (row["function"].as_str().unwrap(), row["file"].as_str().unwrap_or_default(), &row["line"]);
+        let is_respelt = name == demangle(&spelt) || spelt.contains("://") && spelt.starts_with(&format!("{name} ("));
+        is_respelt || [name.into(), format!("{name} ({file}:{line})"), format!("{file}:{name}:{line}")].contains(&spelt)
+    };
+    by_line.rows().iter().filter(is_it).map(|row| row["self"].as_f64().unwrap()).sum()
+}
+
+#[test]
+fn every_file_of_the_corpus_comes_out_right() {
+    let corpus = root().join("../shared/corpus");
+    if !corpus.exists() {
+        return writeln!(std::io::stderr(), "\nNOT CHECKED: there is no corpus at {}", corpus.display()).unwrap();
+    }
+    let sandbox = Sandbox::default();
+    for folder in ["public", "reports"].map(|name| corpus.join(name)) {
+        for expected in
+            serde_json::from_slice::<Vec<Value>>(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap()
+        {
+            let name = expected["file"].as_str().unwrap();
+            sandbox.write("file", std::fs::read(folder.join(name)).unwrap());
+            if let Some(phrase) = expected["refused"].as_str() {
+                sandbox.run("report file").fails(1, phrase);
+                continue;
+            }
+            sandbox.run("import file -o file.ember").succeeds();
+            let default = sandbox.report("file.ember --by line");
+            let metrics: Vec<_> =
+                default["metrics"].as_array().unwrap().iter().map(|metric| metric["name"].as_str().unwrap()).collect();
+            let of = |metric: &str| sandbox.report(&format!("file.ember --by line --metric {metric}"));
+            if expected["total"].is_null() {
+                let events = metrics.iter().filter(|&&metric| metric != "samples");
+                assert_eq!(Some(events.map(|event| of(event).samples()).sum()), expected["samples"].as_f64(), "{name}");
+                continue;
+            }
+            let report = of(if default["metric"]["unit"] == expected["unit"] { metrics[0] } else { "samples" });
+            let is_near = |found: f64, wanted: &Value| (found - wanted.as_f64().unwrap()).abs() < 1e-6;
+            assert!(is_near(report["total"].as_f64().unwrap(), &expected["total"]), "{name}: {}", report["total"]);
+            assert_eq!(
+                (&report["samples"], &report["metric"]["unit"]),
+                (&expected["samples"], &expected["unit"]),
+                "{name}"
+            );
+            for top in expected["top_self"].as_array().unwrap() {
+                let found = cost_of(&report, top[0].as_str().unwrap());
+                assert!(is_near(found, &top[1]), "{name}: {top} is {found}");
+            }
+        }
+    }
+}
