@@ -45,9 +45,7 @@ impl Export {
     pub fn run(self) -> Result<()> {
         let (mut session, limit) = self.thresholds.open(&self.file)?;
         let filter = self.filters.resolve(&session.profile)?;
-        if let Some(message) = session.quality(&filter).caveat_message {
-            terminal::warning(&message);
-        }
+        session.quality(&filter).messages().for_each(terminal::warning);
         let mut write =
             |format: ExportFormat| Output::prepare(&self.output)?.write(|out| format.write(&mut session, &filter, out));
         match self.format {
