@@ -42,11 +42,49 @@ fn run() -> Result<()> {
         bindgen.generate(&site)?;
         copy_page(&workspace.join("www"), &site)?;
     }
+    println!("cargo::rerun-if-changed=preload");
+    ["allocations", "jvm"].into_iter().try_for_each(|name| build_preloaded(name, &out))?;
 
     let mut files: Vec<_> = fs::read_dir(&site)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
     files.sort();
     let entry = |path: &PathBuf| format!("({:?}, include_bytes!({path:?})),", path.file_name().unwrap_or_default());
     Ok(fs::write(out.join("viewer_files.rs"), format!("[{}]", files.iter().map(entry).collect::<String>()))?)
+}
+
+/// A library that is loaded into the profiled program. It needs no crate, so no Cargo either.
+fn build_preloaded(name: &str, out: &Path) -> Result<()> {
+    let (library, target) = (out.join(format!("{name}.so")), env::var("TARGET")?);
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    rustc.args([
+        "--edition=2024",
+        "--crate-type=cdylib",
+        "-Copt-level=2",
+        "-Cpanic=abort",
+        "-Clto",
+        "-Cstrip=symbols",
+        "-Cforce-unwind-tables",
+        "--target",
+        &target,
+    ]);
+    rustc
+        .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
+        .arg(format!("preload/{name}.rs"))
+        .arg("-o")
+        .arg(&library);
+    let built = rustc.output()?;
+    match built.status.success() {
+        true => Ok(()),
+        // Checking for another machine needs no linker for it.
+        false if target != env::var("HOST")? => {
+            println!("cargo::warning=preload/{name}.rs could not be linked for {target}, and is left out");
+            Ok(fs::write(library, [])?)
+        }
+        false => Err(format!(
+            "preload/{name}.rs did not build: {}",
+            String::from_utf8_lossy(&built.stderr).replace('\n', " ")
+        )
+        .into()),
+    }
 }
 
 fn ensure_target() -> Result<()> {

@@ -22,7 +22,7 @@ install_packages() {
 }
 
 install_tools() {
-    install_packages chromium:chromium chromedriver:chromium-driver gcc:gcc g++:g++ shellcheck:shellcheck python3:python3 \
+    install_packages chromium:chromium chromedriver:chromium-driver gcc:gcc g++:g++ shellcheck:shellcheck /usr/bin/python3:python3 \
         node:nodejs npm:npm script:bsdutils clang:clang git:git curl:curl debuginfod:debuginfod dwp:binutils \
         xz:xz-utils zstd:zstd unzip:unzip ip:iproute2 perf:linux-perf
     if has rustup; then
@@ -58,7 +58,7 @@ install_heavy_tools() {
     install_from_conda trunk trunk
     install_from_conda go go-nocgo
     install_from_conda dotnet dotnet-sdk lib/dotnet/dotnet
-    install_packages go:golang-go javac:default-jdk-headless dotnet:dotnet-sdk-8.0
+    install_packages go:golang-go javac:default-jdk-headless ruby:ruby dotnet:dotnet-sdk-8.0
     has trunk || cargo install --locked --root "$tools" trunk
     # Trunk would download this; from the registry it also works where only that can be reached.
     local version

@@ -97,6 +97,11 @@ impl Output {
         Ok(output)
     }
 
+    /// `None` for a pipe or a device.
+    pub fn file(&self) -> Option<&Path> {
+        (!self.is_stream).then_some(&self.path)
+    }
+
     fn temporary(&self) -> io::Result<NamedTempFile> {
         let folder = self.path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
         let permissions = fs::metadata(&self.path).map_or(fs::Permissions::from_mode(0o666), |old| old.permissions());

@@ -1,5 +1,6 @@
 use crate::assemble;
-use crate::sampler::{self, Failure, Interrupts, Plan, Settings, failure, machine};
+use crate::sampler::catalogue::Event;
+use crate::sampler::{self, Failure, Interrupts, Plan, Settings, Subject, failure, machine};
 use crate::sources::Finder;
 use crate::terminal::{DOUBT, GOOD, HOT, QUIET, wrap};
 use anyhow::Result;
@@ -50,8 +51,9 @@ impl Doctor {
             Ok(evidence) => writeln!(out, "{GOOD}works{GOOD:#}  {what}: {evidence}"),
             Err(cure) => writeln!(out, "{style}fails{style:#}  {what}\n{}", wrap(&cure, "       ", "       ")),
         };
-        let trials = [CallGraph::Auto, CallGraph::Dwarf, CallGraph::Fp]
-            .map(|call_graph| (call_graph, try_recording(call_graph)));
+        let trials = [CallGraph::Auto, CallGraph::Dwarf, CallGraph::Fp].map(|call_graph| {
+            (call_graph, try_recording(Settings { call_graph, ..Settings::default() }, Subject::Command))
+        });
         let Some(working) = trials.iter().find_map(|(_, trial)| trial.as_ref().ok()) else {
             say(
                 "Sampling CPU time",
@@ -64,6 +66,10 @@ impl Doctor {
             let outcome =
                 trial.as_ref().map_err(|failure| failure.message.clone()).and_then(|trial| trial.stacks(*call_graph));
             say(&format!("Sampling CPU time with --call-graph {}", call_graph.word()), outcome, HOT)?;
+        }
+        try_the_rest().try_for_each(|(what, outcome)| say(what, outcome, DOUBT))?;
+        if machine::setting("kernel/yama/ptrace_scope") > Some(0) {
+            say("With -p: the stacks of waits, Python and Ruby (optional)", Err(sampler::ptrace_cure()), DOUBT)?;
         }
         say("Sampling inside the kernel (optional)", working.kernel(), DOUBT)?;
         say("Sample buffers of full size (optional)", working.buffers(), DOUBT)?;
@@ -81,6 +87,8 @@ impl Doctor {
 
 /// Works a little in user code and a little in the kernel.
 fn keep_busy() {
+    std::hint::black_box(vec![0u8; 10 << 20]);
+    std::thread::sleep(Duration::from_millis(20));
     let started = Instant::now();
     while started.elapsed() < Duration::from_millis(200) {
         std::hint::black_box((0..20_000).fold(1u64, |state, turn| std::hint::black_box(state.wrapping_mul(31) ^ turn)));
@@ -88,23 +96,56 @@ fn keep_busy() {
     }
 }
 
-fn try_recording(call_graph: CallGraph) -> Result<Trial, Failure> {
+fn try_recording(settings: Settings, subject: Subject) -> Result<Trial, Failure> {
     let program = std::env::current_exe()
         .map_err(|error| Failure::other(format!("cannot find this program's own file: {error}")))?;
-    let command = vec![program.into(), "doctor".into(), "--patient".into()];
     let plan = Plan {
-        command,
-        settings: Settings { call_graph, ..Settings::default() },
-        delay: Duration::ZERO,
-        duration: None,
+        subject,
+        command: vec![program.into(), "doctor".into(), "--patient".into()],
+        settings,
+        ..Plan::default()
     };
     let mut interrupts = Interrupts::catch().map_err(|error| Failure::from_open(&error))?;
-    let outcome = sampler::record(&plan, &mut interrupts, &|_| {})?;
-    let mut session = Session::new(
-        assemble::profile(outcome.recording, outcome.meta, plan.settings.periods_ns()[0], &mut Finder::nothing()),
-        None,
-    );
+    let outcome = sampler::record(&plan, &mut Default::default(), &mut interrupts, &|_| {})?;
+    let mut session =
+        Session::new(assemble::profile(outcome.recording, &outcome.runtimes, &mut Finder::nothing()), None);
     Ok(Trial { quality: session.quality(&Default::default()), session, ring_bytes: outcome.ring_bytes })
+}
+
+/// What else can be recorded, each with the metric that shows that it was.
+fn try_the_rest() -> impl Iterator<Item = (&'static str, Result<String, String>)> {
+    let with = |change: fn(&mut Settings)| {
+        let mut settings = Settings::default();
+        change(&mut settings);
+        settings
+    };
+    let kinds = [
+        ("Waiting time, with --off-cpu", with(|settings| settings.off_cpu = true), Subject::Command, "off-cpu"),
+        ("Allocations, with --memory", with(|settings| settings.memory = true), Subject::Command, "allocated"),
+        ("A running process, with -p", Settings::default(), Subject::Process(std::process::id() as i32), "cpu"),
+        ("The whole machine, with -a (optional)", Settings::default(), Subject::Machine, "cpu"),
+        (
+            "Hardware events, with -e cycles (optional)",
+            with(|settings| settings.events.extend(Event::named("cycles", None))),
+            Subject::Command,
+            "cycles",
+        ),
+    ];
+    kinds.into_iter().map(|(what, settings, subject, metric)| {
+        let judge = |trial: Trial| {
+            let profile = &trial.session.profile;
+            let refusal = profile
+                .meta
+                .caveats
+                .iter()
+                .find(|caveat| ["waits_unreadable", "allocations_unavailable"].contains(&&*caveat.kind));
+            let rows = profile.streams_of(metric).map(|(stream, _)| stream.len() as u64).sum();
+            refusal.map_or(Ok(units::counted(rows, if metric == "off-cpu" { "wait" } else { "sample" })), |caveat| {
+                Err(caveat.message.clone())
+            })
+        };
+        (what, try_recording(settings, subject).map_err(|failure| failure.message).and_then(judge))
+    })
 }
 
 impl Trial {

@@ -1,27 +1,28 @@
+use super::sampling::Sampling;
 use super::view::Serving;
 use crate::assemble;
 use crate::files::{self, Output};
-use crate::sampler::{self, Failure, Interrupts, Plan, Settings, Stop, Target, machine};
+use crate::sampler::{self, Failure, Interrupts, Plan, Stop, Subject, Target};
 use crate::sources::{self, Finder};
+use crate::spool::Spool;
 use crate::terminal::{self, progress, summary};
 use clap::Parser;
 use emberline_shared::bundle;
-use emberline_shared::profile::{CallGraph, Caveat};
+use emberline_shared::profile::{Caveat, Profile};
 use emberline_shared::quality::{self, FailureCause, Quality};
 use emberline_shared::query::Session;
+use emberline_shared::text::shell_word;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// How long a command that was told to end is given, before it is told more firmly.
 const GRACE: Duration = Duration::from_secs(5);
-/// The kernel's timer fires at most every 10 µs.
-const HIGHEST_FREQUENCY_HZ: u64 = 100_000;
 
 /// Run a command, sample it and all that it starts, and write one bundle
 #[derive(Parser)]
 #[command(
-    after_help = "Examples:\n  emberline record --open -- ./app --its-own-flags\n  emberline record --delay 5 -d 30 -o server.ember -- ./server"
+    after_help = "Examples:\n  emberline record --open -- ./app --its-own-flags\n  emberline record --delay 5 -d 30 -o server.ember -- ./server\n  emberline record --off-cpu -p 1234 -d 10"
 )]
 pub struct Record {
     /// Where to write the bundle
@@ -30,39 +31,29 @@ pub struct Record {
     /// Open the result in the browser
     #[arg(long)]
     open: bool,
-    /// Stop after this long, and end the command
+    /// Stop after this long; a command is then ended
     #[arg(short, long, value_name = "SECONDS", value_parser = quality::parse_duration, allow_hyphen_values = true)]
     duration: Option<Duration>,
     /// Let the command run this long before sampling starts
     #[arg(long, value_name = "SECONDS", value_parser = quality::parse_seconds, default_value = "0", allow_hyphen_values = true)]
     delay: Duration,
-    /// Samples for each second of CPU time [default: 999]
-    #[arg(short = 'F', long, value_name = "HZ", value_parser = quality::parse_frequency)]
-    frequency: Option<u64>,
-    /// How stacks are walked: by unwind tables (dwarf), frame pointers (fp), or both [default: auto]
-    #[arg(long, value_name = "auto|dwarf|fp", value_parser = quality::parse_call_graph)]
-    call_graph: Option<CallGraph>,
-    /// The low-overhead preset: -F 99 --call-graph fp
-    #[arg(long)]
-    light: bool,
-    /// How much of the stack is copied for unwinding; deeper stacks are cut
-    #[arg(long, value_name = "BYTES", default_value_t = Settings::default().stack_bytes, value_parser = clap::value_parser!(u32).range(8..=65536))]
-    stack_size: u32,
-    /// The kernel's buffer for each CPU; it is halved until the kernel grants it
-    #[arg(long, value_name = "KIB", default_value_t = sampler::DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
-    ring_size: u32,
-    /// The fewest samples to trust
-    #[arg(long, value_name = "N", default_value_t = quality::DEFAULT_MINIMUM_SAMPLES, value_parser = quality::parse_minimum_samples)]
-    min_samples: u64,
-    /// Reports leave out rows under this percentage
-    #[arg(long, value_name = "P", default_value_t = quality::DEFAULT_PERCENT_LIMIT, value_parser = quality::parse_percent_limit, allow_hyphen_values = true)]
-    percent_limit: f64,
+    /// Sample this running process instead, until it ends, -d runs out or Ctrl-C
+    #[arg(short, long, value_name = "PID", group = "subject", value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Option<i32>,
+    /// Sample the whole machine; a command then only says for how long
+    #[arg(short, long, group = "subject")]
+    all: bool,
+    /// The same, but only this cgroup, such as system.slice/nginx.service
+    #[arg(long, value_name = "PATH", conflicts_with = "pid")]
+    cgroup: Option<PathBuf>,
     /// Write the verdict here as JSON, even if recording fails
     #[arg(long, value_name = "FILE")]
     json_status: Option<PathBuf>,
     /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required_unless_present_any = ["pid", "all", "cgroup"], trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    sampling: Sampling,
     #[command(flatten)]
     sources: sources::Options,
 }
@@ -75,8 +66,8 @@ impl Record {
 
     /// Gives the exit status.
     pub fn run(self) -> u8 {
-        let plan = self.plan();
-        if let Err(error) = quality::check_reachable(self.min_samples, plan.settings.frequency_hz) {
+        let frequency_hz = self.sampling.frequency_hz(quality::DEFAULT_FREQUENCY_HZ);
+        if let Err(error) = quality::check_reachable(self.sampling.min_samples, frequency_hz) {
             terminal::error(&error.to_string());
             return 2;
         }
@@ -84,11 +75,13 @@ impl Record {
             Ok(file) => file,
             Err(error) => return fail(&unwritable(error)),
         };
-        let (quality, status, recorded) = match self.record(&plan) {
+        let (quality, status, recorded) = match self.plan(frequency_hz).and_then(|plan| self.record(&plan)) {
             Ok((quality, status)) => (quality, status, true),
-            Err(failure) => {
-                (Quality::failed(failure.cause, failure.message.clone(), self.min_samples), fail(&failure), false)
-            }
+            Err(failure) => (
+                Quality::failed(failure.cause, failure.message.clone(), self.sampling.min_samples),
+                fail(&failure),
+                false,
+            ),
         };
 
         if let Some(Err(error)) = status_file.map(|file| file.write_json(&quality)) {
@@ -104,52 +97,51 @@ impl Record {
         status
     }
 
-    fn plan(&self) -> Plan {
-        let (frequency_hz, call_graph) = match self.light {
-            true => (quality::LIGHT_FREQUENCY_HZ, CallGraph::Fp),
-            false => (quality::DEFAULT_FREQUENCY_HZ, CallGraph::Auto),
-        };
-        let asked = self.frequency.unwrap_or(frequency_hz);
-        let cap = machine::setting("kernel/perf_event_max_sample_rate")
-            .map_or(u64::MAX, |cap| cap.max(1) as u64)
-            .min(HIGHEST_FREQUENCY_HZ);
-        if asked > cap {
-            terminal::warning(&format!(
-                "{asked} Hz is above the kernel's cap (kernel.perf_event_max_sample_rate); lowered to {cap} Hz."
-            ));
-        }
-        let settings = Settings {
-            frequency_hz: asked.min(cap),
-            call_graph: self.call_graph.unwrap_or(call_graph),
-            // The kernel takes a multiple of eight that fits 16 bits.
-            stack_bytes: self.stack_size.next_multiple_of(8).min(65528),
-            ring_kib: self.ring_size,
-            minimum_samples: self.min_samples,
-            percent_limit: self.percent_limit,
-        };
-        Plan { command: self.command.clone(), settings, delay: self.delay, duration: self.duration }
+    fn plan(&self, frequency_hz: u64) -> Result<Plan, Failure> {
+        let subject = self
+            .pid
+            .map(Subject::Process)
+            .or(self.cgroup.clone().map(Subject::Cgroup))
+            .or(self.all.then_some(Subject::Machine));
+        Ok(Plan {
+            subject: subject.unwrap_or_default(),
+            command: self.command.clone(),
+            settings: self.sampling.settings(frequency_hz)?,
+            delay: self.delay,
+            duration: self.duration,
+        })
     }
 
     fn record(&self, plan: &Plan) -> Result<(Quality, u8), Failure> {
         let output = Output::prepare(&self.output).map_err(unwritable)?;
         let mut finder = Finder::new(&self.sources).map_err(|error| Failure::other(format!("{error:#}")))?;
         let mut interrupts = Interrupts::catch().map_err(|error| Failure::from_open(&error))?;
-        let line = progress::Line::new();
-        let sampler::Outcome { recording, mut meta, stop, mut target, .. } =
-            sampler::record(plan, &mut interrupts, &|progress| line.sampled(&progress))?;
-        if stop == Stop::TimeUp {
-            target.signal(libc::SIGTERM);
-        }
-        meta.exit_status = target.wait_for(Duration::ZERO).filter(|_| stop == Stop::CommandEnded);
-        let killed = stop == Stop::CommandEnded && target.was_killed();
+        let (line, mut spool) =
+            (progress::Line::new(), output.file().and_then(|file| Spool::create(file).ok()).unwrap_or_default());
+        let outcome = sampler::record(plan, &mut spool, &mut interrupts, &|progress| line.sampled(&progress));
+        let sampler::Outcome { mut recording, runtimes, stop, mut target, .. } =
+            outcome.inspect_err(|_| spool.remove())?;
+        target.iter_mut().filter(|_| stop == Stop::TimeUp).for_each(|target| target.signal(libc::SIGTERM));
+        let meta = &mut recording.header.meta;
+        meta.exit_status =
+            target.as_mut().and_then(|target| target.wait_for(Duration::ZERO)).filter(|_| stop == Stop::TargetEnded);
+        let killed = stop == Stop::TargetEnded && target.as_ref().is_some_and(Target::was_killed);
         let killed_message = "The command was killed (SIGKILL), perhaps for lack of memory: see `dmesg`. The bundle holds the run up to then.";
         meta.caveats.extend(killed.then(|| Caveat::new("killed", killed_message)));
+        let crash = target.as_ref().and_then(Target::crash).filter(|_| stop == Stop::TargetEnded);
+        meta.caveats.extend(crash.map(|signal| {
+            Caveat::new("crashed", format!("The command crashed ({signal}). The bundle holds the run up to then."))
+        }));
 
         line.say("reading symbols and source");
-        let profile = assemble::profile(recording, meta, plan.settings.periods_ns()[0], &mut finder);
-        let written = output.write(|out| bundle::write(&profile, out));
+        let profile = assemble::profile(recording, &runtimes, &mut finder);
+        let written = save(&profile, &output, &mut spool);
         drop(line);
-        let status = see_to_its_end(&mut target, stop, &mut interrupts);
+        let status = target.as_mut().map_or(0, |target| see_to_its_end(target, stop, &mut interrupts));
+        runtimes.tidy();
+        runtimes
+            .announcements()
+            .for_each(|what| terminal::note(&format!("{what}; --no-runtime-setup turns that off.")));
         written.map_err(unwritable)?;
 
         let mut session = Session::new(profile, None);
@@ -161,6 +153,32 @@ impl Record {
         }
         Ok((quality, status))
     }
+}
+
+/// Where the disk is full, the error says what was saved instead.
+fn save(profile: &Profile, output: &Output, spool: &mut Spool) -> anyhow::Result<()> {
+    let write = |output: &Output| output.write(|out| bundle::write(profile, out));
+    let Err(error) = write(output) else {
+        spool.remove();
+        return Ok(());
+    };
+    let elsewhere = std::env::temp_dir().join(format!("emberline-{}.ember", std::process::id()));
+    if Output::prepare(&elsewhere).and_then(|output| write(&output)).is_ok() {
+        spool.remove();
+        // That may have made room.
+        return match write(output) {
+            Ok(()) => Ok(std::fs::remove_file(elsewhere)?),
+            Err(_) => Err(anyhow::anyhow!("{error:#}. The recording is in {} instead", elsewhere.display())),
+        };
+    }
+    let part = if spool.failure.is_some() { "The start of the recording" } else { "The recording" };
+    let cure = spool.path().map(|path| {
+        format!(
+            ". {part} is kept: make room, then run `emberline recover {} -o OUT.ember`",
+            shell_word(&path.to_string_lossy())
+        )
+    });
+    anyhow::bail!("{error:#}{}", cure.unwrap_or_default())
 }
 
 fn unwritable(error: anyhow::Error) -> Failure {
@@ -184,7 +202,7 @@ fn see_to_its_end(target: &mut Target, stop: Stop, interrupts: &mut Interrupts) 
             _ => std::thread::sleep(Duration::from_millis(10)),
         }
         // Another Ctrl-C cuts one wait short.
-        if (interrupts.take(target).is_some() || Instant::now() > deadline)
+        if (interrupts.take(Some(target)).is_some() || Instant::now() > deadline)
             && let Some((signal, name)) = firmer.next()
         {
             terminal::warning(&format!("the command is still running; sending it {name}."));

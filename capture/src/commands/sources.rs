@@ -82,12 +82,11 @@ impl Described {
 
     /// Every file that its debug info names, with the text that is embedded there.
     fn files(&self, finder: &Finder) -> Vec<(SourceFile, Option<Vec<u8>>)> {
-        let documents = self.pdbs.iter().flat_map(|pdb| &pdb.documents).map(|document| {
-            let (path, checksum, source_link) =
-                (document.path.clone(), document.checksum.clone(), document.source_link.clone());
-            let upstream = source_link.as_deref().and_then(links::upstream_of_raw_url);
-            (SourceFile { path, checksum, source_link, upstream, ..SourceFile::default() }, document.embedded.clone())
-        });
+        let documents = self
+            .pdbs
+            .iter()
+            .flat_map(|pdb| &pdb.documents)
+            .map(|document| (document.described(), document.embedded.clone()));
         let named = symbols::all_files(&self.binary, finder.debug_search())
             .into_iter()
             .map(|file| (file.described(), file.embedded));

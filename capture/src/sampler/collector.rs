@@ -1,103 +1,205 @@
-//! Replays records in order of time: follows tasks and mappings, and turns each sample into addresses.
+//! Replays what happened, in order of time: follows tasks and mappings, and turns each sample into addresses.
 //! A live recording and a `perf.data` file both come through here.
 
-use crate::symbols::{Binaries, BinaryId};
+use super::heap::{self, Blocks};
+use super::journal::Journal;
+use super::waits::{self, Probe, Waiting};
+use crate::runtimes::Runtimes;
+use crate::spool::{Ending, Entry, Location, Row, Spool, Stream};
+use crate::symbols::Binaries;
 use crate::unwind::{AddressSpace, Registers, Walker};
 use emberline_shared::formats::perf::{Mapping, Record, Sample, Tasks};
-use emberline_shared::profile::{CallGraph, Process, ProcessId, Table, Thread, ThreadId};
+use emberline_shared::profile::{CallGraph, WaitClass};
 use foldhash::HashMap;
 
-/// A place in code. A caller's address is one byte before its return address, inside the call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Location {
-    /// In the binary's own address space, or at a file offset if the binary could not be read.
-    File(BinaryId, u64),
-    Kernel(u64),
-    /// In memory that no file backs, so code that was made while the program ran.
-    Generated,
-    Unmapped,
-    /// The root of a stack, which says how the walk ended.
-    Root(Ending),
+/// Which event a sample is of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Clock(u8),
+    /// A thread is leaving its CPU.
+    Switch,
+    Event(u32),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Ending {
-    /// The unwind tables said that there is no caller.
-    Whole,
-    Cut,
-    /// The walk just stopped. It is whole if it stopped in code that starts a thread.
-    Unproven,
+pub enum Input {
+    /// Sampling begins.
+    Start,
+    Sample(Source, Sample),
+    Notice(Record),
+    Probe(Probe),
+    Heap(heap::Message),
 }
 
-pub struct RawSample {
-    pub time_ns: u64,
-    pub period: u64,
-    pub thread: ThreadId,
-    /// An index into [`Recording::stacks`].
-    pub stack: u32,
-    pub event: u32,
-}
-
-#[derive(Default)]
-pub struct Recording {
-    pub binaries: Binaries,
-    /// Each with its caller, which comes before it.
-    pub stacks: Vec<(Option<u32>, Location)>,
-    pub samples: Vec<RawSample>,
-    pub processes: Table<ProcessId, Process>,
-    pub threads: Table<ThreadId, Thread>,
-    pub start_ns: u64,
-    /// The processes that had not ended when sampling did.
-    pub survivors: usize,
-    /// Whether its kernel addresses are not those of the running kernel.
-    pub has_foreign_kernel: bool,
+/// A thread's registers and stack, taken from outside perf.
+pub struct Snapshot {
+    pub pid: i32,
+    pub tid: i32,
+    pub registers: Registers,
+    pub stack: Vec<u8>,
 }
 
 pub struct Collector {
-    pub recording: Recording,
-    known_stacks: HashMap<(Option<u32>, Location), u32>,
+    pub journal: Journal,
+    pub binaries: Binaries,
+    pub runtimes: Runtimes,
     tasks: Tasks<AddressSpace>,
     walker: Walker,
     longest_kernel_walk: usize,
     /// Whether the registers in the samples are those of this kind of CPU.
     pub can_unwind: bool,
+    start_ns: Option<u64>,
+    /// By tid.
+    waiting: HashMap<i32, Waiting>,
+    /// The stack that the last thread to leave a CPU had, by its tid.
+    leaving: HashMap<i32, u32>,
+    pub blocks: Blocks,
 }
 
 impl Collector {
-    pub fn new(call_graph: CallGraph, binaries: Binaries) -> Self {
+    pub fn new(call_graph: CallGraph, spool: Spool, binaries: Binaries, runtimes: Runtimes) -> Self {
         Self {
-            recording: Recording { binaries, ..Recording::default() },
-            known_stacks: HashMap::default(),
+            journal: Journal::new(spool),
+            binaries,
+            runtimes,
             tasks: Tasks::default(),
             walker: Walker::new(call_graph == CallGraph::Auto),
             longest_kernel_walk: super::machine::setting("kernel/perf_event_max_stack").unwrap_or(127) as usize,
             can_unwind: true,
+            start_ns: None,
+            waiting: HashMap::default(),
+            leaving: HashMap::default(),
+            blocks: Blocks::default(),
         }
     }
 
-    pub fn apply(&mut self, time_ns: u64, event: usize, record: &Record) {
-        match record {
-            Record::Sample(sample) => {
-                let (thread, stack) = (self.tasks.thread(sample.pid, sample.tid), self.stack_of(sample));
-                self.recording.samples.push(RawSample {
-                    time_ns,
-                    period: sample.period,
-                    thread,
-                    stack,
-                    event: event as u32,
-                });
+    pub fn apply(&mut self, time_ns: u64, input: Input) {
+        match input {
+            Input::Start => self.journal.spool.push(&Entry::Start(*self.start_ns.insert(time_ns))),
+            Input::Sample(source, sample) => {
+                let (chain, ending) = self.walk_sample(&sample);
+                let (stream, tag) = match source {
+                    Source::Clock(clock) => (Stream::Cpu, clock),
+                    Source::Switch => (Stream::Waits, 0),
+                    Source::Event(event) => (Stream::Event(event), 0),
+                };
+                let stack = self.stack(chain, ending, (sample.pid, sample.tid), time_ns, stream);
+                match source {
+                    Source::Switch => drop(self.leaving.insert(sample.tid, stack)),
+                    _ => self.row(stream, (sample.pid, sample.tid), time_ns, stack, tag, sample.period),
+                }
             }
-            Record::Mapping(mapping @ Mapping { pid: 0.., start, length, .. }) => {
-                let binaries = &mut self.recording.binaries;
-                let binary = binaries.open(mapping).map(|id| (id, binaries.get(id).clone()));
-                self.tasks.space(mapping.pid).map(*start..start.saturating_add(*length), mapping.file_offset, binary);
+            Input::Notice(record) => self.follow(time_ns, &record),
+            Input::Probe(Probe { snapshot: Ok(snapshot), since_ns, class }) => {
+                // Otherwise the thread woke while it was being read.
+                if self.waiting.get(&snapshot.tid).is_some_and(|waiting| waiting.since_ns == since_ns) {
+                    let (chain, ending) = self.walk(&snapshot);
+                    let stack = self.stack(chain, ending, (snapshot.pid, snapshot.tid), time_ns, Stream::Waits);
+                    self.waiting
+                        .entry(snapshot.tid)
+                        .and_modify(|waiting| (waiting.stack, waiting.class) = (Some(stack), class));
+                }
             }
-            other => self.tasks.follow(other),
+            Input::Probe(_) => self.journal.caveat("waits_unreadable", || {
+                format!("The stacks of waits could not be read, so only their total is known. {}", waits::ptrace_cure())
+            }),
+            Input::Heap(message) => self.follow_heap(time_ns, message),
         }
     }
 
-    fn stack_of(&mut self, sample: &Sample) -> u32 {
+    fn follow(&mut self, time_ns: u64, record: &Record) {
+        match *record {
+            Record::Mapping(ref mapping @ Mapping { pid: 0.., start, length, .. }) => {
+                let binary = self.binaries.open(mapping).map(|id| (id, self.binaries.get(id).clone()));
+                self.journal.add_binaries(&self.binaries);
+                let space = self.tasks.space(mapping.pid);
+                self.runtimes.notice_mapping(
+                    mapping,
+                    binary.as_ref().map(|(id, _)| *id),
+                    space,
+                    &mut self.journal.spool,
+                );
+                space.map(start..start.saturating_add(length), mapping.file_offset, binary);
+            }
+            Record::Switch { pid: pid @ 1.., tid, out: true, preempted } => {
+                let class = if preempted { WaitClass::Cpu } else { WaitClass::Unknown };
+                self.waiting.insert(tid, Waiting { pid, since_ns: time_ns, class, stack: self.leaving.remove(&tid) });
+            }
+            Record::Switch { tid, .. } => self.end_wait(tid, time_ns),
+            Record::Exit { pid, tid } | Record::Name { pid, tid, exec: true, .. } => {
+                self.end_wait(tid, time_ns);
+                if pid == tid {
+                    self.runtimes.notice_end(pid);
+                    self.blocks
+                        .end_process(pid)
+                        .for_each(|row| self.journal.spool.push(&Entry::Freed { row, time_ns, at_exit: true }));
+                }
+            }
+            Record::Fork { pid, parent_pid, .. } if pid != parent_pid => self.runtimes.notice_fork(parent_pid, pid),
+            _ => {}
+        }
+        self.tasks.follow(record);
+    }
+
+    fn follow_heap(&mut self, time_ns: u64, message: heap::Message) {
+        match message {
+            heap::Message::Hello => self.blocks.was_loaded = true,
+            heap::Message::Freed { pid, address } => {
+                self.blocks
+                    .free(pid, address)
+                    .inspect(|&row| self.journal.spool.push(&Entry::Freed { row, time_ns, at_exit: false }));
+            }
+            heap::Message::Allocated { snapshot, address, weight, is_tracked } if self.start_ns.is_some() => {
+                if !is_tracked {
+                    self.journal.caveat("frees_missed", || {
+                        "Too many sampled blocks were live at once to see every free, so live bytes are overstated."
+                            .into()
+                    });
+                }
+                let (mut chain, ending) = self.walk(&snapshot);
+                // The innermost frames are the sampler's own.
+                let binary =
+                    |location: &Location| if let Location::File(binary, _) = location { Some(*binary) } else { None };
+                let own = chain.iter().take_while(|location| binary(location) == binary(&chain[0])).count();
+                chain.drain(..own);
+                let stack = self.stack(chain, ending, (snapshot.pid, snapshot.tid), time_ns, Stream::Allocations);
+                self.blocks.allocate(snapshot.pid, address);
+                self.row(Stream::Allocations, (snapshot.pid, snapshot.tid), time_ns, stack, 0, weight);
+            }
+            heap::Message::Allocated { .. } => {}
+        }
+    }
+
+    fn end_wait(&mut self, tid: i32, time_ns: u64) {
+        if let (Some(waiting), Some(start_ns)) = (self.waiting.remove(&tid), self.start_ns) {
+            let (since_ns, stack) = (
+                waiting.since_ns.max(start_ns),
+                waiting.stack.unwrap_or_else(|| self.journal.stack(&[], Ending::Missed)),
+            );
+            self.row(
+                Stream::Waits,
+                (waiting.pid, tid),
+                since_ns,
+                stack,
+                waiting.class as u8,
+                time_ns.saturating_sub(since_ns),
+            );
+        }
+    }
+
+    fn row(&mut self, stream: Stream, (pid, tid): (i32, i32), time_ns: u64, stack: u32, tag: u8, weight: u64) {
+        let row = Row { stream, time_ns, thread: self.tasks.thread(pid, tid), stack, tag, weight };
+        self.journal.row(row, &self.tasks);
+    }
+
+    fn walk(&mut self, Snapshot { pid, registers, stack, .. }: &Snapshot) -> (Vec<Location>, Ending) {
+        let mut chain = Vec::new();
+        let ending = self.walker.walk(self.tasks.space(*pid), *registers, stack, &mut chain);
+        (chain, ending)
+    }
+
+    fn walk_sample(&mut self, sample: &Sample) -> (Vec<Location>, Ending) {
         let (space, callers) = (self.tasks.space(sample.pid), sample.kernel_chain.iter().enumerate());
+        self.runtimes.prepare(space);
         let mut chain: Vec<_> =
             callers.map(|(depth, address)| Location::Kernel(address.wrapping_sub((depth > 0).into()))).collect();
         let ending = match Registers::of(sample).filter(|_| self.can_unwind && sample.user_chain.len() <= 1) {
@@ -114,20 +216,37 @@ impl Collector {
                 }
             }
         };
-        let stacks = &mut self.recording.stacks;
-        let mut intern = |caller: Option<u32>, location: Location| {
-            *self.known_stacks.entry((caller, location)).or_insert_with(|| {
-                stacks.push((caller, location));
-                stacks.len() as u32 - 1
-            })
-        };
-        let root = intern(None, Location::Root(ending));
-        chain.into_iter().rev().fold(root, |caller, location| intern(Some(caller), location))
+        (chain, ending)
     }
 
-    pub fn finish(self) -> Recording {
-        let survivors = self.tasks.survivors();
-        let (processes, threads) = self.tasks.finish();
-        Recording { processes, threads, survivors, ..self.recording }
+    fn stack(
+        &mut self,
+        mut chain: Vec<Location>,
+        ending: Ending,
+        (pid, tid): (i32, i32),
+        time_ns: u64,
+        stream: Stream,
+    ) -> u32 {
+        if chain.iter().any(|location| matches!(location, Location::Generated(..))) {
+            self.runtimes.notice_generated_code(pid, self.tasks.space(pid).number, &mut self.journal.spool);
+        }
+        let is_script =
+            self.runtimes.interpreters.substitute(&mut chain, (pid, tid), time_ns, stream, &mut self.journal);
+        self.journal.stack(&chain, if is_script { Ending::Whole } else { ending })
+    }
+
+    /// The processes that have not ended.
+    pub fn survivors(&self) -> usize {
+        self.tasks.survivors()
+    }
+
+    /// Ends the waits that are still going on, and completes the spool.
+    pub fn finish(&mut self, end_ns: u64) {
+        std::collections::BTreeSet::from_iter(self.waiting.keys().copied())
+            .into_iter()
+            .for_each(|tid| self.end_wait(tid, end_ns));
+        self.tasks.add_idle_threads();
+        self.journal.add_tasks(&self.tasks, true);
+        self.runtimes.interpreters.stop(&mut self.journal);
     }
 }

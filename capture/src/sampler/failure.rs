@@ -1,5 +1,6 @@
 //! Why a recording could not be made, and what cures it.
 
+use super::events::Scope;
 use super::machine;
 use emberline_shared::quality::FailureCause;
 use std::ffi::OsStr;
@@ -45,6 +46,32 @@ impl Failure {
         Self::explain_open(error, &Surroundings::here())
     }
 
+    /// Watching others takes more rights than watching one's own child.
+    pub(super) fn from_scope(scope: &Scope, error: &io::Error) -> Self {
+        let is_refusal = matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM))
+            && Surroundings::here().paranoid < Some(3)
+            && !machine::filters_system_calls();
+        match scope {
+            Scope::Process(pid) if error.raw_os_error() == Some(libc::ESRCH) => {
+                Self::other(format!("there is no process {pid}. Check the id with ps."))
+            }
+            Scope::Process(pid) if is_refusal => Self::new(
+                FailureCause::Permission,
+                format!(
+                    "this user may not profile process {pid}: it is another user's, or set-user-id. Run as its user, or with sudo."
+                ),
+            ),
+            Scope::Machine | Scope::Cgroup(_) if is_refusal => Self::new(
+                FailureCause::Permission,
+                "this user may not record the whole machine or a cgroup. Run as root, or allow it: sudo sysctl kernel.perf_event_paranoid=0",
+            ),
+            Scope::Cgroup(_) if matches!(error.raw_os_error(), Some(libc::EBADF | libc::ENOENT)) => {
+                Self::other("that folder is no cgroup with perf events. Give one under /sys/fs/cgroup.")
+            }
+            _ => Self::from_open(error),
+        }
+    }
+
     fn explain_open(error: &io::Error, surroundings: &Surroundings) -> Self {
         match error.raw_os_error() {
             Some(libc::EACCES | libc::EPERM) => Self::new(FailureCause::Permission, refusal(surroundings)),
@@ -57,7 +84,7 @@ impl Failure {
             ),
             Some(libc::EMFILE | libc::ENFILE) => Self::new(
                 FailureCause::FileLimit,
-                "too many open files: recording needs three for each CPU. Raise the limit: ulimit -n 4096",
+                "too many open files: recording needs three for each CPU, and with -p for each thread too. Raise the limit: ulimit -n 4096",
             ),
             Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV | libc::EINVAL | libc::E2BIG) => Self::new(
                 FailureCause::UnsupportedEvent,

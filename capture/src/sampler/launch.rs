@@ -18,7 +18,7 @@ pub struct Held {
     spawner: JoinHandle<io::Result<Child>>,
 }
 
-pub fn hold(command: &[OsString]) -> Result<Held, Failure> {
+pub fn hold(command: &[OsString], variables: &[(OsString, OsString)]) -> Result<Held, Failure> {
     let program = command.first().cloned().unwrap_or_default();
     let cannot_start = |error: io::Error| Failure::from_spawn(&program, &error);
     // SAFETY: no handler is involved. If it stayed ignored, the kernel would discard the exit status.
@@ -27,7 +27,7 @@ pub fn hold(command: &[OsString]) -> Result<Held, Failure> {
     let (gate_reader, gate) = io::pipe().map_err(cannot_start)?;
     let gate_descriptor = gate.as_raw_fd();
     let mut spawn = Command::new(&program);
-    spawn.args(command.iter().skip(1));
+    spawn.args(command.iter().skip(1)).envs(variables.iter().cloned());
     let wait_at_gate = move || {
         // SAFETY: this is the child's copy of the descriptor, which nothing else there uses. Closing
         // it lets the child see the gate close when the parent gives up or dies.
@@ -92,6 +92,13 @@ impl Target {
 
     pub fn was_killed(&self) -> bool {
         self.status.is_some_and(|status| status.signal() == Some(libc::SIGKILL))
+    }
+
+    /// The name of the signal, if a fault of its own ended it.
+    pub fn crash(&self) -> Option<&'static str> {
+        let signal = self.status?.signal()?;
+        signal_hook::low_level::signal_name(signal)
+            .filter(|_| [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE].contains(&signal))
     }
 
     /// Whether any process that was told to end is still there.

@@ -5,7 +5,7 @@ use emberline_shared::profile::Machine;
 use std::fs;
 
 fn read(path: &str) -> Option<String> {
-    Some(fs::read_to_string(path).ok()?.trim().into())
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().into())
 }
 
 /// A number under `/proc/sys`.
@@ -77,19 +77,97 @@ pub fn is_container() -> bool {
         || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
 }
 
+/// The fields of `/proc/TASK/stat` from the state on. The name before it may hold anything.
+pub fn status_of(task: &str) -> Option<Vec<String>> {
+    let stat = String::from_utf8_lossy(&fs::read(format!("/proc/{task}/stat")).ok()?).into_owned();
+    Some(stat.rsplit_once(") ")?.1.split(' ').map(String::from).collect()).filter(|fields: &Vec<_>| fields.len() > 20)
+}
+
 /// `None` once the process has ended.
 pub fn parent_of(pid: i32) -> Option<i32> {
-    // `pid (name) state parent …`, where the name may hold anything.
-    let stat = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    fields.next().filter(|&state| state != "Z").and(fields.next())?.parse().ok()
+    // A first thread that has ended shows as a zombie while the others run on.
+    status_of(&pid.to_string()).filter(|fields| fields[0] != "Z" || fields[17] != "1")?[1].parse().ok()
+}
+
+pub fn is_alive(pid: i32) -> bool {
+    parent_of(pid).is_some()
+}
+
+pub fn has_memory(pid: i32) -> bool {
+    status_of(&pid.to_string()).is_some_and(|fields| fields[20] != "0")
+}
+
+/// Zero if it is not known.
+pub fn started_unix_s(pid: i32) -> u64 {
+    const TICKS_A_SECOND: u64 = 100;
+    let booted = || read("/proc/stat")?.lines().find_map(|line| line.strip_prefix("btime ")?.parse::<u64>().ok());
+    status_of(&pid.to_string())
+        .and_then(|fields| Some(booted()? + fields[19].parse::<u64>().ok()? / TICKS_A_SECOND))
+        .unwrap_or(0)
+}
+
+pub fn numbered_entries(folder: &str) -> Vec<i32> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect()
+}
+
+pub fn threads_of(pid: i32) -> Vec<i32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
+}
+
+pub fn arguments_of(pid: i32) -> Vec<String> {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default())
+        .split_terminator('\0')
+        .map(String::from)
+        .collect()
+}
+
+/// A task's id in its own namespace, and its effective user.
+pub fn ids_of(tid: i32) -> Option<(i32, u32)> {
+    let status = format!("/proc/{tid}/status");
+    Some((
+        field(&status, "NSpid")?.rsplit('\t').next()?.parse().ok()?,
+        field(&status, "Uid")?.split('\t').nth(1)?.parse().ok()?,
+    ))
+}
+
+/// Our id for a thread that its own process knows by another, as in a container.
+pub fn outer_tid(pid: i32, tid: i32) -> i32 {
+    let is_ours = tid == pid || fs::exists(format!("/proc/{pid}/task/{tid}")).unwrap_or(false);
+    if is_ours {
+        tid
+    } else {
+        threads_of(pid).into_iter().find(|&outer| ids_of(outer).is_some_and(|(own, _)| own == tid)).unwrap_or(tid)
+    }
+}
+
+pub fn boot() -> Option<String> {
+    read("/proc/sys/kernel/random/boot_id")
+}
+
+/// A folder, or its path under the hierarchy that has perf events.
+pub fn open_cgroup(path: &std::path::Path) -> std::io::Result<fs::File> {
+    let under = |top: &str| fs::File::open(std::path::Path::new(top).join(path.strip_prefix("/").unwrap_or(path)));
+    under("/sys/fs/cgroup/perf_event").or_else(|_| under("/sys/fs/cgroup")).or_else(|_| fs::File::open(path))
+}
+
+/// Whether a folder's file system lets programs and libraries be run from it.
+pub fn allows_programs(folder: &std::path::Path) -> bool {
+    let Ok(folder) = fs::File::open(folder) else { return false };
+    // SAFETY: the descriptor is open, all zeros is a valid `statvfs`, and it is a valid place for the result.
+    unsafe {
+        let mut facts: libc::statvfs = std::mem::zeroed();
+        libc::fstatvfs(std::os::fd::AsRawFd::as_raw_fd(&folder), &mut facts) == 0 && facts.f_flag & libc::ST_NOEXEC == 0
+    }
 }
 
 /// Some processes and their living descendants, each once.
 pub fn families_of(roots: &[i32]) -> Vec<i32> {
     let mut children = foldhash::HashMap::<i32, Vec<i32>>::default();
-    let pids =
-        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let pids = numbered_entries("/proc").into_iter();
     pids.filter_map(|pid| Some((pid, parent_of(pid)?)))
         .for_each(|(pid, parent)| children.entry(parent).or_default().push(pid));
     let (mut family, mut next) = (roots.to_vec(), 0);

@@ -1,10 +1,15 @@
-//! The thread that puts the records of all the rings in order of time, and feeds them to the collector.
+//! The thread that puts all that is heard in order of time, and feeds it to the collector.
 
-use super::collector::{Collector, Recording};
+use super::collector::{Collector, Input, Source};
 use super::drain::Round;
+use crate::spool::Entry;
 use emberline_shared::formats::perf::Record;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
+
+/// How much a killed recorder loses at most, beyond what is still being put in order.
+const CHECKPOINT_INTERVAL_NS: u64 = 200_000_000;
 
 /// Counts that another thread may read while the recording runs.
 #[derive(Default)]
@@ -16,30 +21,49 @@ pub struct Tally {
     pub waiting_bytes: AtomicU64,
 }
 
-pub fn run(mut collector: Collector, rounds: Receiver<Round>, tally: &Tally) -> Recording {
-    let mut waiting = Vec::new();
+pub fn run(collector: &mut Collector, rounds: Receiver<Round>, tally: &Tally) {
+    let (mut waiting, mut checkpoint_ns) = (Vec::new(), 0);
     for round in rounds {
-        for (_, record) in &round.records {
+        for (_, input) in &round.inputs {
             // At once, not in turn: the file may be about to be deleted or replaced.
-            if let Record::Mapping(mapping) = record {
-                collector.recording.binaries.open(mapping);
+            if let Input::Notice(Record::Mapping(mapping)) = input {
+                collector.binaries.open(mapping);
             }
         }
-        waiting.extend(round.records);
+        waiting.extend(round.inputs);
         waiting.sort_by_key(|&(time_ns, _)| time_ns);
         let ready = waiting.partition_point(|&(time_ns, _)| time_ns < round.complete_until_ns);
-        for (time_ns, record) in waiting.drain(..ready) {
-            collector.apply(time_ns, 0, &record);
-            match record {
-                Record::Sample(sample) => {
-                    tally.waiting_bytes.fetch_sub(sample.stack.len() as u64, Ordering::Relaxed);
-                    tally.samples.fetch_add(1, Ordering::Relaxed)
-                }
-                Record::Lost(count) => tally.lost.fetch_add(count, Ordering::Relaxed),
-                Record::Throttle => tally.throttles.fetch_add(1, Ordering::Relaxed),
+        for (time_ns, input) in waiting.drain(..ready) {
+            tally.waiting_bytes.fetch_sub(input.stack_bytes(), Relaxed);
+            match input {
+                Input::Sample(Source::Clock(_), _) => tally.samples.fetch_add(1, Relaxed),
+                Input::Notice(Record::Lost(count)) => tally.lost.fetch_add(count, Relaxed),
+                Input::Notice(Record::Throttle) => tally.throttles.fetch_add(1, Relaxed),
                 _ => 0,
             };
+            collector.apply(time_ns, input);
+        }
+        if (checkpoint_ns + CHECKPOINT_INTERVAL_NS..u64::MAX).contains(&round.complete_until_ns) {
+            checkpoint_ns = round.complete_until_ns;
+            let spool = &mut collector.journal.spool;
+            spool.push(&Entry::Checkpoint {
+                time_ns: checkpoint_ns,
+                lost: tally.lost.load(Relaxed),
+                throttles: tally.throttles.load(Relaxed),
+            });
+            spool.flush();
         }
     }
-    collector.finish()
+}
+
+impl Input {
+    pub fn stack_bytes(&self) -> u64 {
+        let bytes = match self {
+            Self::Sample(_, sample) => sample.stack.len(),
+            Self::Heap(super::heap::Message::Allocated { snapshot, .. }) => snapshot.stack.len(),
+            Self::Probe(probe) => probe.snapshot.as_ref().map_or(0, |snapshot| snapshot.stack.len()),
+            Self::Start | Self::Notice(_) | Self::Heap(_) => 0,
+        };
+        bytes as u64
+    }
 }

@@ -23,14 +23,16 @@ impl Interrupts {
         for signal in caught.clone() {
             signal_hook::flag::register_conditional_default(signal, released.clone())?;
         }
+        // Past a limit on file size, a write then fails as on a full disk. The command does not inherit a handler.
+        signal_hook::flag::register(libc::SIGXFSZ, Arc::default())?;
         Ok(Self { signals: SignalsInfo::new(caught)?, released })
     }
 
     /// The signal that came since the last call. One that a process sent is passed on; the terminal
     /// sends its own to the command as well.
-    pub fn take(&mut self, target: &mut Target) -> Option<i32> {
+    pub fn take(&mut self, target: Option<&mut Target>) -> Option<i32> {
         let origin = self.signals.pending().last()?;
-        if origin.process.is_some() {
+        if let Some(target) = target.filter(|_| origin.process.is_some()) {
             target.signal(origin.signal);
         }
         Some(origin.signal)

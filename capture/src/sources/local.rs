@@ -200,11 +200,12 @@ impl<'a> Local<'a> {
                 Err("has only the end of its path in common")
             }
             // Libraries hide more behind macros than the test of their functions allows for.
-            How::AsBuilt if wanted.kind != Kind::Mine => {
-                let evidence = "It is older than the binary. The compiler left no checksum.".into();
+            // So do scripts, behind names that are inferred.
+            How::AsBuilt if wanted.kind != Kind::Mine || self.build.path.is_empty() => {
+                let evidence = format!("It is older than {}. The compiler left no checksum.", self.build.noun());
                 Ok(Accepted { bytes: on_disk.bytes.clone(), trust: Trust::Likely, evidence })
             }
-            _ => wanted.check(&on_disk.bytes, &format!("{from}, and older than the binary")),
+            _ => wanted.check(&on_disk.bytes, &format!("{from}, and older than {}", self.build.noun())),
         }
     }
 

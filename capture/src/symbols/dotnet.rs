@@ -40,6 +40,17 @@ pub fn pdbs(path: &Path, bytes: &[u8]) -> Result<Vec<PortablePdb>> {
     Ok(vec![found.context("no Portable PDB of this build is embedded in it, or beside it as a .pdb or in a .snupkg")?])
 }
 
+/// The tables and heaps that describe an assembly's types.
+pub fn metadata(bytes: &[u8]) -> Option<&[u8]> {
+    fn of<Headers: ImageNtHeaders>(bytes: &[u8]) -> Option<&[u8]> {
+        const RUNTIME_HEADER: usize = 14;
+        let file = PeFile::<Headers>::parse(bytes).ok()?;
+        let header = file.data_directory(RUNTIME_HEADER)?.data(bytes, &file.section_table()).ok()?;
+        file.section_table().pe_data_at(bytes, u32::from_le_bytes(*header.get(8..)?.first_chunk()?))
+    }
+    of::<object::pe::ImageNtHeaders32>(bytes).or_else(|| of::<object::pe::ImageNtHeaders64>(bytes))
+}
+
 fn inside(bytes: &[u8]) -> Vec<PortablePdb> {
     match emberline_shared::bundle::is_zip(bytes) {
         true => archives::extract(bytes, &|name| name.ends_with(".pdb"))

@@ -3,7 +3,7 @@
 use super::{DOUBT, GOOD, HOT, QUIET, STRONG, wrap};
 use emberline_shared::profile::{Meta, Trust};
 use emberline_shared::quality::Quality;
-use emberline_shared::query::{Finding, Report, ReportRow, Scale, Session};
+use emberline_shared::query::{Finding, LabelShare, Report, ReportRow, Scale, Session};
 use emberline_shared::text::{base_name, clip, printable, units};
 use std::io::{self, Write};
 
@@ -18,7 +18,21 @@ pub fn heading(out: &mut dyn Write, meta: &Meta, report: &Report) -> io::Result<
     parts.extend(report.samples.map(|samples| units::counted(samples, "sample")));
     let style = if report.quality.messages().next().is_some() { DOUBT } else { GOOD };
     parts.push(format!("{style}{}{style:#}", report.quality.headline()));
-    writeln!(out, "{}", parts.join(" · "))
+    writeln!(out, "{}", parts.join(" · "))?;
+    let others: Vec<_> = report
+        .metrics
+        .iter()
+        .map(|metric| &*metric.name)
+        .filter(|&name| name != report.metric.name && name != "samples")
+        .collect();
+    if !others.is_empty() {
+        writeln!(out, "{QUIET}--metric {}{QUIET:#}", printable(&others.join(" | ")))?;
+    }
+    let label = |label: &LabelShare| {
+        format!("{}={} {}", label.key, clip(&label.value, 30), units::percent(label.share_percent / 100.0))
+    };
+    let labels: Vec<_> = report.labels.iter().take(6).map(label).collect();
+    if labels.is_empty() { Ok(()) } else { writeln!(out, "{QUIET}--label {}{QUIET:#}", printable(&labels.join(" | "))) }
 }
 
 pub fn caveats(out: &mut dyn Write, quality: &Quality) -> io::Result<()> {

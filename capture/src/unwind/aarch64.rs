@@ -35,3 +35,17 @@ impl Registers {
         Some(Self([pc?, sp?, fp?, lr?]))
     }
 }
+
+pub fn frame_pointer(registers: &UnwindRegsAarch64) -> u64 {
+    registers.fp()
+}
+
+/// Without the link register too there is nothing to go on, so such a stack is cut.
+pub fn find_frame(
+    _: &super::AddressSpace,
+    _: u64,
+    _: &UnwindRegsAarch64,
+    _: &mut impl FnMut(u64) -> Result<u64, ()>,
+) -> Option<UnwindRegsAarch64> {
+    None
+}

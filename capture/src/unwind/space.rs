@@ -1,6 +1,6 @@
 //! The executable mappings of one process.
 
-use crate::sampler::Location;
+use crate::spool::Location;
 use crate::symbols::{Binary, BinaryId, Bytes};
 use emberline_shared::formats::perf::Mappings;
 use foldhash::HashSet;
@@ -17,6 +17,11 @@ pub struct AddressSpace {
     /// processes are never sampled.
     registered: HashSet<u64>,
     unwinder: Unwinder,
+    /// Tells it from the other address spaces of the recording; a fork keeps it. Zero until something is mapped.
+    pub number: u32,
+    /// Where a JVM has its interpreter, and whether that is still to be learnt.
+    pub interpreter: Range<u64>,
+    pub awaits_interpreter: bool,
 }
 
 impl AddressSpace {
@@ -36,7 +41,7 @@ impl AddressSpace {
     pub fn locate(&self, address: u64) -> Location {
         match self.mappings.find(address) {
             Some((Some((id, binary)), offset, _)) => Location::File(*id, binary.address_of(offset).unwrap_or(offset)),
-            Some(_) => Location::Generated,
+            Some(_) => Location::Generated(self.number, address),
             None => Location::Unmapped,
         }
     }
@@ -57,6 +62,13 @@ impl AddressSpace {
     pub fn code_at(&self, address: u64) -> Option<&[u8]> {
         let (binary, file_offset) = self.binary_at(address)?;
         binary.image.as_ref()?.bytes.get(usize::try_from(file_offset).ok()?..)
+    }
+
+    /// Where the function around an address starts.
+    pub fn function_start(&self, address: u64) -> Option<u64> {
+        let (binary, offset) = self.binary_at(address)?;
+        let own_address = binary.address_of(offset)?;
+        Some(address - (own_address - binary.image.as_ref()?.unwind_entry(own_address)?.start))
     }
 
     pub fn has_unwind_entry(&self, address: u64) -> bool {

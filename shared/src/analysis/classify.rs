@@ -78,7 +78,8 @@ const STANDARD_MODULES: &[&str] = &[
     "[vdso]",
 ];
 const STANDARD_NAMES: &[&str] = &["std", "core", "alloc", "__rustc", "__gnu_cxx", "__cxxabiv1"];
-const STANDARD_SYMBOLS: &[&str] = &["_start", "_init", "_fini", "(program)", "(idle)", "(garbage collector)"];
+const STANDARD_SYMBOLS: &[&str] =
+    &["_start", "_init", "_fini", "(program)", "(idle)", "(garbage collector)", "(compiler)"];
 const SYSTEM_FOLDERS: &[&str] = &["/usr/lib", "/usr/local/lib", "/lib/", "/lib64/"];
 
 pub fn kinds(profile: &Profile) -> Table<FunctionId, Kind> {
@@ -87,12 +88,19 @@ pub fn kinds(profile: &Profile) -> Table<FunctionId, Kind> {
         let name = profile.strings.get(function.name);
         let module = function.module.map(|module| &profile.modules[module]);
         let module_path = module.map_or("", |module| &module.path);
+        let path_is_go = function.file.is_some_and(|file| profile.files[file].path.contains("runtime/"));
         let by_file = function.file.map(|file| by_file[file]);
         match (function.role, function.space) {
             (Role::Cut | Role::NoStack, _) => Kind::Unknown,
             (_, Space::Kernel) => Kind::Kernel,
             (_, Space::Jit) => Kind::Jit,
             _ if STANDARD_MODULES.iter().any(|start| base_name(module_path).starts_with(start)) => Kind::Standard,
+            _ if is_runtime(base_name(module_path))
+                || name.ends_with("[c function]")
+                || name.starts_with("runtime.") && path_is_go =>
+            {
+                Kind::Standard
+            }
             _ if by_file.is_some_and(|kind| kind != Kind::Mine) => by_file.unwrap_or(Kind::Mine),
             _ if by_file.is_none() && is_standard_name(name) => Kind::Standard,
             _ if SYSTEM_FOLDERS.iter().any(|folder| module_path.starts_with(folder)) => Kind::Dependency,
@@ -132,11 +140,34 @@ pub fn kind_of_path(path: &str) -> Kind {
         Kind::Standard
     } else if has(DEPENDENCY_PATHS) || path.contains("@v") && path.ends_with(".go") {
         Kind::Dependency
-    } else if path.contains("/lib/python3") || path.starts_with("<frozen ") {
+    } else if path.contains("/lib/python3")
+        || path.starts_with("<frozen ")
+        || path.contains("/lib/ruby/")
+        || path.starts_with("<internal:")
+    {
         Kind::Standard
     } else {
         Kind::Mine
     }
+}
+
+/// The program or library of a managed language.
+fn is_runtime(module: &str) -> bool {
+    ["node", "java", "dotnet", "ruby"].contains(&module)
+        || [
+            "python3",
+            "libpython",
+            "libruby",
+            "libnode",
+            "libjvm.",
+            "libjli.",
+            "libcoreclr.",
+            "libclrjit.",
+            "libhostfxr.",
+            "libhostpolicy.",
+        ]
+        .iter()
+        .any(|start| module.starts_with(start))
 }
 
 fn is_standard_name(name: &str) -> bool {

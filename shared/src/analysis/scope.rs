@@ -73,6 +73,8 @@ impl Scope {
             }
         }
 
+        support.finish(profile.period_of(&metric.name));
+
         let mut total = own.clone();
         let mut height: Table<StackId, u32> = Table::filled(1, own.len());
         let mut depth = 0;

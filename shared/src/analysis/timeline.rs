@@ -24,6 +24,7 @@ pub struct Moment {
     pub samples: u64,
     /// How long it lasted, if it was measured rather than sampled.
     pub lasted_ns: Option<u64>,
+    pub wait: Option<WaitClass>,
 }
 
 impl Moment {
@@ -104,6 +105,10 @@ impl Timeline {
         let weight = stream.weight(&stream.metrics[metric], row);
         Moment {
             time_ns,
+            wait: stream.labels.iter().find(|label| label.key == WAIT_LABEL).and_then(|label| {
+                let word = self.profile.strings.get(label.values[row]?);
+                WaitClass::ALL.into_iter().find(|class| class.word() == word)
+            }),
             lasted_ns: stream.metrics[metric]
                 .lasting_ns()
                 .map(|unit_ns| ((weight * unit_ns).round() as u64).min(1 << 62)),
@@ -138,12 +143,32 @@ impl Timeline {
         self.rows[thread].iter().map(|&row| self.moment(row))
     }
 
+    /// What some threads waited for most in each of `buckets` equal parts of the span, where they waited at least half the time.
+    pub fn states(&self, threads: &[ThreadId], buckets: usize) -> Vec<Option<WaitClass>> {
+        let (mut sums, bucket_ns) =
+            (vec![[0.0; WaitClass::ALL.len()]; buckets.max(1)], self.span_ns as f64 / buckets.max(1) as f64);
+        for (moment, class) in
+            threads.iter().flat_map(|&thread| self.all(thread)).filter_map(|moment| Some((moment, moment.wait?)))
+        {
+            moment.spread(bucket_ns, buckets.max(1), |bucket, weight| sums[bucket][class as usize] += weight);
+        }
+        let most = |sums: &[f64; WaitClass::ALL.len()]| {
+            WaitClass::ALL
+                .into_iter()
+                .max_by(|&a, &b| sums[a as usize].total_cmp(&sums[b as usize]))
+                .filter(|_| sums.iter().sum::<f64>() > bucket_ns / 2.0)
+        };
+        sums.iter().map(most).collect()
+    }
+
     /// How busy some threads are in each of `buckets` equal parts of the span, from 0 to 255. The top
     /// is one CPU, or the peak if that is more or the metric is no time.
     pub fn levels(&self, threads: &[ThreadId], buckets: usize) -> Vec<u8> {
         // With fewer samples in a bucket, a steady thread would look ragged.
-        let lasts =
-            threads.iter().flat_map(|&thread| self.all(thread)).next().is_some_and(|moment| moment.lasted_ns.is_some());
+        let lasts = self
+            .columns
+            .iter()
+            .all(|&(stream, metric)| self.profile.streams[stream].metrics[metric].lasting_ns().is_some());
         let buckets = if lasts { buckets } else { buckets.min((self.span_ns / self.interval_ns / 24) as usize) }.max(1);
         let (mut sums, bucket_ns) = (vec![0.0; buckets], self.span_ns as f64 / buckets as f64);
         for moment in threads.iter().flat_map(|&thread| self.all(thread)) {

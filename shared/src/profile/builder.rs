@@ -85,6 +85,11 @@ impl ProfileBuilder {
         self.marker("[no stack]", Role::NoStack)
     }
 
+    /// The stack of a wait that was over before its own could be read.
+    pub fn missed_stack(&mut self) -> StackId {
+        self.marker("[stack missed]", Role::NoStack)
+    }
+
     fn marker(&mut self, name: &str, role: Role) -> StackId {
         let function = Function { role, ..self.named(name) };
         let frame = Frame::of(self.function(function));

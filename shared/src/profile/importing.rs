@@ -10,9 +10,7 @@ pub fn line(number: i64) -> Option<Line> {
 impl ProfileBuilder {
     /// A function that is defined in a file, which may be given as a `file:` URL or be empty.
     pub fn defined(&mut self, name: &str, path: &str, line: Option<Line>) -> Function {
-        let path = path
-            .strip_prefix("file://")
-            .map_or(path.into(), |escaped| percent_encoding::percent_decode_str(escaped).decode_utf8_lossy());
+        let path = crate::text::path_of_url(path);
         let file = (!path.is_empty()).then(|| self.file(&path));
         Function { file, line: file.and(line), ..self.named(name) }
     }

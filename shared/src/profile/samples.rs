@@ -58,6 +58,44 @@ pub struct Row {
 /// The label that says which of a recording's two sampling clocks took a sample.
 pub const CLOCK_LABEL: &str = "clock";
 
+/// The label that says what a thread waited for.
+pub const WAIT_LABEL: &str = "wait";
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum WaitClass {
+    Disk,
+    Network,
+    Pipe,
+    Lock,
+    Sleep,
+    Child,
+    PageFault,
+    /// It could run, but had no CPU.
+    Cpu,
+    Other,
+    /// The wait was over before it could be looked at.
+    Unknown,
+}
+
+impl WaitClass {
+    pub const ALL: [Self; 10] = [
+        Self::Disk,
+        Self::Network,
+        Self::Pipe,
+        Self::Lock,
+        Self::Sleep,
+        Self::Child,
+        Self::PageFault,
+        Self::Cpu,
+        Self::Other,
+        Self::Unknown,
+    ];
+
+    pub fn word(self) -> &'static str {
+        ["disk", "network", "pipe", "lock", "sleep", "child", "page-fault", "cpu", "other", "unknown"][self as usize]
+    }
+}
+
 impl Metric {
     pub fn sampled(name: &str, unit: &str, weights: Weights) -> Self {
         Self { name: name.into(), unit: unit.into(), exact: false, weights }
@@ -112,7 +150,8 @@ impl Stream {
         self.labels[index].values.push(Some(value));
     }
 
-    fn weight_columns(&mut self) -> impl Iterator<Item = &mut Vec<f64>> {
+    /// The weights of the metrics that have one for each row.
+    pub fn weight_columns(&mut self) -> impl Iterator<Item = &mut Vec<f64>> {
         self.metrics
             .iter_mut()
             .filter_map(|metric| if let Weights::Each(weights) = &mut metric.weights { Some(weights) } else { None })

@@ -18,8 +18,13 @@ pub(super) struct Facts<'a> {
 }
 
 pub(super) fn further(facts: &Facts) -> Vec<Caveat> {
+    let applies = |caveat: &&Caveat| caveat.kind != "wait_stacks_missed" || ["off-cpu", "wall"].contains(&facts.metric);
     let rules = [in_step, throttled, unseen_time, unequal_weights, cut_stacks, unresolved_modules];
-    rules.iter().filter_map(|rule| rule(facts)).chain(facts.profile.meta.caveats.iter().cloned()).collect()
+    rules
+        .iter()
+        .filter_map(|rule| rule(facts))
+        .chain(facts.profile.meta.caveats.iter().filter(applies).cloned())
+        .collect()
 }
 
 fn in_step(facts: &Facts) -> Option<Caveat> {
@@ -42,7 +47,7 @@ fn throttled(facts: &Facts) -> Option<Caveat> {
 fn unseen_time(facts: &Facts) -> Option<Caveat> {
     let meta = &facts.profile.meta;
     let (used, sampling) = (meta.cpu_time_ns? as f64, meta.sampling.as_ref()?);
-    facts.profile.streams_of("cpu").next()?;
+    facts.profile.streams_of("cpu").next().filter(|_| facts.profile.is_clocked(facts.metric))?;
     let lost = meta.lost_samples.unwrap_or(0) as f64 * 1e9 / sampling.frequency_hz.max(1) as f64;
     let unseen = used - Support::of_metric(facts.profile, "cpu").total - lost;
     if unseen < LEAST_UNSEEN_NS.max(used * LEAST_UNSEEN_SHARE) {

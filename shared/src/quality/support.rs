@@ -40,11 +40,14 @@ pub struct Support {
     pub samples: Option<u64>,
     pub exact: bool,
     sum_of_squares: f64,
+    /// The part of the total that was measured, not sampled.
+    measured: f64,
+    in_exact_stream: bool,
 }
 
 impl Default for Support {
     fn default() -> Self {
-        Self { total: 0.0, samples: Some(0), exact: true, sum_of_squares: 0.0 }
+        Self { total: 0.0, samples: Some(0), exact: true, sum_of_squares: 0.0, measured: 0.0, in_exact_stream: false }
     }
 }
 
@@ -55,20 +58,38 @@ impl Support {
             support.begin(stream, metric);
             (0..stream.len()).for_each(|row| support.add(stream.weight(metric, row), stream.count(row)));
         }
+        support.finish(profile.period_of(name));
         support
     }
 
     /// Call before adding the rows of a stream.
     pub fn begin(&mut self, stream: &Stream, metric: &Metric) {
         self.exact &= metric.exact;
-        self.samples = self.samples.filter(|_| stream.counts != Counts::Unknown);
+        self.in_exact_stream = metric.exact;
+        self.samples = self.samples.filter(|_| metric.exact || stream.counts != Counts::Unknown);
     }
 
     /// Adds `count` equal samples that weigh `weight` together.
     pub fn add(&mut self, weight: f64, count: u64) {
         self.total += weight;
+        if self.in_exact_stream {
+            self.measured += weight;
+            return;
+        }
         self.sum_of_squares += weight * weight / count.max(1) as f64;
         self.samples = self.samples.map(|samples| samples + count);
+    }
+
+    /// Call after the last row. Where a metric is part measured, as `wall` is, that part counts as the samples
+    /// that it would have taken: `period` is the weight of one.
+    pub fn finish(&mut self, period: Option<f64>) {
+        match period.filter(|&period| period > 0.0 && self.measured > 0.0) {
+            _ if self.exact => self.samples = None,
+            Some(period) => {
+                self.samples = self.samples.map(|samples| samples.saturating_add((self.measured / period) as u64))
+            }
+            None => {}
+        }
     }
 
     pub fn share(&self, weight: f64) -> f64 {
@@ -78,7 +99,7 @@ impl Support {
     /// (Σw)²/Σw²: the number of equal samples that would be as precise as these.
     pub fn effective_samples(&self) -> Option<f64> {
         let known = !self.exact && self.samples.is_some() && self.sum_of_squares > 0.0;
-        known.then(|| self.total * self.total / self.sum_of_squares)
+        known.then(|| self.total * (self.total - self.measured) / self.sum_of_squares)
     }
 
     /// The 95% Wilson interval of a weight's share. An exact or uncounted metric has none.

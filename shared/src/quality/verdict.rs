@@ -57,6 +57,8 @@ pub struct Evidence {
     pub lost_samples: Option<u64>,
     /// The count that the origin claims, as it wrote it.
     pub stated_samples: Option<String>,
+    /// Then its rows are not all samples, and their number says nothing.
+    pub is_part_measured: bool,
     pub callchains: Callchains,
 }
 
@@ -73,7 +75,8 @@ impl Quality {
             samples: support.samples,
             minimum_samples: minimum_samples.or(recorded_minimum).unwrap_or(DEFAULT_MINIMUM_SAMPLES),
             exact: support.exact,
-            frequency_hz: sampling.map(|sampling| sampling.frequency_hz),
+            is_part_measured: profile.streams_of(metric).any(|(_, metric)| metric.exact),
+            frequency_hz: sampling.map(|sampling| sampling.frequency_hz).filter(|_| profile.is_clocked(metric)),
             lost_samples: meta.lost_samples,
             stated_samples: meta.stated_samples.clone(),
             callchains: Callchains::measure(profile, &samples),
@@ -252,6 +255,9 @@ fn no_chains(evidence: &Evidence) -> Option<Caveat> {
 }
 
 fn mismatch(evidence: &Evidence) -> Option<Caveat> {
+    if evidence.is_part_measured {
+        return None;
+    }
     // A rounded count, such as `0.4K`, does not parse and so is not compared.
     let exact_count = match &evidence.stated_samples {
         Some(stated) => stated.trim().parse().ok()?,

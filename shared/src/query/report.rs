@@ -15,6 +15,8 @@ pub struct Report {
     pub total: f64,
     pub samples: Option<u64>,
     pub quality: Quality,
+    /// The share of each label, such as each class of wait, in the whole metric.
+    pub labels: Vec<LabelShare>,
     pub rows: Vec<ReportRow>,
     pub findings: Vec<Finding>,
     /// Rows under the percent limit.
@@ -71,6 +73,13 @@ pub(super) fn place_of_group(scope: &Scope, group: &Group) -> (Option<FileId>, O
     (file, line.map(Line::get))
 }
 
+#[derive(Debug, Serialize)]
+pub struct LabelShare {
+    pub key: String,
+    pub value: String,
+    pub share_percent: f64,
+}
+
 impl Report {
     /// Keeps the rows whose total is at least `percent_limit` of the whole, largest own cost first.
     pub fn new(session: &mut Session, filter: &Filter, percent_limit: f64) -> Self {
@@ -84,6 +93,11 @@ impl Report {
             samples: scope.support.samples,
             quality: session.quality(filter),
             findings: FindingsQuery(filter.clone()).answer(session),
+            labels: super::LabelsQuery(scope.metric.clone())
+                .answer(session)
+                .into_iter()
+                .map(|((key, value), share)| LabelShare { key, value, share_percent: 100.0 * share })
+                .collect(),
             rows_left_out: groups.len() - rows.len(),
             rows,
             scale: Scale::of(&scope),

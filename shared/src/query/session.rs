@@ -95,7 +95,18 @@ impl Session {
         let Metric { name, unit, .. } = metric_of(&self.profile, filter);
         let labels = &filter.samples.labels;
         self.timelines
-            .get((name.clone(), labels.clone()), 1, || Timeline::new(self.profile.clone(), name, unit, labels))
+            .get((name.clone(), labels.clone()), 3, || Timeline::new(self.profile.clone(), name, unit, labels))
+    }
+
+    /// The timeline of the waits, if they were recorded.
+    pub fn waits(&mut self) -> Option<Rc<Timeline>> {
+        let has_waits = self.profile.streams_of("off-cpu").next().is_some();
+        has_waits.then(|| {
+            self.timeline(&Filter {
+                samples: SampleFilter { metric: Some("off-cpu".into()), ..SampleFilter::default() },
+                ..Filter::default()
+            })
+        })
     }
 
     pub fn tree(&mut self, filter: &Filter, kind: TreeKind, order: Order) -> Rc<RefCell<Tree>> {

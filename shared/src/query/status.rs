@@ -58,6 +58,34 @@ impl Query for OverviewQuery {
     }
 }
 
+/// The heaviest labels of a metric, each with its share.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct LabelsQuery(pub String);
+
+impl Query for LabelsQuery {
+    type Answer = Vec<((String, String), f64)>;
+
+    fn answer(&self, session: &mut Session) -> Self::Answer {
+        const MOST_LABELS: usize = 50;
+        let (profile, mut weights) = (&session.profile, std::collections::BTreeMap::<_, f64>::new());
+        for (stream, metric) in profile.streams_of(&self.0) {
+            for label in stream.labels.iter().filter(|label| label.key != CLOCK_LABEL) {
+                let rows = label.values.iter().enumerate().filter_map(|(row, value)| Some((row, (*value)?)));
+                rows.for_each(|(row, value)| {
+                    *weights.entry((&label.key, value)).or_default() += stream.weight(metric, row)
+                });
+            }
+        }
+        let (mut heaviest, support) = (Vec::from_iter(weights), Support::of_metric(profile, &self.0));
+        heaviest.sort_by(|a, b| b.1.total_cmp(&a.1));
+        heaviest
+            .into_iter()
+            .take(MOST_LABELS)
+            .map(|((key, value), weight)| ((key.clone(), profile.strings.get(value).into()), support.share(weight)))
+            .collect()
+    }
+}
+
 /// What is needed to say a weight as an amount, a share and an interval.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scale {

@@ -41,6 +41,8 @@ pub struct TrackRow {
     pub threads: Vec<ThreadId>,
     pub weight: f64,
     pub levels: Vec<u8>,
+    /// In each bucket, what its threads mostly waited for; empty if waits were not recorded.
+    pub states: Vec<Option<WaitClass>>,
 }
 
 fn of_metric(metric: &Option<String>) -> Filter {
@@ -62,6 +64,7 @@ impl Query for TracksQuery {
                 shown.push((id, track, open));
             }
         }
+        let waits = session.waits();
         let row = |&(id, track, open): &(u32, &timeline::Track, _)| TrackRow {
             id,
             name: clip(&track.name, 100).into(),
@@ -71,6 +74,7 @@ impl Query for TracksQuery {
             threads: if id == 0 { Vec::new() } else { track.threads.clone() },
             weight: track.weight,
             levels: timeline.levels(&track.threads, self.buckets as usize),
+            states: waits.as_ref().map(|waits| waits.states(&track.threads, self.buckets as usize)).unwrap_or_default(),
         };
         let rows = shown.iter().skip(self.rows.start as usize).take(self.rows.len()).map(row).collect();
         Tracks { scale: Scale::of(&session.scope(&filter)), count: shown.len() as u32, first: self.rows.start, rows }
@@ -94,6 +98,8 @@ pub struct MomentAnswer {
     /// Innermost first, as the transforms leave it.
     pub stack: Vec<(String, Kind)>,
     pub more_frames: u32,
+    /// What that thread was waiting for, if none was running.
+    pub waiting: Option<WaitClass>,
 }
 
 impl Query for MomentQuery {
@@ -102,13 +108,21 @@ impl Query for MomentQuery {
     fn answer(&self, session: &mut Session) -> MomentAnswer {
         let (timeline, shape) = (session.timeline(&self.filter), session.shape(&self.filter.shape));
         let threads = timeline.tracks.get(self.track as usize).map_or(&[][..], |track| &track.threads);
-        let stack_of = |&thread: &ThreadId| {
+        let moment_in = |timeline: &timeline::Timeline, thread: ThreadId| {
             let (moment, _) =
                 timeline.from(thread, self.time_ns).next().filter(|(moment, _)| moment.time_ns <= self.time_ns)?;
-            Some((thread, moment.stack))
+            Some((thread, moment))
         };
-        let running: Vec<_> = threads.iter().filter_map(stack_of).collect();
-        let leaf = running.first().and_then(|&(_, stack)| shape.paths.resolve(stack));
+        let running: Vec<_> = threads
+            .iter()
+            .filter_map(|&thread| moment_in(&timeline, thread))
+            .filter(|(_, moment)| moment.wait.is_none())
+            .collect();
+        let shown = running
+            .first()
+            .copied()
+            .or_else(|| session.waits().and_then(|waits| threads.iter().find_map(|&thread| moment_in(&waits, thread))));
+        let leaf = shown.and_then(|(_, moment)| shape.paths.resolve(moment.stack));
         let mut frames = leaf
             .into_iter()
             .flat_map(|leaf| shape.paths.ancestry(leaf))
@@ -116,10 +130,8 @@ impl Query for MomentQuery {
         MomentAnswer {
             time_ns: self.time_ns,
             running: running.len() as u32,
-            thread: running
-                .first()
-                .map(|&(thread, _)| thread_title(&session.profile.threads[thread]))
-                .unwrap_or_default(),
+            waiting: shown.and_then(|(_, moment)| moment.wait),
+            thread: shown.map(|(thread, _)| thread_title(&session.profile.threads[thread])).unwrap_or_default(),
             stack: frames
                 .by_ref()
                 .take(MOST_MOMENT_FRAMES)
@@ -207,11 +219,19 @@ impl Query for HeatQuery {
                 Landing::Root => self.search.is_empty(),
                 Landing::Dropped => false,
             };
-            let (column, row) = (
-                moment.time_ns / period_ns / periods_a_column,
-                moment.time_ns % period_ns * HEAT_ROWS as u64 / period_ns,
-            );
-            cells[column as usize * HEAT_ROWS + row as usize] += if counts { moment.weight } else { 0.0 };
+            // A wait can cover every cell; past some thousands of them, even steps are fine enough.
+            let cells_covered = (moment.lasted_ns.unwrap_or(0) / (period_ns / HEAT_ROWS as u64))
+                .min(MOST_HEAT_COLUMNS * HEAT_ROWS as u64)
+                + 1;
+            for step in (0..cells_covered).filter(|_| counts) {
+                let time_ns = moment.time_ns + moment.lasted_ns.unwrap_or(0) / cells_covered * step;
+                let (column, row) =
+                    (time_ns / period_ns / periods_a_column, time_ns % period_ns * HEAT_ROWS as u64 / period_ns);
+                cells
+                    .get_mut(column as usize * HEAT_ROWS + row as usize)
+                    .into_iter()
+                    .for_each(|cell| *cell += moment.weight / cells_covered as f64);
+            }
         }
         Heat { unit: scope.unit.clone(), period_ns, periods_a_column, cells }
     }

@@ -3,6 +3,7 @@
 mod exchange;
 mod extremes;
 mod main_job;
+mod metrics;
 mod source;
 mod transforms;
 mod views;

@@ -2,7 +2,10 @@
 
 mod corpus;
 mod debug_info;
+mod endurance;
 mod exchange;
+mod languages;
+mod metrics;
 mod findings;
 mod privacy;
 mod reading;

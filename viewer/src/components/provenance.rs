@@ -36,6 +36,9 @@ pub fn file_heading(page: &Page, source: &Source, line: Option<u32>, reachable: 
                     <a class="permalink" href={link.clone()} title={link} target="_blank" rel="noopener noreferrer">{"Permalink ↗"}</a>
                 }
             </div>
+            if source.costs.is_empty() && source.line.is_some() && source.line_count > 0 {
+                <p class="evidence">{"Only the function's first line is known here, so its lines have no figures."}</p>
+            }
             if file.trust == Trust::Stale {
                 <p class="doubt stale-note">
                     {&file.evidence}

@@ -44,7 +44,10 @@ pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
         (page.store.clone(), overview.metrics.iter().map(|metric| metric.name.clone()).collect::<Vec<_>>());
     let listed = names.clone();
     let choose = Callback::from(move |index: usize| {
-        store.edit(&|view| view.filter.samples.metric = names.get(index).filter(|_| index > 0).cloned())
+        store.edit(&|view| {
+            (view.filter.samples.metric, view.filter.samples.labels) =
+                (names.get(index).filter(|_| index > 0).cloned(), Vec::new())
+        })
     });
     html! {
         <header class="top-bar">
@@ -55,6 +58,7 @@ pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
             </div>
             <div class="controls">
                 {choice("metric", "Metric", listed, page.metric_index(), choose)}
+                <super::labels::LabelChoice status={status.clone()} />
                 <span class="switch">{MY_CODE.button(&page, None, Some(page.view.filter.shape.my_code))}</span>
                 <SearchBox />
                 {INFORMATION.button(&page, Some("i"), None)}

@@ -5,6 +5,7 @@ use super::preview::placement;
 use super::share_across;
 use super::tabs::ruler;
 use crate::state::{Anchor, Page, use_page, use_query, use_rows, use_size};
+use emberline_shared::profile::WaitClass;
 use emberline_shared::query::{MomentAnswer, MomentQuery, Scale, TrackRow, TracksQuery, View};
 use emberline_shared::text::units;
 use web_sys::Element;
@@ -86,7 +87,7 @@ pub fn ThreadTracks() -> Html {
                 <div class="track-plot" role="application" tabindex={if index == 0 { "0" } else { "-1" }} aria-label={format!("{} over time", row.name)}
                     onpointerdown={&onpointerdown} onpointermove={onpointermove.reform(move |event| (id, event))} onpointerup={&onpointerup}
                     onpointerleave={&onpointerleave} onpointercancel={&onpointercancel} onkeydown={&onkeydown}>
-                    {plot(&row.levels)}
+                    {plot(&row.levels)}{states(&row.states)}
                 </div>
             </div>
         }
@@ -159,10 +160,22 @@ fn plot(levels: &[u8]) -> Html {
     html! { <svg viewBox={format!("0 0 {} 255", levels.len())} preserveAspectRatio="none" aria-hidden="true"><path d={format!("M0 255{steps}V255z")} /></svg> }
 }
 
+/// A band under the plot, coloured by what was waited for. The card says it in words.
+fn states(states: &[Option<WaitClass>]) -> Html {
+    let mut end = 0;
+    let runs = states.chunk_by(|a, b| a == b).filter_map(|run| {
+        end += run.len();
+        Some(html! { <rect class={format!("wait-{}", run[0]?.word())} x={(end - run.len()).to_string()} width={run.len().to_string()} height="1" /> })
+    });
+    html! { <svg class="states" viewBox={format!("0 0 {} 1", states.len().max(1))} preserveAspectRatio="none" aria-hidden="true">{for runs}</svg> }
+}
+
 fn card(page: &Page, scale: &Scale, row: &TrackRow, moment: Option<&MomentAnswer>, anchor: Anchor) -> Html {
     let moment = moment.map(|moment| {
         let doing = match moment.running {
-            0 => "no sample: not running".into(),
+            0 => moment
+                .waiting
+                .map_or("no sample: not running".into(), |class| format!("{} waits ({})", moment.thread, class.word())),
             1 => moment.thread.clone(),
             running => format!("{}, one of {running} running", moment.thread),
         };
