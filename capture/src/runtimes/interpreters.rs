@@ -250,19 +250,17 @@ fn read_python(pid: i32, frequency_hz: u64, readings: &Readings) {
 fn read_ruby(pid: i32, frequency_hz: u64, readings: &Readings) {
     let sampler = rbspy::sampler::Sampler::new(pid, frequency_hz.min(2000) as u32, false, None, false, None, false);
     let ((sender, traces), (reporter, results)) = (std::sync::mpsc::sync_channel(64), std::sync::mpsc::channel());
-    let (mut first_thread, mut has_threads) = (None, false);
+    let (mut first_thread, mut has_threads, mut definitions) = (None, false, super::ruby::Definitions::default());
     sampler.start(sender, reporter).unwrap_or_else(|error| readings.fail(&error));
     for trace in traces.iter().take_while(|_| !readings.stop.load(Relaxed)) {
         let age = trace.time.and_then(|time| time.elapsed().ok()).unwrap_or_default();
         has_threads |= *first_thread.get_or_insert(trace.thread_id) != trace.thread_id;
         let site = |frame: rbspy::StackFrame| {
             let path = frame.absolute_path.unwrap_or(frame.relative_path);
-            Site {
-                name: frame.name,
-                path: if path == "(unknown)" { String::new() } else { path },
-                definition: None,
-                line: frame.lineno.and_then(|number| line(number as i64)),
-            }
+            let path = if path == "(unknown)" { String::new() } else { path };
+            let definition =
+                frame.lineno.filter(|_| !path.is_empty()).and_then(|last_line| definitions.find(pid, &path, last_line));
+            Site { name: frame.name, path, definition, line: None }
         };
         readings.add(
             if has_threads { ANY_THREAD } else { pid },

@@ -11,18 +11,21 @@ use std::path::{Path, PathBuf};
 const JVM_AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/jvm.so"));
 /// The map is written line by line, and stands in where the buffered jitdump is cut short by a signal.
 const NODE_FLAGS: [&str; 3] = ["--perf-prof", "--perf-basic-prof", "--interpreted-frames-native-stack"];
-/// Those flags also start a log, which goes to standard output where its file cannot be made. `NODE_OPTIONS` does not allow these.
-const NODE_LOG_FLAGS: [&str; 2] = ["--logfile=/dev/null", "--no-logfile-per-isolate"];
+/// Those flags also start a log, which goes to standard output where its file cannot be made. `+` is a file with no
+/// name. `NODE_OPTIONS` does not allow these.
+const NODE_LOG_FLAGS: [&str; 2] = ["--logfile=+", "--no-logfile-per-isolate"];
 /// Programs whose job is to start another.
 const WRAPPERS: [&str; 14] = [
     "sh", "bash", "dash", "zsh", "env", "time", "timeout", "nice", "nohup", "taskset", "setsid", "stdbuf", "xargs",
     "make",
 ];
 
+type Variable = (OsString, OsString);
+
 #[derive(Default)]
 pub struct Launch {
     pub command: Vec<OsString>,
-    pub variables: Vec<(OsString, OsString)>,
+    pub variables: Vec<Variable>,
     scratch: Option<tempfile::TempDir>,
     set_up: Vec<Runtime>,
 }
@@ -78,7 +81,7 @@ impl Launch {
     /// Starts something that the command is to find through variables.
     pub fn listen<T, const N: usize>(
         &mut self,
-        start: fn(&Path) -> io::Result<(T, [(OsString, OsString); N])>,
+        start: impl FnOnce(&Path) -> io::Result<(T, [Variable; N])>,
     ) -> Option<T> {
         let (listener, variables) =
             start(self.scratch().filter(|scratch| crate::sampler::machine::allows_programs(scratch))?).ok()?;

@@ -40,6 +40,22 @@ impl Found<'_> {
 
 impl<'a> Table<'a> {
     pub fn of(image: &'a Image) -> Option<Self> {
+        let place = |table: Self| (table.bytes.as_ptr().addr() - image.bytes.as_ptr().addr(), table.text_start);
+        let (offset, text_start) = (*image.go_table.get_or_init(|| Self::search(image).map(place)))?;
+        Some(Self { text_start, ..Self::parse(image.bytes.get(offset..)?)? })
+    }
+
+    /// Whether the function has put nothing on the stack at this address. A leaf often never does.
+    pub fn is_frameless(&self, address: u64) -> bool {
+        let depth = || {
+            let offset = address.checked_sub(self.text_start)?;
+            let (function, range) = self.function_at(offset)?;
+            self.value(self.word(function + 16)?, offset - range.start)
+        };
+        depth() == Some(0)
+    }
+
+    fn search(image: &'a Image) -> Option<Self> {
         let object = image.object().filter(|object| object.section_by_name(".go.buildinfo").is_some())?;
         let text_start = object.section_by_name(".text")?.address();
         // A position-independent or externally linked binary keeps it inside another section.
@@ -119,10 +135,12 @@ impl<'a> Table<'a> {
             Some((self.string(self.parts[2] + file)?, self.value(lines?, offset)?))
         };
         let name = self.string(self.parts[0] + name?)?;
+        // Go 1.20 added the line of `func`.
+        let first_line = self.word(function + 36).filter(|_| self.word(0) == Some(MAGICS[1] as usize));
         Some(Found {
             name,
             place: place(offset - range.start),
-            definition: place(0),
+            definition: place(0).zip(first_line).map(|((file, _), line)| (file, line as u32)),
             range: self.text_start + range.start..self.text_start + range.end,
         })
     }

@@ -53,6 +53,8 @@ pub struct Image {
     /// The file range and first address of each loaded segment.
     segments: Vec<(Range<u64>, u64)>,
     unwind_entries: OnceLock<Vec<Range<u64>>>,
+    /// Where Go's table is in the bytes, and where its text starts.
+    pub(super) go_table: OnceLock<Option<(usize, u64)>>,
 }
 
 impl Image {
@@ -92,7 +94,15 @@ impl Image {
         let build_id = object.build_id().ok().flatten().map(Vec::from);
         let extent = |(offset, size): (u64, u64)| offset..offset.saturating_add(size);
         let segments = object.segments().map(|segment| (extent(segment.file_range()), segment.address())).collect();
-        Some(Self { bytes, build_id, modified: None, mapped: None, segments, unwind_entries: OnceLock::new() })
+        Some(Self {
+            bytes,
+            build_id,
+            modified: None,
+            mapped: None,
+            segments,
+            unwind_entries: OnceLock::new(),
+            go_table: OnceLock::new(),
+        })
     }
 
     pub fn object(&self) -> Option<object::File<'_>> {

@@ -40,6 +40,11 @@ pub fn frame_pointer(registers: &UnwindRegsAarch64) -> u64 {
     registers.fp()
 }
 
+/// Gives the return address of a function that has put nothing on the stack.
+pub fn leave_frameless(registers: &mut UnwindRegsAarch64, _: &mut impl FnMut(u64) -> Result<u64, ()>) -> Option<u64> {
+    Some(registers.lr())
+}
+
 /// Without the link register too there is nothing to go on, so such a stack is cut.
 pub fn find_frame(
     _: &super::AddressSpace,

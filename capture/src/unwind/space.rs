@@ -71,6 +71,14 @@ impl AddressSpace {
         Some(address - (own_address - binary.image.as_ref()?.unwind_entry(own_address)?.start))
     }
 
+    /// Whether Go's own table says that there is no frame at an address, so that the frame pointer is the caller's.
+    pub fn is_frameless_go(&self, address: u64) -> bool {
+        let ask = |(binary, offset): (&Binary, u64)| {
+            Some(crate::symbols::go::Table::of(binary.image.as_ref()?)?.is_frameless(binary.address_of(offset)?))
+        };
+        self.binary_at(address).and_then(|(binary, offset)| ask((binary, offset))) == Some(true)
+    }
+
     pub fn has_unwind_entry(&self, address: u64) -> bool {
         let entry = self
             .binary_at(address)

@@ -37,6 +37,13 @@ pub fn frame_pointer(registers: &UnwindRegsX86_64) -> u64 {
     registers.bp()
 }
 
+/// Gives the return address of a function that has put nothing on the stack.
+pub fn leave_frameless(registers: &mut UnwindRegsX86_64, read: &mut impl FnMut(u64) -> Result<u64, ()>) -> Option<u64> {
+    let caller = read(registers.sp()).ok()?;
+    registers.set_sp(registers.sp() + 8);
+    Some(caller)
+}
+
 /// Works out the frame pointer of the function at an address, where it was not captured.
 ///
 /// A frame is a saved frame pointer, then a return address that follows a call of this very function. The nearest

@@ -31,9 +31,15 @@ fn attaching_ends_with_the_process() {
 #[test]
 fn thousands_of_short_processes_and_a_pid_namespace() {
     let sandbox = Sandbox::default();
-    sandbox.build("split.c", "-g").write("build", "for i in $(seq 2000); do /bin/true; done; unshare --user --map-root-user --pid --fork --mount ./app 0.5");
+    sandbox.build("split.c", "-g").write(
+        "build",
+        "for i in $(seq 2000); do /bin/true; done; unshare --user --map-root-user --pid --fork --mount ./app 0.5",
+    );
     let report = sandbox.record("-- sh build");
-    assert!(report["quality"]["lost_samples"] == 0 && (0.2e9..0.4e9).contains(&report.row("heavy")["self"].as_f64().unwrap()));
+    assert!(
+        report["quality"]["lost_samples"] == 0
+            && (0.2e9..0.4e9).contains(&report.row("heavy")["self"].as_f64().unwrap())
+    );
 }
 
 #[test]
@@ -49,7 +55,11 @@ fn a_killed_recorder_leaves_a_spool_that_lacks_under_a_second() {
     sandbox.shell_unprivileged("head -c 3000 profile.ember.spool > cut.spool");
     sandbox.run("recover profile.ember.spool -o profile.ember").succeeds();
     let report = sandbox.report("profile.ember");
-    assert!(report["total"].as_f64() > Some(1e9) && report.caveats().contains(&"recovered") && !sandbox.path("profile.ember.spool").exists());
+    assert!(
+        report["total"].as_f64() > Some(1e9)
+            && report.caveats().contains(&"recovered")
+            && !sandbox.path("profile.ember.spool").exists()
+    );
     report.assert_share("heavy", 60.0, 7.0);
     assert_eq!(report.row("heavy")["source"], "likely");
     sandbox.run("recover cut.spool -o cut.ember").succeeds();

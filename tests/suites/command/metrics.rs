@@ -16,7 +16,9 @@ fn sleeps_come_out_with_their_stacks_and_lines() {
         sandbox.build("waits.c", flags).record("--off-cpu -- ./app");
         for metric in ["off-cpu", "wall"] {
             let report = sandbox.report(&format!("profile.ember --metric {metric}"));
-            [("long_nap", 600e6), ("short_nap", 200e6), ("main", 800e6)].into_iter().for_each(|(function, truth)| assert_near(&report, function, truth));
+            [("long_nap", 600e6), ("short_nap", 200e6), ("main", 800e6)]
+                .into_iter()
+                .for_each(|(function, truth)| assert_near(&report, function, truth));
             assert_eq!(report["quality"]["state"], "summary_written", "{}", report["quality"]);
         }
     }
@@ -30,9 +32,14 @@ fn sleeps_come_out_with_their_stacks_and_lines() {
 fn each_wait_is_classified() {
     let sandbox = Sandbox::default();
     sandbox.build("waits.c", "-g").record("--off-cpu -- ./app each");
-    for (class, function) in [("pipe", "on_pipe"), ("network", "on_socket"), ("lock", "on_lock"), ("child", "on_child")] {
+    for (class, function) in [("pipe", "on_pipe"), ("network", "on_socket"), ("lock", "on_lock"), ("child", "on_child")]
+    {
         let report = sandbox.report(&format!("profile.ember --metric off-cpu --label wait={class}"));
-        assert!(report.percent(function, "total") > 95.0 && report["total"].as_f64() > Some(80e6), "{class}: {}", report.0);
+        assert!(
+            report.percent(function, "total") > 95.0 && report["total"].as_f64() > Some(80e6),
+            "{class}: {}",
+            report.0
+        );
     }
     // A folder in memory has no disk to wait for.
     if sandbox.shell("stat -f -c %T .").stdout != "tmpfs\n" {
@@ -58,10 +65,15 @@ fn allocations_are_estimated_without_bias_and_followed_to_their_free() {
     let sandbox = Sandbox::default();
     sandbox.build("allocate.c", "-g").record("--memory -- ./app");
     let of = |metric: &str| sandbox.report(&format!("profile.ember --metric {metric}"));
-    [("many_small", 3e9), ("few_large", 1e9)].into_iter().for_each(|(function, truth)| assert_near(&of("allocated"), function, truth));
+    [("many_small", 3e9), ("few_large", 1e9)]
+        .into_iter()
+        .for_each(|(function, truth)| assert_near(&of("allocated"), function, truth));
     assert_eq!(of("allocated --by line").rows()[0]["line"], sandbox.line_of("allocate.c", "the small blocks"));
     assert_near(&of("live-at-peak"), "hoard", 200e6);
-    assert!((34e6..46e6).contains(&of("live-at-exit")["total"].as_f64().unwrap()) && of("live-at-exit").percent("leak", "total") > 99.0);
+    assert!(
+        (34e6..46e6).contains(&of("live-at-exit")["total"].as_f64().unwrap())
+            && of("live-at-exit").percent("leak", "total") > 99.0
+    );
     assert_near(&of("page-faults"), "hoard", 200e6 / 4096.0);
 
     let report = sandbox.build("allocate.c", "-g -static").record("--memory -- ./app short");
@@ -77,7 +89,11 @@ fn any_event_can_be_sampled_and_a_missing_one_is_refused() {
     sandbox.run("record -e cylces -- ./app").fails(125, "there is no event named cylces");
     sandbox.run("record -e sched:nothing -- ./app").fails(125, "cannot use the tracepoint");
     let hardware = sandbox.run("record -e cycles -- ./app short");
-    assert!(hardware.stderr.contains(if hardware.status == 0 { "cycles" } else { "this machine cannot sample the event cycles" }));
+    assert!(hardware.stderr.contains(if hardware.status == 0 {
+        "cycles"
+    } else {
+        "this machine cannot sample the event cycles"
+    }));
 }
 
 #[test]
