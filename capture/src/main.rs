@@ -16,6 +16,7 @@ mod symbols;
 mod terminal;
 mod unwind;
 mod viewer;
+mod watching;
 
 use clap::Parser;
 use std::io::ErrorKind;

@@ -1,10 +1,13 @@
-//! Serves the viewer and one profile on loopback, and nothing else.
+//! Serves the viewer and one profile, or one folder of them, on loopback, and nothing else.
 
+use crate::watching::folder::History;
 use crate::{terminal, viewer};
 use anyhow::{Context, Result, anyhow};
 use emberline_shared::text::hex;
+use std::borrow::Cow;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::sync::Mutex;
 use std::time::Duration;
 
 /// Room for the cookies that other local servers have set.
@@ -13,18 +16,49 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const HEADERS: &str = "Connection: close\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nX-Frame-Options: DENY\r\n\
     Cross-Origin-Resource-Policy: same-origin\r\nReferrer-Policy: no-referrer\r\n";
 
+pub enum Content {
+    Profile { name: String, bytes: Vec<u8> },
+    History(Mutex<History>),
+}
+
+const HISTORY_NAME: &str = "history";
+
+impl Content {
+    fn get(&self, wanted: &str) -> Option<Cow<'_, [u8]>> {
+        match self {
+            Self::Profile { name, bytes } => (name == wanted).then(|| bytes.into()),
+            Self::History(history) => {
+                let (mut history, name) = (
+                    history.lock().ok()?,
+                    emberline_shared::text::path_of_url(&format!("file:///{wanted}"))
+                        .trim_start_matches('/')
+                        .to_string(),
+                );
+                let bytes = match name == HISTORY_NAME {
+                    true => postcard::to_allocvec(&history.entries()).ok(),
+                    false => history.has(&name).then(|| std::fs::read(history.folder.join(&name)).ok())?,
+                };
+                bytes.map(Cow::from)
+            }
+        }
+    }
+}
+
 /// Runs until the process is ended. Port 0 takes any free one.
-pub fn serve(name: &str, profile: Vec<u8>, port: u16, open_browser: bool) -> Result<()> {
+pub fn serve(content: &Content, port: u16, open_browser: bool) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
     let port = listener.local_addr()?.port();
     // Other users of this machine can reach the port, but cannot guess this.
     let mut secret = [0; 12];
     getrandom::fill(&mut secret).map_err(|error| anyhow!("no randomness: {error}"))?;
-    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
-    let profile_path = format!("{}/{name}", hex(&secret));
+    let folder = hex(&secret) + "/";
+    let (key, name) = match content {
+        Content::Profile { name, .. } => ("profile", &**name),
+        Content::History(_) => ("history", HISTORY_NAME),
+    };
 
-    let url = format!("http://127.0.0.1:{port}/?profile={profile_path}");
+    let url = format!("http://127.0.0.1:{port}/?{key}={folder}{name}");
     writeln!(std::io::stdout(), "{url}")?;
     terminal::note("serving the viewer on this machine only. Ctrl-C ends it.");
     if open_browser {
@@ -37,13 +71,13 @@ pub fn serve(name: &str, profile: Vec<u8>, port: u16, open_browser: bool) -> Res
     std::thread::scope(|threads| {
         for connection in listener.incoming().flatten() {
             // A thread each, since a browser opens connections that it may never use.
-            let _ = std::thread::Builder::new().spawn_scoped(threads, || answer(connection, &profile_path, &profile));
+            let _ = std::thread::Builder::new().spawn_scoped(threads, || answer(connection, &folder, content));
         }
     });
     Ok(())
 }
 
-fn answer(mut connection: TcpStream, profile_path: &str, profile: &[u8]) -> io::Result<()> {
+fn answer(mut connection: TcpStream, folder: &str, content: &Content) -> io::Result<()> {
     connection.set_read_timeout(Some(PATIENCE))?;
     let (mut bytes, mut length) = (vec![0; MOST_REQUEST_BYTES], 0);
     loop {
@@ -53,13 +87,13 @@ fn answer(mut connection: TcpStream, profile_path: &str, profile: &[u8]) -> io::
         let mut headers = [httparse::EMPTY_HEADER; 100];
         let mut request = httparse::Request::new(&mut headers);
         if request.parse(&bytes[..length]).map_err(io::Error::other)?.is_complete() {
-            let (status, media_type, body) = respond(&request, profile_path, profile);
+            let (status, media_type, body) = respond(&request, folder, content);
             let head = format!(
                 "HTTP/1.1 {status}\r\nContent-Type: {media_type}\r\nContent-Length: {}\r\n{HEADERS}\r\n",
                 body.len()
             );
             connection.write_all(head.as_bytes())?;
-            return connection.write_all(if request.method == Some("HEAD") { &[] } else { body });
+            return connection.write_all(if request.method == Some("HEAD") { &[] } else { &body });
         }
     }
 }
@@ -74,9 +108,9 @@ fn is_own_host(host: &str) -> bool {
 /// The status, media type and body.
 fn respond<'a>(
     request: &httparse::Request,
-    profile_path: &str,
-    profile: &'a [u8],
-) -> (&'static str, &'static str, &'a [u8]) {
+    folder: &str,
+    content: &'a Content,
+) -> (&'static str, &'static str, Cow<'a, [u8]>) {
     let hosts: Vec<_> = request.headers.iter().filter(|header| header.name.eq_ignore_ascii_case("Host")).collect();
     let name = match request.path.and_then(|path| path.split('?').next()).unwrap_or_default().trim_start_matches('/') {
         "" => "index.html",
@@ -84,14 +118,16 @@ fn respond<'a>(
     };
     match viewer::file(name) {
         _ if !matches!(hosts[..], [host] if is_own_host(&String::from_utf8_lossy(host.value))) => {
-            ("403 Forbidden", "text/plain", b"This server answers only to 127.0.0.1 and localhost.\n")
+            ("403 Forbidden", "text/plain", b"This server answers only to 127.0.0.1 and localhost.\n".into())
         }
         _ if !matches!(request.method, Some("GET" | "HEAD")) => {
-            ("405 Method Not Allowed", "text/plain", b"Only GET and HEAD are allowed.\n")
+            ("405 Method Not Allowed", "text/plain", b"Only GET and HEAD are allowed.\n".into())
         }
-        _ if name == profile_path => ("200 OK", "application/octet-stream", profile),
-        Some(body) => ("200 OK", media_type(name), body),
-        None => ("404 Not Found", "text/plain", b"Not found.\n"),
+        _ if let Some(body) = name.strip_prefix(folder).and_then(|name| content.get(name)) => {
+            ("200 OK", "application/octet-stream", body)
+        }
+        Some(body) => ("200 OK", media_type(name), body.into()),
+        None => ("404 Not Found", "text/plain", b"Not found.\n".into()),
     }
 }
 

@@ -121,7 +121,7 @@ impl<'a> ManagedFrames<'a> {
                 Owner::Space(space) => {
                     let held = self.maps.held.get(&space);
                     (
-                        held.and_then(|held| held.root.as_ref()),
+                        held.and_then(|held| held.root.as_deref()),
                         held.and_then(|held| held.user.as_ref()),
                         self.maps.of(space).and_then(|map| map.namer.built()),
                     )

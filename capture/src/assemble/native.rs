@@ -22,7 +22,7 @@ pub fn frames<'a>(
     builder: &mut ProfileBuilder,
     recording: &'a Recording,
     streams: &BTreeMap<Stream, Rows>,
-    finder: &Finder,
+    finder: &mut Finder,
 ) -> (Frames, Vec<(Build<'a>, Vec<Request>)>) {
     let (mut leaves, samples) = (
         vec![0; recording.stacks.len()],
@@ -43,7 +43,7 @@ pub fn frames<'a>(
     let (mut frames, mut builds) = (HashMap::default(), Vec::new());
     for (&id, addresses) in &addresses {
         let binary = recording.binaries.get(id);
-        let resolved = symbols::resolve(binary, addresses, hot_samples, finder.debug_search());
+        let resolved = finder.resolve(binary, addresses, hot_samples);
         let (path, build_id) = (binary.path.clone(), binary.build_id.as_deref().map(hex));
         let module =
             builder.module(Module { path, build_id, symbols: Some(resolved.level), optimised: resolved.optimised });

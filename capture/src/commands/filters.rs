@@ -15,7 +15,7 @@ pub struct Filters {
     view: Option<String>,
     /// The metric to add up [default: the file's first]
     #[arg(long, value_name = "NAME")]
-    metric: Option<String>,
+    pub metric: Option<String>,
     /// Only the threads with this name or id (repeatable)
     #[arg(long, value_name = "NAME|ID")]
     thread: Vec<String>,

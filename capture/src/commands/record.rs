@@ -7,6 +7,7 @@ use crate::sources::{self, Finder};
 use crate::spool::Spool;
 use crate::terminal::{self, progress, summary};
 use clap::Parser;
+use emberline_shared::analysis::comparison;
 use emberline_shared::bundle;
 use emberline_shared::profile::{Caveat, Profile};
 use emberline_shared::quality::{self, FailureCause, Quality};
@@ -18,6 +19,8 @@ use std::time::{Duration, Instant};
 
 /// How long a command that was told to end is given, before it is told more firmly.
 const GRACE: Duration = Duration::from_secs(5);
+const KILLED: &str =
+    "The command was killed (SIGKILL), perhaps for lack of memory: see `dmesg`. The bundle holds the run up to then.";
 
 /// Run a command, sample it and all that it starts, and write one bundle
 #[derive(Parser)]
@@ -46,6 +49,9 @@ pub struct Record {
     /// The same, but only this cgroup, such as system.slice/nginx.service
     #[arg(long, value_name = "PATH", conflicts_with = "pid")]
     cgroup: Option<PathBuf>,
+    /// Run the command this many times, into one bundle; `diff` then knows the spread between runs
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "command", value_parser = clap::value_parser!(u16).range(1..=500))]
+    repeat: u16,
     /// Write the verdict here as JSON, even if recording fails
     #[arg(long, value_name = "FILE")]
     json_status: Option<PathBuf>,
@@ -109,16 +115,42 @@ impl Record {
             settings: self.sampling.settings(frequency_hz)?,
             delay: self.delay,
             duration: self.duration,
+            windows: None,
         })
     }
 
     fn record(&self, plan: &Plan) -> Result<(Quality, u8), Failure> {
         let output = Output::prepare(&self.output).map_err(unwritable)?;
         let mut finder = Finder::new(&self.sources).map_err(|error| Failure::other(format!("{error:#}")))?;
-        let mut interrupts = Interrupts::catch().map_err(|error| Failure::from_open(&error))?;
+        let (mut interrupts, mut runs) = (Interrupts::catch().map_err(|error| Failure::from_open(&error))?, Vec::new());
+        loop {
+            let Run { mut session, status, killed, is_last } =
+                self.run_once(plan, &output, &mut finder, &mut interrupts, &mut runs)?;
+            if !is_last {
+                continue;
+            }
+            // The command's own output owns standard output. A summary that cannot be shown is no failure.
+            let _ = summary::print(&mut anstream::stderr(), &mut session, &self.output);
+            let quality = session.quality(&Default::default());
+            return Ok((
+                if killed { quality.failed_after_all(FailureCause::Killed, KILLED.into()) } else { quality },
+                status,
+            ));
+        }
+    }
+
+    /// The bundle is written after each run, with the earlier ones, so that none is lost.
+    fn run_once(
+        &self,
+        plan: &Plan,
+        output: &Output,
+        finder: &mut Finder,
+        interrupts: &mut Interrupts,
+        runs: &mut Vec<Profile>,
+    ) -> Result<Run, Failure> {
         let (line, mut spool) =
             (progress::Line::new(), output.file().and_then(|file| Spool::create(file).ok()).unwrap_or_default());
-        let outcome = sampler::record(plan, &mut spool, &mut interrupts, &|progress| line.sampled(&progress));
+        let outcome = sampler::record(plan, &mut spool, interrupts, &|progress| line.sampled(&progress));
         let sampler::Outcome { mut recording, runtimes, stop, mut target, .. } =
             outcome.inspect_err(|_| spool.remove())?;
         target.iter_mut().filter(|_| stop == Stop::TimeUp).for_each(|target| target.signal(libc::SIGTERM));
@@ -126,33 +158,42 @@ impl Record {
         meta.exit_status =
             target.as_mut().and_then(|target| target.wait_for(Duration::ZERO)).filter(|_| stop == Stop::TargetEnded);
         let killed = stop == Stop::TargetEnded && target.as_ref().is_some_and(Target::was_killed);
-        let killed_message = "The command was killed (SIGKILL), perhaps for lack of memory: see `dmesg`. The bundle holds the run up to then.";
-        meta.caveats.extend(killed.then(|| Caveat::new("killed", killed_message)));
+        meta.caveats.extend(killed.then(|| Caveat::new("killed", KILLED)));
         let crash = target.as_ref().and_then(Target::crash).filter(|_| stop == Stop::TargetEnded);
         meta.caveats.extend(crash.map(|signal| {
             Caveat::new("crashed", format!("The command crashed ({signal}). The bundle holds the run up to then."))
         }));
 
         line.say("reading symbols and source");
-        let profile = assemble::profile(recording, &runtimes, &mut finder);
-        let written = save(&profile, &output, &mut spool);
+        let mut profile = assemble::profile(recording, &runtimes, finder);
+        if self.repeat > 1 {
+            runs.push(profile);
+            profile = comparison::repeated(runs.clone()).map_err(|error| Failure::other(error.to_string()))?;
+        }
+        let written = save(&profile, output, &mut spool);
         drop(line);
-        let status = target.as_mut().map_or(0, |target| see_to_its_end(target, stop, &mut interrupts));
+        let status = target.as_mut().map_or(0, |target| see_to_its_end(target, stop, interrupts));
         runtimes.tidy();
         runtimes
             .announcements()
+            .filter(|_| runs.len() < 2)
             .for_each(|what| terminal::note(&format!("{what}; --no-runtime-setup turns that off.")));
         written.map_err(unwritable)?;
 
-        let mut session = Session::new(profile, None);
-        // The command's own output owns standard output. A summary that cannot be shown is no failure.
-        let _ = summary::print(&mut anstream::stderr(), &mut session, &self.output);
-        let mut quality = session.quality(&Default::default());
-        if killed {
-            quality = quality.failed_after_all(FailureCause::Killed, killed_message.into());
+        let is_last =
+            self.repeat == 1 || runs.len() >= self.repeat.into() || status != 0 || matches!(stop, Stop::Signal(_));
+        if is_last && self.repeat > 1 && runs.len() < self.repeat.into() {
+            terminal::warning(&format!("run {} of {} did not end well, so it is the last.", runs.len(), self.repeat));
         }
-        Ok((quality, status))
+        Ok(Run { session: Session::new(profile, None), status, killed, is_last })
     }
+}
+
+struct Run {
+    session: Session,
+    status: u8,
+    killed: bool,
+    is_last: bool,
 }
 
 /// Where the disk is full, the error says what was saved instead.
@@ -185,13 +226,13 @@ fn unwritable(error: anyhow::Error) -> Failure {
     Failure::new(FailureCause::Output, format!("{error:#}"))
 }
 
-fn fail(failure: &Failure) -> u8 {
+pub fn fail(failure: &Failure) -> u8 {
     terminal::error(&failure.message);
     failure.exit_status()
 }
 
 /// Leaves no command running unwatched, and gives the status to pass on.
-fn see_to_its_end(target: &mut Target, stop: Stop, interrupts: &mut Interrupts) -> u8 {
+pub fn see_to_its_end(target: &mut Target, stop: Stop, interrupts: &mut Interrupts) -> u8 {
     let mut firmer = [(libc::SIGTERM, "SIGTERM"), (libc::SIGKILL, "SIGKILL")]
         .into_iter()
         .skip(matches!(stop, Stop::TimeUp | Stop::Signal(libc::SIGTERM)).into());

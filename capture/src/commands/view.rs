@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  emberline view profile.ember")]
 pub struct View {
-    /// A profile; - is standard input
+    /// A profile, or a folder that `watch` fills; - is standard input
     file: PathBuf,
     #[command(flatten)]
     serving: Serving,
@@ -25,12 +25,26 @@ pub struct Serving {
 impl Serving {
     pub fn serve(&self, path: &Path, bytes: Vec<u8>) -> Result<()> {
         let name = path.file_name().filter(|name| *name != "-").unwrap_or("profile".as_ref());
-        server::serve(&name.to_string_lossy(), bytes, self.port.unwrap_or(0), !self.no_open)
+        let name = name.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
+        self.offer(&server::Content::Profile { name, bytes })
+    }
+
+    fn offer(&self, content: &server::Content) -> Result<()> {
+        server::serve(content, self.port.unwrap_or(0), !self.no_open)
     }
 }
 
 impl View {
     pub fn run(self) -> Result<()> {
+        if self.file.is_dir() {
+            let mut history = crate::watching::folder::History::new(&self.file);
+            anyhow::ensure!(
+                !history.entries().is_empty(),
+                "{} is a folder with no recording in it. Give a profile, or a folder that `emberline watch` fills",
+                self.file.display()
+            );
+            return self.serving.offer(&server::Content::History(history.into()));
+        }
         // A bad file is better refused here than in a browser tab, which also could not symbolise a `perf.data`.
         let mut bytes = files::read(&self.file)?;
         let profile = files::parse(&self.file, &bytes)?;

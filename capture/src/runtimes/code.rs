@@ -83,7 +83,7 @@ pub fn perf_map_path(managed: &Managed) -> PathBuf {
 
 impl<'a> CodeMap<'a> {
     fn read(managed: &'a Managed, held: Option<&'a Held>, scratch: Option<&Path>) -> Self {
-        let root = held.and_then(|held| held.root.as_ref());
+        let root = held.and_then(|held| held.root.as_deref());
         let bytes_of = |file: &std::fs::File| {
             // Anybody can write to /tmp, and an earlier process of the same pid may have.
             file.metadata()

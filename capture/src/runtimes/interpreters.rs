@@ -137,7 +137,17 @@ impl Interpreters {
 
     pub fn stop(&mut self, journal: &mut Journal) {
         Vec::from_iter(self.watched.keys().copied()).into_iter().for_each(|pid| self.forget(pid));
-        let [all, named, reused] = self.counts;
+        self.add_caveats(journal);
+    }
+
+    /// Of the samples since the last call.
+    pub fn add_caveats(&mut self, journal: &mut Journal) {
+        for watched in self.watched.values_mut() {
+            let failure = watched.readings.failure.lock().ok().and_then(|failure| failure.clone());
+            self.failure = failure.filter(|_| watched.counts[1] == 0).or(self.failure.take());
+            self.counts.iter_mut().zip(std::mem::take(&mut watched.counts)).for_each(|(sum, count)| *sum += count);
+        }
+        let [all, named, reused] = std::mem::take(&mut self.counts);
         if let Some(reason) = self.failure.take().filter(|_| 2 * named < all) {
             journal.caveat("interpreter_unreadable", || {
                 format!("The interpreter's own stack could not be read, so there are only its native frames. {reason}")

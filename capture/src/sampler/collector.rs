@@ -5,7 +5,7 @@ use super::heap::{self, Blocks};
 use super::journal::Journal;
 use super::waits::{self, Probe, Waiting};
 use crate::runtimes::Runtimes;
-use crate::spool::{Ending, Entry, Location, Row, Spool, Stream};
+use crate::spool::{Ending, Entry, Location, Recording, Row, Spool, Stream};
 use crate::symbols::Binaries;
 use crate::unwind::{AddressSpace, Registers, Walker};
 use emberline_shared::formats::perf::{Mapping, Record, Sample, Tasks};
@@ -47,7 +47,7 @@ pub struct Collector {
     longest_kernel_walk: usize,
     /// Whether the registers in the samples are those of this kind of CPU.
     pub can_unwind: bool,
-    start_ns: Option<u64>,
+    pub(super) start_ns: Option<u64>,
     /// By tid.
     waiting: HashMap<i32, Waiting>,
     /// The stack that the last thread to leave a CPU had, by its tid.
@@ -233,6 +233,40 @@ impl Collector {
         let is_script =
             self.runtimes.interpreters.substitute(&mut chain, (pid, tid), time_ns, stream, &mut self.journal);
         self.journal.stack(&chain, if is_script { Ending::Whole } else { ending })
+    }
+
+    /// Gives all that was collected up to a time, and goes on with empty tables. A wait goes on in both.
+    pub(super) fn turn_over(&mut self, end_ns: u64) -> Option<Recording> {
+        let start_ns = self.start_ns?;
+        let going_on = Vec::from_iter(self.waiting.iter().map(|(&tid, waiting)| (tid, Waiting { ..*waiting })));
+        going_on.iter().for_each(|&(tid, _)| self.end_wait(tid, end_ns));
+        self.journal.add_tasks(&self.tasks, true);
+        self.runtimes.interpreters.add_caveats(&mut self.journal);
+        self.tasks.forget_rows();
+        self.start_ns = Some(end_ns);
+        let mut recording =
+            Recording::read(&mut std::mem::take(&mut self.journal).spool, self.binaries.clone()).ok()?;
+
+        let mut next = recording.header.clone();
+        next.meta.caveats.clear();
+        next.meta
+            .started_unix_ms
+            .iter_mut()
+            .for_each(|ms| *ms += (end_ns / 1_000_000).saturating_sub(start_ns / 1_000_000));
+        recording.header.meta.duration_ns = Some(end_ns.saturating_sub(start_ns));
+        [Entry::Header(next.into()), Entry::Start(end_ns)].iter().for_each(|entry| self.journal.spool.push(entry));
+        self.journal.add_binaries(&self.binaries);
+        self.leaving.values_mut().for_each(|stack| *stack = self.journal.carry_over(&recording, *stack));
+        let carried = |(tid, waiting): (i32, Waiting)| {
+            (tid, Waiting { stack: waiting.stack.map(|stack| self.journal.carry_over(&recording, stack)), ..waiting })
+        };
+        self.waiting = going_on.into_iter().map(carried).collect();
+        Some(recording)
+    }
+
+    /// What is needed to name the code of the window that has just been closed.
+    pub(super) fn turn_runtimes_over(&mut self) -> Runtimes {
+        self.runtimes.turn_over(&self.tasks.spaces().map(|space| space.number).collect(), &mut self.journal.spool)
     }
 
     /// The processes that have not ended.

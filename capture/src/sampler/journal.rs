@@ -1,7 +1,7 @@
 //! The collector's pen: numbers what it finds, and writes each thing to the spool once.
 
 use crate::runtimes::Site;
-use crate::spool::{Ending, Entry, Location, Row, Spool};
+use crate::spool::{Ending, Entry, Location, Recording, Row, Spool};
 use crate::symbols::{Binaries, BinaryId};
 use emberline_shared::formats::perf::Tasks;
 use emberline_shared::profile::{Caveat, Id};
@@ -40,6 +40,23 @@ impl Journal {
             stack = Some(self.last[depth].1);
         }
         stack.unwrap_or_default()
+    }
+
+    /// The same stack as one of an earlier recording.
+    pub fn carry_over(&mut self, old: &Recording, stack: u32) -> u32 {
+        let (mut chain, mut ending) = (Vec::new(), Ending::Missed);
+        for &(_, location) in
+            std::iter::successors(old.stacks.get(stack as usize), |(caller, _)| old.stacks.get((*caller)? as usize))
+        {
+            match location {
+                Location::Root(root) => ending = root,
+                Location::Script(index) => {
+                    chain.push(self.script(&old.scripts[index as usize].0, old.scripts[index as usize].1))
+                }
+                _ => chain.push(location),
+            }
+        }
+        self.stack(&chain, ending)
     }
 
     pub fn script(&mut self, site: &Site, interpreter: BinaryId) -> Location {

@@ -2,6 +2,7 @@
 
 use super::collector::{Collector, Input, Source};
 use super::drain::Round;
+use super::windows::Windows;
 use crate::spool::Entry;
 use emberline_shared::formats::perf::Record;
 use std::sync::atomic::AtomicU64;
@@ -21,7 +22,7 @@ pub struct Tally {
     pub waiting_bytes: AtomicU64,
 }
 
-pub fn run(collector: &mut Collector, rounds: Receiver<Round>, tally: &Tally) {
+pub fn run(collector: &mut Collector, rounds: Receiver<Round>, tally: &Tally, mut windows: Option<&mut Windows>) {
     let (mut waiting, mut checkpoint_ns) = (Vec::new(), 0);
     for round in rounds {
         for (_, input) in &round.inputs {
@@ -34,6 +35,10 @@ pub fn run(collector: &mut Collector, rounds: Receiver<Round>, tally: &Tally) {
         waiting.sort_by_key(|&(time_ns, _)| time_ns);
         let ready = waiting.partition_point(|&(time_ns, _)| time_ns < round.complete_until_ns);
         for (time_ns, input) in waiting.drain(..ready) {
+            windows
+                .iter_mut()
+                .filter(|_| time_ns < u64::MAX)
+                .for_each(|windows| windows.reach(time_ns, collector, tally));
             tally.waiting_bytes.fetch_sub(input.stack_bytes(), Relaxed);
             match input {
                 Input::Sample(Source::Clock(_), _) => tally.samples.fetch_add(1, Relaxed),
@@ -45,6 +50,7 @@ pub fn run(collector: &mut Collector, rounds: Receiver<Round>, tally: &Tally) {
         }
         if (checkpoint_ns + CHECKPOINT_INTERVAL_NS..u64::MAX).contains(&round.complete_until_ns) {
             checkpoint_ns = round.complete_until_ns;
+            windows.iter_mut().for_each(|windows| windows.reach(checkpoint_ns, collector, tally));
             let spool = &mut collector.journal.spool;
             spool.push(&Entry::Checkpoint {
                 time_ns: checkpoint_ns,

@@ -204,6 +204,8 @@ impl Meta {
             throttles: sum(self.throttles, other.throttles),
             cpu_time_ns: sum(self.cpu_time_ns, other.cpu_time_ns),
             caveats: self.caveats,
+            labels: self.labels.into_iter().filter(|(key, value)| other.labels.get(key) == Some(value)).collect(),
+            is_window: self.is_window && other.is_window,
             ..Self::default()
         }
     }

@@ -23,6 +23,20 @@ pub struct Meta {
     pub stated_samples: Option<String>,
     /// Problems met while recording or reading, which the tables cannot show.
     pub caveats: Vec<Caveat>,
+    /// What the user said of it, such as `service` and `version`.
+    pub labels: std::collections::BTreeMap<String, String>,
+    /// Whether it is one stretch of a recording that goes on.
+    pub is_window: bool,
+    /// How many runs of one command it holds, if its samples are labelled so.
+    pub runs: Option<u32>,
+    /// Before and after, if it is a comparison.
+    pub sides: Option<[Side; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Side {
+    pub name: String,
+    pub runs: usize,
 }
 
 impl Meta {

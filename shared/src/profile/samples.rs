@@ -58,6 +58,11 @@ pub struct Row {
 /// The label that says which of a recording's two sampling clocks took a sample.
 pub const CLOCK_LABEL: &str = "clock";
 
+/// The labels that say which run a sample is of, from 1, and which side of a comparison.
+pub const RUN_LABEL: &str = "run";
+pub const SIDE_LABEL: &str = "side";
+pub const SIDES: [&str; 2] = ["before", "after"];
+
 /// The label that says what a thread waited for.
 pub const WAIT_LABEL: &str = "wait";
 

@@ -24,6 +24,8 @@ pub enum ChartKind {
 pub struct ChartQuery {
     pub filter: Filter,
     pub kind: ChartKind,
+    /// Whether a comparison is coloured by shares.
+    pub shares: bool,
     pub search: String,
     pub zoom: Option<Spot>,
     pub selection: Option<Target>,
@@ -52,6 +54,8 @@ pub struct ChartBox {
     pub inlined: bool,
     /// Too few samples stand behind it to trust its width.
     pub thin: bool,
+    /// In a comparison, how its cost changed: from -3, much less, to 3.
+    pub trend: Option<i8>,
     pub matched: bool,
 }
 
@@ -132,6 +136,7 @@ impl<'a> Painter<'a> {
             shade,
             inlined,
             thin,
+            trend: None,
             matched,
         });
     }
@@ -148,6 +153,7 @@ impl<'a> Painter<'a> {
             shade: 0,
             inlined: false,
             thin: false,
+            trend: None,
             matched,
         });
     }
@@ -165,6 +171,16 @@ impl Query for ChartQuery {
             }
             ChartKind::Tree(kind, order) => {
                 self.lay_out(&mut session.tree(&self.filter, kind, order).borrow_mut(), &mut painter)
+            }
+        }
+        if let Some(changes) = session.changes(&self.filter) {
+            for found in &mut painter.chart.boxes {
+                let is_root = found.spot.is_none() && found.place.row == 0;
+                let change = found
+                    .spot
+                    .and_then(|spot| changes.of_path(spot.stack, self.shares))
+                    .or(is_root.then(|| changes.total(self.shares)));
+                (found.trend, found.thin) = (Some(change.map_or(0, |change| change.trend())), false);
             }
         }
         painter.chart

@@ -46,6 +46,7 @@ pub struct Session {
     timelines: Recent<(String, Vec<(String, String)>), Timeline>,
     pub(super) sortings: Recent<(Filter, Sort, String), Vec<(GroupId, Tally)>>,
     texts: Recent<FileId, Option<SourceText>>,
+    changes: Recent<Filter, Option<Rc<comparison::Changes>>>,
 }
 
 fn metric_of<'a>(profile: &'a Profile, filter: &Filter) -> &'a Metric {
@@ -69,6 +70,7 @@ impl Session {
             timelines: Recent::default(),
             sortings: Recent::default(),
             texts: Recent::default(),
+            changes: Recent::default(),
         }
     }
 
@@ -88,6 +90,15 @@ impl Session {
         self.scopes.get(filter.clone(), 3, || {
             Scope::new(self.profile.clone(), shape, metric_of(&self.profile, filter), &filter.samples)
         })
+    }
+
+    /// Of both sides, whichever the filter picks. `None` if the profile is no comparison.
+    pub fn changes(&mut self, filter: &Filter) -> Option<Rc<comparison::Changes>> {
+        let both = self.profile.meta.sides.as_ref().map(|_| filter.for_side(None))?;
+        let scope = self.scope(&both);
+        Option::clone(
+            &self.changes.get(both.clone(), 2, || comparison::Changes::new(&scope, &both.samples).map(Rc::new)),
+        )
     }
 
     /// Depends on the filter's metric and labels alone.

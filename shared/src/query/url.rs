@@ -141,6 +141,7 @@ impl View {
             ("heaviest", flag(self.order == Order::Heaviest)),
             ("inverted", flag(self.inverted)),
             ("flame", flag(self.root_below)),
+            ("shares", flag(self.shares)),
             ("search", Some(self.search.clone()).filter(|search| !search.is_empty())),
             ("zoom", self.zoom.map(spot_text)),
             ("window", self.window.map(|window| format!("{}_{}", window.start, window.end))),
@@ -176,6 +177,7 @@ impl View {
                 "heaviest" if on => view.order = Order::Heaviest,
                 "inverted" => view.inverted = on,
                 "flame" => view.root_below = on,
+                "shares" => view.shares = on,
                 "search" => view.search = text.into(),
                 "zoom" => view.zoom = parse_spot(&text),
                 "window" => {
@@ -232,6 +234,7 @@ mod tests {
                 order: if random.bool() { Order::Heaviest } else { Order::Alphabetical },
                 inverted: random.bool(),
                 root_below: random.bool(),
+                shares: random.bool(),
                 search: name,
                 zoom: Some(spot),
                 window: Some(Window { start: 0.125, end: 0.75 }),

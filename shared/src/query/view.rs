@@ -12,6 +12,8 @@ pub struct View {
     pub inverted: bool,
     /// Draws the root at the bottom, as a flame, rather than at the top, as an icicle.
     pub root_below: bool,
+    /// In a comparison: shares of each side's total, rather than costs.
+    pub shares: bool,
     pub search: String,
     /// The frame that fills the graph's width.
     pub zoom: Option<Spot>,

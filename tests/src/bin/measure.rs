@@ -1,6 +1,7 @@
 //! The studies behind `docs/measurements.md`. They print figures and judge nothing.
 //!
 //! `measure coverage`: how often the intervals hold a known truth.
+//! `measure gate`: how often `diff --fail-above 5` is wrong.
 //! `measure page FILE`: the page's longest tasks while it is used on a profile.
 
 use emberline_tests::*;
@@ -11,8 +12,9 @@ const TRUTH: [(&str, f64); 3] = [("heavy", 60.0), ("medium", 30.0), ("light", 10
 fn main() {
     match Vec::from_iter(std::env::args().skip(1)).as_slice() {
         [study] if study == "coverage" => coverage(),
+        [study] if study == "gate" => gate(),
         [study, file] if study == "page" => page(file),
-        _ => panic!("usage: measure coverage | measure page FILE"),
+        _ => panic!("usage: measure coverage | measure gate | measure page FILE"),
     }
 }
 
@@ -35,6 +37,29 @@ fn coverage() {
             3 * RECORDINGS
         );
     }
+}
+
+fn gate() {
+    let sandbox = Sandbox::default();
+    sandbox.build("fixed.c", "-g");
+    let mut verdicts = std::collections::BTreeMap::<_, u32>::new();
+    for round in 0..20 {
+        for (case, percent) in [("same", 0), ("slower", 15)] {
+            sandbox.run("record --repeat 5 -o a.ember -- ./app").succeeds();
+            sandbox.run(&format!("record --repeat 5 -o b.ember -- ./app {round} {percent}")).succeeds();
+            let compared: serde_json::Value =
+                serde_json::from_str(&sandbox.run("diff a.ember b.ember --fail-above 5 --json").stdout).unwrap();
+            let is_first = percent > 0 && compared["rows"][0]["function"] == ["parse", "check", "emit"][round % 3];
+            *verdicts
+                .entry(format!(
+                    "{case}: {}{}",
+                    compared["verdict"],
+                    if is_first { ", right function first" } else { "" }
+                ))
+                .or_default() += 1;
+        }
+    }
+    verdicts.iter().for_each(|(verdict, count)| println!("{verdict}: {count} of 20"));
 }
 
 fn page(file: &str) {

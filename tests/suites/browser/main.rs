@@ -1,5 +1,6 @@
 //! The viewer as a static site under a sub-path, in Chromium.
 
+mod comparing;
 mod exchange;
 mod extremes;
 mod main_job;

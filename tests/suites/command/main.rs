@@ -1,5 +1,6 @@
 //! The built command, on real programs, with real perf events, as an unprivileged user.
 
+mod comparing;
 mod corpus;
 mod debug_info;
 mod endurance;
@@ -13,3 +14,4 @@ mod recording;
 mod serving;
 mod source;
 mod verdict;
+mod watching;

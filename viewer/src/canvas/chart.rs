@@ -1,7 +1,7 @@
 //! Draws a flame graph or a flame chart, and says which box is at a point.
 
 use super::Surface;
-use super::palette::{Palette, SHADES};
+use super::palette::{Palette, SHADES, TRENDS};
 use emberline_shared::analysis::Kind;
 use emberline_shared::query::{Chart, ChartBox, Place, Window};
 use std::ops::Range;
@@ -86,15 +86,20 @@ impl Painter<'_> {
     pub fn boxes(&self, chart: &Chart) {
         let context = &self.surface.context;
         // Changing the colour costs more than filling, so each is set once.
-        let mut batches = vec![Vec::new(); Kind::ALL.len() * SHADES * 2];
+        const PLAIN: usize = Kind::ALL.len() * SHADES;
+        let mut batches = vec![Vec::new(); (PLAIN + TRENDS) * 2];
         for found in &chart.boxes {
             let kind = if found.spot.is_none() && found.label.is_some() { Kind::Standard } else { found.kind };
-            let batch = (kind as usize * SHADES + usize::from(found.shade) % SHADES) * 2
+            let plain = kind as usize * SHADES + usize::from(found.shade) % SHADES;
+            let batch = found.trend.map_or(plain, |trend| PLAIN + (trend + 3) as usize) * 2
                 + usize::from(self.is_dimmed(chart, found));
             batches[batch].extend(self.rectangle(found.place));
         }
         for (batch, rectangles) in batches.iter().enumerate().filter(|(_, rectangles)| !rectangles.is_empty()) {
-            context.set_fill_style_str(self.palette.fill(Kind::ALL[batch / 2 / SHADES], (batch / 2 % SHADES) as u8));
+            context.set_fill_style_str(match batch / 2 {
+                colour @ ..PLAIN => self.palette.fill(Kind::ALL[colour / SHADES], (colour % SHADES) as u8),
+                colour => self.palette.trend((colour - PLAIN) as i8 - 3),
+            });
             context.set_global_alpha([1.0, if self.searching { 0.2 } else { 0.35 }][batch % 2]);
             rectangles.iter().for_each(|&[left, top, width, height]| context.fill_rect(left, top, width, height));
         }
@@ -142,6 +147,7 @@ impl Painter<'_> {
                 };
                 let wanted = match (self.is_dimmed(chart, found), found.spot) {
                     (true, _) => self.palette.quiet,
+                    _ if found.trend.is_some() => self.palette.ink,
                     (false, None) => self.palette.text(Kind::Standard),
                     (false, Some(_)) => self.palette.text(found.kind),
                 };

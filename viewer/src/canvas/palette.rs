@@ -5,6 +5,7 @@
 use emberline_shared::analysis::Kind;
 
 pub const SHADES: usize = 3;
+pub const TRENDS: usize = 7;
 
 pub struct Palette {
     pub ground: &'static str,
@@ -13,6 +14,8 @@ pub struct Palette {
     pub accent: &'static str,
     /// For each kind: its shades, and the text on them.
     kinds: [([&'static str; SHADES], &'static str); Kind::ALL.len()],
+    /// In a comparison, from much better to much worse. All take `ink`.
+    trends: [&'static str; TRENDS],
 }
 
 const LIGHT: Palette = Palette {
@@ -20,6 +23,7 @@ const LIGHT: Palette = Palette {
     ink: "#1f2328",
     quiet: "#666d76",
     accent: "#e8590c",
+    trends: ["#6aa9ee", "#93c2f4", "#bcd9f8", "#e2e4e7", "#fbc9c2", "#f8a398", "#f47c6e"],
     kinds: [
         (["#ffa94d", "#ff9a47", "#ffb866"], "#2e1500"),
         (["#a3cdf2", "#98c5ee", "#aed4f5"], "#0f2438"),
@@ -35,6 +39,7 @@ const DARK: Palette = Palette {
     ink: "#eceef1",
     quiet: "#9aa1ab",
     accent: "#ff922b",
+    trends: ["#1f66c1", "#28558f", "#2c4667", "#363a41", "#6b3531", "#922f28", "#bd2a20"],
     kinds: [
         (["#f59f45", "#f08f3c", "#f7ae5c"], "#231000"),
         (["#33679b", "#2f6193", "#376ca1"], "#f1f7fd"),
@@ -52,6 +57,10 @@ impl Palette {
 
     pub fn fill(&self, kind: Kind, shade: u8) -> &'static str {
         self.kinds[kind as usize].0[usize::from(shade) % SHADES]
+    }
+
+    pub fn trend(&self, trend: i8) -> &'static str {
+        self.trends[(trend.clamp(-3, 3) + 3) as usize]
     }
 
     pub fn text(&self, kind: Kind) -> &'static str {

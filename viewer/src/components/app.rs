@@ -121,8 +121,8 @@ pub fn App() -> Html {
     let is_first = state.open.is_none() && Origin::in_address().is_none();
     let opener = open.clone();
     let take = Callback::from(move |files: Option<web_sys::FileList>| {
-        if let Some(file) = files.and_then(|files| files.get(0)) {
-            opener.emit((Origin::of_file(file), is_first));
+        if let Some(origin) = files.as_ref().and_then(Origin::of_files) {
+            opener.emit((origin, is_first));
         }
     });
     let drag = |over: bool| {
@@ -159,8 +159,7 @@ pub fn App() -> Html {
         // So that choosing the same file again, after a new recording, is a change too.
         input.set_value("");
     });
-    let chooser =
-        html! { <input id="file" class="unseen" type="file" tabindex="-1" aria-label="Profile file" {onchange} /> };
+    let chooser = html! { <input id="file" class="unseen" type="file" multiple=true tabindex="-1" aria-label="Profile file" {onchange} /> };
 
     let failure = state.failure.as_ref().map(|failure| {
         let restart = state.open.clone().filter(|_| failure.can_restart).map(|(_, profile)| {
@@ -178,7 +177,7 @@ pub fn App() -> Html {
         }
     });
     let supplied = state.supplied.as_ref().zip(state.open.clone()).map(|((message, added), (_, profile))| {
-        let dispatcher = state.dispatcher();
+        let (dispatcher, is_comparison) = (state.dispatcher(), profile.overview.meta.sides.is_some());
         let save = move |_| {
             crate::browser::download(&format!("{}.ember", profile.name.trim_end_matches(".ember")), &profile.file);
         };
@@ -186,7 +185,7 @@ pub fn App() -> Html {
             <div class="failure supplied" role="status">
                 <p>{message}</p>
                 if *added && state.loading.is_none() {
-                    <button class="primary" onclick={save}>{"Save the completed bundle"}</button>
+                    <button class="primary" onclick={save}>{if is_comparison { "Save the comparison" } else { "Save the completed bundle" }}</button>
                 }
                 <button aria-label="Dismiss" onclick={move |_| dispatcher.dispatch(Change::Dismissed)}>{"×"}</button>
             </div>
@@ -200,6 +199,8 @@ pub fn App() -> Html {
             </div>
         }
     });
+    let history = loading::parameter("history")
+        .map(|url| html! { <super::history::History {url} onopen={open.reform(|origin| (origin, false))} /> });
     let content = match state.open.clone() {
         Some((attempt, profile)) => {
             html! { <Workspace key={attempt} profile={super::workspace::Opened(profile)} {preferences} {supply} /> }
@@ -209,6 +210,7 @@ pub fn App() -> Html {
     html! {
         <div class={classes!("app", dragging.then_some("dragging"))}>
             <div class="notices">{chooser}{failure.unwrap_or_default()}{supplied.unwrap_or_default()}{progress.unwrap_or_default()}</div>
+            {history}
             {content}
         </div>
     }

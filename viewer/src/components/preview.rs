@@ -3,6 +3,7 @@
 use super::figures::{figures, kind_chip};
 use super::listing::{Listing, excerpt};
 use super::provenance::{file_heading, no_source};
+use super::source_change;
 use crate::browser;
 use crate::state::{Anchor, Pointed, Shared, select, use_page, use_query, use_window_event};
 use emberline_shared::query::{Details, DetailsQuery};
@@ -122,9 +123,24 @@ pub fn Preview() -> Html {
         order: page.view.order,
         whole: false,
     };
-    let answer = use_query(&page, state.pointed.as_ref().map(query));
-    let (Some(pointed), Some(answer)) = (&state.pointed, answer) else { return html! {} };
-    let Some(details) = &*answer else { return html! {} };
+    let answer = use_query(&page, state.pointed.as_ref().filter(|_| !page.is_comparison()).map(query));
+    let lines = if state.pinned { source_change::PANEL_LINES } else { source_change::PREVIEW_LINES };
+    let change = use_query(
+        &page,
+        state
+            .pointed
+            .as_ref()
+            .filter(|_| page.is_comparison())
+            .map(|pointed| source_change::query(&page, pointed.target, lines)),
+    );
+    let Some(pointed) = &state.pointed else { return html! {} };
+    let (heading, body) = match (&answer, answer.as_deref(), change.as_deref()) {
+        (Some(answer), Some(Some(details)), _) => {
+            (heading(&page, details, pointed), source(&page, details, answer, state.pinned))
+        }
+        (_, _, Some(Some(change))) => (source_change::heading(change), source_change::lines(change)),
+        _ => return html! {},
+    };
 
     let (target, store) = (pointed.target, page.store.clone());
     let open = send.reform(move |_| {
@@ -133,14 +149,8 @@ pub fn Preview() -> Html {
     });
     html! {
         <div role="tooltip" class={classes!("card", "preview", state.pinned.then_some("pinned"))} ~style={placement(pointed.anchor, WIDTH_PX, USUAL_HEIGHT_PX)}>
-            <header>
-                <div class="full-name">{&details.name}</div>
-                <div class="facts">{kind_chip(&page, details)}{pointed.remark.as_ref().map(|remark| html! { <span>{remark}</span> })}</div>
-                {figures(details)}
-            </header>
-            if state.with_source {
-                {source(&page, details, &answer, state.pinned)}
-            }
+            {heading}
+            {state.with_source.then_some(body)}
             <footer>
                 <span><kbd>{"Alt"}</kbd>{"/"}<kbd>{"Option"}</kbd>{if state.with_source { " hides the source" } else { " shows the source" }}</span>
                 <span><kbd>{"Shift"}</kbd>{if state.pinned { " lets go" } else { " pins this card" }}</span>
@@ -149,6 +159,16 @@ pub fn Preview() -> Html {
                 }
             </footer>
         </div>
+    }
+}
+
+fn heading(page: &crate::state::Page, details: &Details, pointed: &Pointed) -> Html {
+    html! {
+        <header>
+            <div class="full-name">{&details.name}</div>
+            <div class="facts">{kind_chip(page, details)}{pointed.remark.as_ref().map(|remark| html! { <span>{remark}</span> })}</div>
+            {figures(details)}
+        </header>
     }
 }
 

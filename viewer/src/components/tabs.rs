@@ -30,13 +30,13 @@ pub fn TabContent() -> Html {
 }
 
 #[derive(PartialEq, Properties)]
-struct ZoomableProps {
-    kind: ChartKind,
-    name: &'static str,
+pub struct ZoomableProps {
+    pub kind: ChartKind,
+    pub name: &'static str,
 }
 
 #[component]
-fn Zoomable(&ZoomableProps { kind, name }: &ZoomableProps) -> Html {
+pub fn Zoomable(&ZoomableProps { kind, name }: &ZoomableProps) -> Html {
     let (page, window) = (use_page(), use_state_eq(|| Window::WHOLE));
     let onwindow = use_callback(window.setter(), |window, setter| setter.set(window));
     let ruler = page.profile.overview.span_ns.filter(|_| matches!(kind, ChartKind::Time(_))).map(|span_ns| {

@@ -71,7 +71,7 @@ pub fn Breadcrumbs(StatusProps { status }: &StatusProps) -> Html {
             page.on(|view| view.filter.samples.threads.clear()),
         ));
     }
-    for (key, value) in &samples.labels {
+    for (key, value) in samples.labels.iter().filter(|_| !page.is_comparison()) {
         crumbs.push(crumb(format!("{key}: {value}"), page.on(|view| view.filter.samples.labels.clear())));
     }
     let texts = status.iter().flat_map(|status| &status.breadcrumbs).take(page.view.filter.shape.transforms.len());

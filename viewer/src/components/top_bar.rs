@@ -18,12 +18,17 @@ pub struct StatusProps {
 pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
     let page = use_page();
     let overview = &page.profile.overview;
-    let title = if overview.meta.command.is_empty() {
+    let title = if let Some(sides) = &overview.meta.sides {
+        sides
+            .each_ref()
+            .map(|side| format!("{} ({})", clip(&side.name, 100), units::counted(side.runs as u64, "run")))
+            .join(" → ")
+    } else if overview.meta.command.is_empty() {
         page.profile.name.clone()
     } else {
         clip(&overview.meta.command_line(), 300).into()
     };
-    let verdict = status.as_deref().map(|Status { scale, quality, .. }| {
+    let verdict = status.as_deref().filter(|_| !page.is_comparison()).map(|Status { scale, quality, .. }| {
         let mut totals = Vec::from_iter((scale.unit != "samples").then(|| format!("{} {}", scale.amount(scale.support.total), scale.metric)));
         totals.extend(scale.support.samples.map(|samples| units::counted(samples, "sample")));
         let (class, sign) = match (quality.state, quality.messages().next()) {
@@ -58,7 +63,9 @@ pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
             </div>
             <div class="controls">
                 {choice("metric", "Metric", listed, page.metric_index(), choose)}
-                <super::labels::LabelChoice status={status.clone()} />
+                if !page.is_comparison() {
+                    <super::labels::LabelChoice status={status.clone()} />
+                }
                 <span class="switch">{MY_CODE.button(&page, None, Some(page.view.filter.shape.my_code))}</span>
                 <SearchBox />
                 {INFORMATION.button(&page, Some("i"), None)}

@@ -14,7 +14,7 @@ pub fn Welcome() -> Html {
             <h1><img src="icon.svg" alt="" />{"Emberline"}</h1>
             <p class="pitch">{"See where the time goes, and read the line that costs it."}</p>
             <div class="drop-zone">
-                <p><strong>{"Drop a profile here"}</strong></p>
+                <p><strong>{"Drop a profile here"}</strong>{", or two to compare them"}</p>
                 <p class="quiet">{"It can be "}{emberline_shared::formats::ACCEPTED}{"."}</p>
                 <div class="choices">
                     <button class="primary" onclick={|_| choose_file()}>{"Choose a file"}</button>

@@ -52,24 +52,28 @@ pub fn Workspace(props: &Props) -> Html {
         <ContextProvider<Page> context={page.clone()}>
             <TopBar status={status.clone()} />
             <main class="workspace">
-                if overview.span_ns.is_some() || overview.threads > 1 {
-                    <ThreadTracks />
-                }
-                <Toolbar />
-                <Breadcrumbs status={status.clone()} />
-                <div class="split">
-                    <div class="stage">
-                        <TabContent />
-                        <Legend status={status.clone()} />
-                    </div>
-                    if page.view.panel != Panel::Closed {
-                        <SidePanel {status} />
+                if page.is_comparison() {
+                    <Breadcrumbs status={status.clone()} />
+                    <super::comparison::ComparisonView />
+                } else {
+                    if overview.span_ns.is_some() || overview.threads > 1 {
+                        <ThreadTracks />
                     }
-                </div>
+                    <Toolbar />
+                    <Breadcrumbs status={status.clone()} />
+                    <div class="split">
+                        <div class="stage">
+                            <TabContent />
+                            <Legend status={status.clone()} />
+                        </div>
+                        if page.view.panel != Panel::Closed {
+                            <SidePanel {status} />
+                        }
+                    </div>
+                }
                 <Preview />
                 <Menu />
                 <Shortcuts />
-
             </main>
         </ContextProvider<Page>>
     }

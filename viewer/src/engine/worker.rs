@@ -1,6 +1,8 @@
 //! The worker's side: it holds the profile and answers requests.
 
+use emberline_shared::analysis::comparison;
 use emberline_shared::formats::{self, OpenError};
+use emberline_shared::profile::{Merger, Profile};
 use emberline_shared::query::{Encoder, Request, Session};
 use js_sys::{Array, Uint8Array};
 use wasm_bindgen::prelude::*;
@@ -40,7 +42,11 @@ impl Encoder for Postcard {
 
 fn answer(session: &mut Option<Session>, message: JsValue) -> Result<Vec<u8>, String> {
     let Some(session) = session else {
-        *session = Some(open(message.unchecked_ref())?);
+        let profile = match message.dyn_ref::<Array>() {
+            Some(sides) => combine(sides)?,
+            None => open(message.unchecked_ref())?,
+        };
+        *session = Some(Session::new(profile, None));
         return Ok(Vec::new());
     };
     let request = postcard::from_bytes::<Request>(&Uint8Array::new(&message).to_vec());
@@ -48,14 +54,27 @@ fn answer(session: &mut Option<Session>, message: JsValue) -> Result<Vec<u8>, St
     reply.map_err(|error| format!("the page and its worker misunderstood each other ({error})"))
 }
 
-fn open(file: &Blob) -> Result<Session, String> {
+/// Compares two sides, or merges the files of one.
+fn combine(sides: &Array) -> Result<Profile, String> {
+    let side = |index| Array::from(&sides.get(index));
+    let files = |index| side(index).to_vec().into_iter().skip(1).map(|file| open(file.unchecked_ref()));
+    let named = |index| {
+        Ok::<_, String>((side(index).get(0).as_string().unwrap_or_default(), files(index).collect::<Result<_, _>>()?))
+    };
+    if sides.length() == 2 {
+        return comparison::pair([named(0)?, named(1)?], None).map_err(|error| error.to_string());
+    }
+    let mut merger = Merger::default();
+    files(0).try_for_each(|file| merger.add(file?, None).map_err(|error| error.to_string()))?;
+    Ok(merger.finish())
+}
+
+fn open(file: &Blob) -> Result<Profile, String> {
     if file.size() > formats::MOST_FILE_BYTES as f64 {
         return Err(OpenError::TooLarge.to_string());
     }
     let buffer = FileReaderSync::new().and_then(|reader| reader.read_as_array_buffer(file));
     let buffer =
         buffer.map_err(|_| "the browser could not read it. It may be a folder, or have changed since it was chosen")?;
-    let profile =
-        formats::open(&Uint8Array::new(&buffer).to_vec(), &|share| tell(share)).map_err(|error| error.to_string())?;
-    Ok(Session::new(profile, None))
+    formats::open(&Uint8Array::new(&buffer).to_vec(), &|share| tell(share)).map_err(|error| error.to_string())
 }

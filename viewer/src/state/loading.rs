@@ -2,17 +2,24 @@
 
 use super::OpenProfile;
 use crate::engine::{Engine, Notice};
-use emberline_shared::query::OverviewQuery;
+use emberline_shared::analysis::Filter;
+use emberline_shared::query::{ExportFormat, ExportQuery, HistoryEntry, OverviewQuery};
 use emberline_shared::text::base_name;
-use gloo::utils::{history, window};
+use gloo::utils::window;
+use js_sys::Array;
 use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, Response, Url, UrlSearchParams};
 use yew::Callback;
 
 pub enum Origin {
-    File { name: String, file: Blob },
+    File {
+        name: String,
+        file: Blob,
+    },
     Url(String),
+    /// One named set of files to merge, or two to compare.
+    Several(Vec<(String, Vec<Origin>)>),
 }
 
 impl Origin {
@@ -20,34 +27,94 @@ impl Origin {
         Self::File { name: file.name(), file: file.into() }
     }
 
+    /// One file is opened, two are compared, and more are merged.
+    pub fn of_files(files: &web_sys::FileList) -> Option<Self> {
+        let mut files: Vec<_> = (0..files.length()).filter_map(|index| files.get(index)).map(Self::of_file).collect();
+        // A file manager lists `after` and `new` first.
+        let has = |file: &Self, words: [&str; 3]| {
+            words.iter().any(|word| {
+                file.name().to_lowercase().split(|c: char| !c.is_alphabetic()).any(|part| part.starts_with(word))
+            })
+        };
+        files.sort_by_key(|file| {
+            i8::from(has(file, ["after", "new", "head"])) - i8::from(has(file, ["before", "old", "base"]))
+        });
+        match files.len() {
+            ..2 => files.pop(),
+            2 => Some(Self::Several(files.into_iter().map(|file| (file.name(), vec![file])).collect())),
+            count => Some(Self::Several(vec![(format!("{count} merged files"), files)])),
+        }
+    }
+
     /// What `?profile=` names.
     pub fn in_address() -> Option<Self> {
-        UrlSearchParams::new_with_str(&window().location().search().ok()?).ok()?.get("profile").map(Self::Url)
+        parameter("profile").map(Self::Url)
     }
 
     pub fn name(&self) -> String {
         match self {
             Self::File { name, .. } => name.clone(),
+            Self::Several(sides) => sides.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(" and "),
             Self::Url(url) => base_name(url.split(['?', '#']).next().unwrap_or(url)).into(),
         }
     }
 }
 
+pub fn parameter(name: &str) -> Option<String> {
+    UrlSearchParams::new_with_str(&window().location().search().ok()?).ok()?.get(name)
+}
+
 /// Takes the old profile, and the view that held its ids, out of the address.
 pub fn clear_address() {
-    let _ = history().replace_state_with_url(&JsValue::NULL, "", window().location().pathname().ok().as_deref());
+    let kept =
+        parameter("history").map(|url| format!("?history={}", js_sys::encode_uri_component(&url))).unwrap_or_default();
+    let address = window().location().pathname().map(|path| path + &kept);
+    let _ = gloo::utils::history().replace_state_with_url(&JsValue::NULL, "", address.ok().as_deref());
 }
 
 /// `None` if it fails; `notify` has then been told why.
 pub async fn open(origin: Origin, notify: Callback<Notice>) -> Option<OpenProfile> {
     let name = origin.name();
     let file = match origin {
-        Origin::File { file, .. } => file,
-        Origin::Url(url) => fetch(&url).await.map_err(|reason| notify.emit(Notice::Failed(reason))).ok()?,
+        Origin::Several(sides) => combine(sides, &notify).await?,
+        one => blob_of(one, &notify).await?,
     };
     let engine = Engine::open(&file, notify).await?;
     let overview = engine.ask(OverviewQuery).await?;
     Some(OpenProfile { name, file, engine, overview, painted: false.into() })
+}
+
+async fn blob_of(origin: Origin, notify: &Callback<Notice>) -> Option<Blob> {
+    match origin {
+        Origin::File { file, .. } => Some(file),
+        Origin::Url(url) => fetch(&url).await.map_err(|reason| notify.emit(Notice::Failed(reason))).ok(),
+        Origin::Several(_) => None,
+    }
+}
+
+/// A worker of its own makes one bundle of the files, and its memory goes with it.
+async fn combine(sides: Vec<(String, Vec<Origin>)>, notify: &Callback<Notice>) -> Option<Blob> {
+    let message = Array::new();
+    for (name, files) in sides {
+        let side = Array::of1(&name.into());
+        for file in files {
+            side.push(&blob_of(file, notify).await?.into());
+        }
+        message.push(&side);
+    }
+    let bundle =
+        Engine::open(&message, notify.clone()).await?.ask(ExportQuery(Filter::default(), ExportFormat::Bundle)).await?;
+    let bytes = bundle.map_err(|reason| notify.emit(Notice::Failed(reason))).ok()?;
+    Some(gloo::file::Blob::new(&bytes[..]).into())
+}
+
+/// At least one window, oldest first.
+pub async fn history(url: &str) -> Result<Vec<HistoryEntry>, String> {
+    let entries =
+        super::supply::read(&fetch(url).await?).await.and_then(|bytes| postcard::from_bytes::<Vec<_>>(&bytes).ok());
+    entries
+        .filter(|entries| !entries.is_empty())
+        .ok_or("it lists no recording. Start it with `emberline view DIR`".into())
 }
 
 async fn fetch(url: &str) -> Result<Blob, String> {

@@ -2,7 +2,7 @@
 
 use super::OpenProfile;
 use emberline_shared::profile::FileId;
-use emberline_shared::query::{CompleteQuery, Completion, WantedQuery};
+use emberline_shared::query::{CompleteQuery, Completion, SwapQuery, WantedQuery};
 use emberline_shared::source::links;
 use emberline_shared::source::policy::MOST_SOURCE_BYTES;
 use emberline_shared::text::base_name;
@@ -23,6 +23,8 @@ pub enum Supply {
     Dropped(Vec<FileSystemEntry>, Option<File>),
     Chosen(Vec<File>),
     Fetch(FileId, String),
+    /// No source, but it too gives a new bundle: the sides of a comparison change places.
+    Swap,
 }
 
 fn is_archive(name: &str) -> bool {
@@ -62,6 +64,7 @@ impl Supply {
         let refuse = |message| Some(Completion { message, ..Completion::default() });
         let is_wanted = |path: &str| wanted.contains(base_name(path));
         let (files, from) = match self {
+            Self::Swap => return profile.engine.ask(SwapQuery).await,
             Self::Dropped(entries, _) => (walk(entries.clone(), &is_wanted).await, "what was dropped"),
             Self::Chosen(files) => {
                 // Only a file of a chosen folder has a relative path.
@@ -103,7 +106,7 @@ impl Supply {
     }
 }
 
-async fn read(blob: &Blob) -> Option<Vec<u8>> {
+pub async fn read(blob: &Blob) -> Option<Vec<u8>> {
     Some(Uint8Array::new(&JsFuture::from(blob.array_buffer()).await.ok()?).to_vec())
 }
 

@@ -31,6 +31,7 @@ pub fn Minimap(&Props { kind, window }: &Props) -> Html {
     let query = ChartQuery {
         filter: view.filter.clone(),
         kind,
+        shares: view.shares,
         search: view.search.clone(),
         zoom: None,
         selection: None,

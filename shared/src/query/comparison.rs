@@ -1,0 +1,152 @@
+//! A comparison as a whole: its verdict, and its table of changes.
+
+use super::{Completion, MetricName, Query, Session};
+use crate::analysis::comparison::{self, Change, Judgement, Verdict};
+use crate::analysis::{Filter, Spot};
+use crate::profile::*;
+use serde::{Deserialize, Serialize};
+
+impl Filter {
+    /// The same, for one side of a comparison, or for both.
+    pub fn for_side(&self, side: Option<usize>) -> Self {
+        let mut filter = self.clone();
+        filter.samples.labels.retain(|(key, _)| key != SIDE_LABEL);
+        filter.samples.labels.extend(side.map(|side| (SIDE_LABEL.into(), SIDES[side].into())));
+        filter
+    }
+
+    pub fn side(&self) -> Option<usize> {
+        SIDES.iter().position(|side| self.samples.labels.iter().any(|label| label.0 == SIDE_LABEL && label.1 == *side))
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ComparisonQuery {
+    pub filter: Filter,
+    pub shares: bool,
+    pub threshold_percent: Option<f64>,
+    /// Keeps this many rows: those beyond noise first, then by the size of their change.
+    pub most_rows: Option<usize>,
+}
+
+/// What `diff --json` prints.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Comparison {
+    pub verdict: Verdict,
+    pub message: String,
+    pub threshold_percent: f64,
+    pub record_times_more: Option<f64>,
+    pub metric: MetricName,
+    pub sides: [Side; 2],
+    pub caveats: Vec<Caveat>,
+    pub total: ChangeRow,
+    pub rows: Vec<ChangeRow>,
+    pub rows_left_out: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChangeRow {
+    pub function: String,
+    pub file: Option<String>,
+    pub before: f64,
+    pub after: f64,
+    pub noise: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    pub significant: bool,
+    pub label: String,
+    pub spot: Option<Spot>,
+}
+
+impl ChangeRow {
+    fn new(function: &str, label: &str, change: Change) -> Self {
+        let Change { before, after, noise } = change;
+        let (interval, significant) = (change.interval(), change.is_significant());
+        Self {
+            function: function.into(),
+            file: None,
+            before,
+            after,
+            noise,
+            interval,
+            significant,
+            label: label.into(),
+            spot: None,
+        }
+    }
+
+    pub fn change(&self) -> Change {
+        Change { before: self.before, after: self.after, noise: self.noise }
+    }
+}
+
+impl Query for ComparisonQuery {
+    /// `None` if the profile is no comparison.
+    type Answer = Option<Comparison>;
+
+    fn answer(&self, session: &mut Session) -> Option<Comparison> {
+        let (scope, changes) = (session.scope(&self.filter.for_side(None)), session.changes(&self.filter)?);
+        let (profile, total, mut rows) = (&scope.profile, changes.total(self.shares), changes.rows(self.shares));
+        let threshold_percent = self.threshold_percent.unwrap_or(comparison::DEFAULT_THRESHOLD_PERCENT);
+        let Judgement { verdict, message, more } = Judgement::of(&scope, &changes, total, &rows, threshold_percent);
+        let count = rows.len();
+        if let Some(most) = self.most_rows {
+            rows.sort_by(|(_, a), (_, b)| {
+                b.is_significant().cmp(&a.is_significant()).then(b.growth().abs().total_cmp(&a.growth().abs()))
+            });
+            rows.truncate(most);
+            rows.sort_by(|(_, a), (_, b)| {
+                b.is_significant().cmp(&a.is_significant()).then(b.growth().total_cmp(&a.growth()))
+            });
+        }
+        let row = |&(stack, change): &(StackId, Change)| {
+            let (group, file) =
+                (&scope.shape.groups[scope.shape.group_of(stack)], profile.functions[scope.frame(stack).function].file);
+            let file = file.or(scope.frame(stack).file).map(|file| profile.files[file].path.clone());
+            ChangeRow { file, spot: Some(Spot::at(stack)), ..ChangeRow::new(&group.name, &group.label, change) }
+        };
+        let one_run = "With one run a side, the spread between runs could not be measured, and the intervals allow only for \
+                       sampling. Machines drift: record with --repeat 5.";
+        let caveats = profile.meta.caveats.iter().filter(|caveat| caveat.kind != "comparison").cloned();
+        Some(Comparison {
+            verdict,
+            message,
+            threshold_percent,
+            record_times_more: more,
+            metric: MetricName {
+                name: scope.metric.clone(),
+                unit: if self.shares { "percent".into() } else { scope.unit.clone() },
+            },
+            sides: profile.meta.sides.clone()?,
+            caveats: (!changes.has_spread())
+                .then(|| Caveat::new("one_run", one_run))
+                .into_iter()
+                .chain(caveats)
+                .collect(),
+            total: ChangeRow::new("total", "Total", total),
+            rows_left_out: count - rows.len(),
+            rows: rows.iter().map(row).collect(),
+        })
+    }
+}
+
+/// The same comparison, the other way round.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct SwapQuery;
+
+impl Query for SwapQuery {
+    type Answer = Completion;
+
+    fn answer(&self, session: &mut Session) -> Completion {
+        let mut builder = ProfileBuilder::extending(Profile::clone(&session.profile));
+        let [before, after] = SIDES.map(|side| Some(builder.string(side)));
+        let (mut profile, mut bytes) = (builder.finish(), Vec::new());
+        let labels =
+            profile.streams.iter_mut().flat_map(|stream| &mut stream.labels).filter(|label| label.key == SIDE_LABEL);
+        labels
+            .flat_map(|label| &mut label.values)
+            .for_each(|side| *side = if *side == before { after } else { before });
+        profile.meta.sides.iter_mut().for_each(|sides| sides.reverse());
+        let bundle = crate::bundle::write(&profile, &mut bytes).ok().map(|()| bytes);
+        Completion { message: "Before and after have changed places.".into(), bundle, ..Completion::default() }
+    }
+}

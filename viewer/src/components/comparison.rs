@@ -1,0 +1,111 @@
+//! A comparison: its switches and verdict, the differential graph, and the table of changes.
+
+use super::source_change::{SelectedChange, trend_class};
+use super::tabs::Zoomable;
+use crate::canvas::palette::Palette;
+use crate::state::supply::Supply;
+use crate::state::{Anchor, Page, Pointed, select, use_page, use_query};
+use emberline_shared::analysis::TreeKind;
+use emberline_shared::query::{ChangeRow, ChartKind, Comparison, ComparisonQuery, Target};
+use emberline_shared::text::{clip, units};
+use yew::prelude::*;
+
+const MOST_ROWS: usize = 200;
+
+#[component]
+pub fn ComparisonView() -> Html {
+    let page = use_page();
+    let view = &page.view;
+    let query = ComparisonQuery {
+        filter: view.filter.for_side(None),
+        shares: view.shares,
+        threshold_percent: None,
+        most_rows: Some(MOST_ROWS),
+    };
+    let answer = use_query(&page, Some(query));
+    let compared = answer.as_deref().and_then(Option::as_ref);
+    let switch = |text: &str, pressed: bool, onclick: Callback<MouseEvent>| html! { <button aria-pressed={pressed.to_string()} {onclick}>{text}</button> };
+    let sides = [("Before", Some(0)), ("After", Some(1)), ("Both", None)].map(|(text, side)| {
+        switch(text, view.filter.side() == side, page.on(move |view| view.filter = view.filter.for_side(side)))
+    });
+    let modes = [("Absolute", false), ("Shares", true)]
+        .map(|(text, shares)| switch(text, view.shares == shares, page.on(move |view| view.shares = shares)));
+    let key = [(3, "Worse"), (0, "Within noise"), (-3, "Better")].map(|(trend, text)| {
+        html! { <li><i class="swatch" ~style={format!("background:{}", Palette::of(*page.preferences.dark).trend(trend))} />{text}</li> }
+    });
+    html! {
+        <>
+            <div class="toolbar comparing">
+                <div class="controls" role="group" aria-label="Widths">{for sides}</div>
+                <div class="controls" role="group" aria-label="Measure">{for modes}</div>
+                <div class="controls last">
+                    if view.zoom.is_some() || view.window.is_some() {
+                        {super::commands::RESET_ZOOM.button(&page, None, None)}
+                    }
+                    <button onclick={page.supply.reform(|_| Supply::Swap)}>{"⇄ Swap sides"}</button>
+                </div>
+            </div>
+            <div class="split">
+                <div class="stage">
+                    {compared.map(verdict)}
+                    <Zoomable kind={ChartKind::Tree(TreeKind::TopDown, view.order)} name="Flame graph" />
+                    <ul class="legend" aria-label="Legend">
+                        <li class="quiet">{"With its callees, a frame is"}</li>
+                        {for key}
+                        <li class="quiet">{["Widths are the cost before.", "Widths are the cost after.", "Widths are before plus after."][view.filter.side().unwrap_or(2)]}</li>
+                    </ul>
+                </div>
+                <aside class="panel changes" aria-label="Changes">
+                    {compared.map(|compared| table(&page, compared))}
+                    <SelectedChange />
+                </aside>
+            </div>
+        </>
+    }
+}
+
+fn verdict(compared: &Comparison) -> Html {
+    let class = ["sound", "weak", "wary"][compared.verdict as usize];
+    html! {
+        <div class="verdict">
+            <p><strong class={classes!("word", class)}>{compared.verdict.word()}</strong>{&compared.message}</p>
+            for caveat in &compared.caveats {
+                <p class="quiet">{&caveat.message}</p>
+            }
+        </div>
+    }
+}
+
+fn table(page: &Page, compared: &Comparison) -> Html {
+    let row = |row: &ChangeRow| {
+        let [before, after, growth, interval] = row.change().texts(&compared.metric.unit);
+        let name = match row.spot.map(|spot| Target { spot, tree: None }) {
+            Some(target) => {
+                let channels = page.channels.clone();
+                let point = Callback::from(move |y: Option<(f64, f64)>| {
+                    channels.preview.send(y.map(|(x, y)| Pointed {
+                        target,
+                        anchor: Anchor { x, top: y - 14.0, bottom: y + 14.0 },
+                        remark: None,
+                    }))
+                });
+                let enter =
+                    point.reform(|event: PointerEvent| Some((event.client_x().into(), event.client_y().into())));
+                html! { <button class="link" onclick={page.on(move |view| select(view, target))} onpointerenter={enter} onpointerleave={point.reform(|_| None)}>{clip(&row.label, 200).to_string()}</button> }
+            }
+            None => html! { <strong>{&row.label}</strong> },
+        };
+        html! { <tr><th scope="row">{name}</th><td>{before}</td><td>{after}</td><td class={trend_class(&row.change())}>{growth}<small>{interval}</small></td></tr> }
+    };
+    html! {
+        <div class="change-table" tabindex="0">
+            <table>
+                <thead><tr><th>{"Self cost"}</th><th>{"Before"}</th><th>{"After"}</th><th>{"Change"}<small>{"95% interval"}</small></th></tr></thead>
+                <tbody>{row(&compared.total)}{for compared.rows.iter().map(row)}</tbody>
+            </table>
+            if compared.rows_left_out > 0 {
+                <p class="no-source">{units::counted(compared.rows_left_out as u64, "smaller change")}{" left out."}</p>
+            }
+        </div>
+    }
+}
