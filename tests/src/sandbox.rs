@@ -172,9 +172,9 @@ impl Sandbox {
 
     /// `old.ember` and `new.ember`: five runs each of `fixed.c`. In the new one `check` has moved, and does thrice the work.
     pub fn record_two_versions(&self) {
-        self.build("fixed.c", "-g").record("--repeat 5 -o old.ember -- ./app");
+        self.build("fixed.c", "-g").run("record --repeat 5 -o old.ember -- ./app").succeeds();
         self.shell("mkdir new; (echo '// A new line.'; sed 's/(30 +/(90 +/' fixed.c) > new/fixed.c; cd new; gcc -O2 -g fixed.c -o renamed");
-        self.record("--repeat 5 -F 1500 -o new.ember -- new/renamed");
+        self.run("record --repeat 5 -F 1500 -o new.ember -- new/renamed").succeeds();
     }
 
     /// A program to run here, as `nobody` if the tests run as root.

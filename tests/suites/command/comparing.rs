@@ -44,8 +44,8 @@ fn too_little_is_inconclusive_and_says_how_much_more() {
 #[test]
 fn waits_compare_on_wall_and_other_units_as_shares() {
     let sandbox = Sandbox::default();
-    sandbox.record("--off-cpu -o a.ember -- sleep 0.1");
-    sandbox.record("--off-cpu -o b.ember -- sleep 0.4");
+    sandbox.run("record --off-cpu -o a.ember -- sleep 0.1").succeeds();
+    sandbox.run("record --off-cpu -o b.ember -- sleep 0.4").succeeds();
     let total = &json(sandbox.run("diff a.ember b.ember --metric wall --fail-above 50 --json").fails(3, ""))["total"];
     assert!(
         (2.5e8..3.5e8).contains(&(total["after"].as_f64().unwrap() - total["before"].as_f64().unwrap())),
