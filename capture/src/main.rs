@@ -1,6 +1,7 @@
 //! The `emberline` command.
 
 mod assemble;
+mod calls;
 mod commands;
 mod debuginfod;
 mod enrich;

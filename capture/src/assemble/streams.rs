@@ -51,6 +51,16 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, mut resolved: Re
             take(spool::Stream::Waits, Stream { counts: Counts::Unknown, ..Stream::new("switches", metrics.into()) });
         streams.push(classified(builder, waits, &classes));
     }
+    if !header.calls.is_empty() {
+        let counted = Metric { exact: true, ..Metric::each("calls", "count") };
+        let (calls, _) =
+            take(spool::Stream::Calls, Stream { counts: Counts::Unknown, ..Stream::new("calls", vec![counted]) });
+        builder.profile.meta.calls.rows.iter_mut().zip(&calls.stack).for_each(|(call, &stack)| call.stack = stack);
+        if builder.profile.meta.calls.by_function().count() < header.calls.len() {
+            builder.caveat("calls_missing", format!("Not all of {} were seen to be called. A function must be in a program that ran, with debug info, and not in a shared library.", header.calls.join(", ")));
+        }
+        streams.push(calls);
+    }
     let (allocations, _) =
         take(spool::Stream::Allocations, Stream::new("allocations", vec![Metric::each("allocated", "bytes")]));
     if !allocations.is_empty() {

@@ -17,6 +17,12 @@ pub struct Export {
     /// Where to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// With --format test: time the calls instead of checking them
+    #[arg(long)]
+    benchmark: bool,
+    /// With --format test: only the calls of this function
+    #[arg(long, value_name = "NAME")]
+    function: Option<String>,
     #[command(flatten)]
     thresholds: Thresholds,
     #[command(flatten)]
@@ -39,13 +45,17 @@ enum Format {
     Svg,
     /// A bundle of only what the filters keep
     Ember,
+    /// A C or Rust test that replays the calls of `record --calls`
+    Test,
 }
 
 impl Export {
     pub fn run(self) -> Result<()> {
         let (mut session, limit) = self.thresholds.open(&self.file)?;
         let filter = self.filters.resolve(&session.profile)?;
-        session.quality(&filter).messages().for_each(terminal::warning);
+        if !matches!(self.format, Format::Test) {
+            session.quality(&filter).messages().for_each(terminal::warning);
+        }
         let mut write =
             |format: ExportFormat| Output::prepare(&self.output)?.write(|out| format.write(&mut session, &filter, out));
         match self.format {
@@ -54,6 +64,17 @@ impl Export {
             Format::Speedscope => write(ExportFormat::Speedscope),
             Format::Firefox => write(ExportFormat::Firefox),
             Format::Ember => write(ExportFormat::Bundle),
+            Format::Test => {
+                let replay = emberline_shared::formats::replay::write(
+                    &session.profile,
+                    self.function.as_deref(),
+                    self.benchmark,
+                );
+                let replay = replay
+                    .map_err(|reason| anyhow::anyhow!("cannot make a test of {}: {reason}", self.file.display()))?;
+                replay.notes.iter().for_each(|note| terminal::note(note));
+                files::write(&self.output, replay.code.as_bytes())
+            }
             Format::Svg => files::write(&self.output, &crate::svg::draw(&mut session, &filter)?),
             Format::Summaries => {
                 files::create_folder(&self.output)?;

@@ -2,7 +2,7 @@ use super::sampling::Sampling;
 use super::view::Serving;
 use crate::assemble;
 use crate::files::{self, Output};
-use crate::sampler::{self, Failure, Interrupts, Plan, Stop, Subject, Target};
+use crate::sampler::{self, Failure, Interrupts, Plan, Settings, Stop, Subject, Target};
 use crate::sources::{self, Finder};
 use crate::spool::Spool;
 use crate::terminal::{self, progress, summary};
@@ -52,6 +52,12 @@ pub struct Record {
     /// Run the command this many times, into one bundle; `diff` then knows the spread between runs
     #[arg(long, value_name = "N", default_value_t = 1, requires = "command", value_parser = clap::value_parser!(u16).range(1..=500))]
     repeat: u16,
+    /// Also record each call of this C, C++ or Rust function, with its arguments and result (up to three)
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["pid", "all", "cgroup", "delay"])]
+    calls: Vec<String>,
+    /// Stop recording calls after this many
+    #[arg(long, value_name = "N", default_value_t = Settings::default().most_calls, requires = "calls", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    max_calls: u32,
     /// Write the verdict here as JSON, even if recording fails
     #[arg(long, value_name = "FILE")]
     json_status: Option<PathBuf>,
@@ -75,6 +81,12 @@ impl Record {
         let frequency_hz = self.sampling.frequency_hz(quality::DEFAULT_FREQUENCY_HZ);
         if let Err(error) = quality::check_reachable(self.sampling.min_samples, frequency_hz) {
             terminal::error(&error.to_string());
+            return 2;
+        }
+        if self.calls.len() > crate::calls::MOST_FUNCTIONS {
+            terminal::error(
+                "--calls can watch at most three functions at once: the CPU has four breakpoints, and one is for returns. Record again for the others.",
+            );
             return 2;
         }
         let status_file = match self.json_status.as_deref().map(Output::prepare).transpose() {
@@ -112,7 +124,11 @@ impl Record {
         Ok(Plan {
             subject: subject.unwrap_or_default(),
             command: self.command.clone(),
-            settings: self.sampling.settings(frequency_hz)?,
+            settings: Settings {
+                calls: self.calls.clone(),
+                most_calls: self.max_calls,
+                ..self.sampling.settings(frequency_hz)?
+            },
             delay: self.delay,
             duration: self.duration,
             windows: None,

@@ -22,7 +22,7 @@ pub struct Redact {
     /// Cut paths down to base names, and remove repositories and links
     #[arg(long)]
     paths: bool,
-    /// Remove the command's arguments
+    /// Remove the command's arguments, labels, and the arguments and results of recorded calls
     #[arg(long)]
     arguments: bool,
     /// Remove the host name

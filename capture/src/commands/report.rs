@@ -84,6 +84,7 @@ impl Report {
             let rows = units::counted(left_out as u64, "row");
             writeln!(out, "{QUIET}{rows} under {limit}% left out; --percent-limit 0 shows all.{QUIET:#}")?;
         }
+        crate::terminal::calls::print(out, &mut session)?;
         Ok(print::findings(out, &report.findings)?)
     }
 }

@@ -90,6 +90,7 @@ impl Sampling {
             events,
             implied_events,
             runtime_setup: !self.no_runtime_setup,
+            ..Settings::default()
         })
     }
 }

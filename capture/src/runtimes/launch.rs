@@ -40,7 +40,7 @@ pub fn describe(runtime: Runtime) -> &'static str {
     }
 }
 
-fn on_path(program: &Path) -> Option<PathBuf> {
+pub fn on_path(program: &Path) -> Option<PathBuf> {
     let folders = std::env::split_paths(&std::env::var_os("PATH")?).collect::<Vec<_>>();
     folders.into_iter().map(|folder| folder.join(program)).find(|path| path.is_file())
 }

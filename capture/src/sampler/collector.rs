@@ -28,6 +28,8 @@ pub enum Input {
     Notice(Record),
     Probe(Probe),
     Heap(heap::Message),
+    /// With the stack, if a function was entered.
+    Call(crate::calls::Event, Option<Snapshot>),
 }
 
 /// A thread's registers and stack, taken from outside perf.
@@ -53,6 +55,8 @@ pub struct Collector {
     /// The stack that the last thread to leave a CPU had, by its tid.
     leaving: HashMap<i32, u32>,
     pub blocks: Blocks,
+    /// Where traced calls stop. The kernel's time there is ours, not the program's.
+    traps: foldhash::HashSet<Location>,
 }
 
 impl Collector {
@@ -69,6 +73,7 @@ impl Collector {
             waiting: HashMap::default(),
             leaving: HashMap::default(),
             blocks: Blocks::default(),
+            traps: Default::default(),
         }
     }
 
@@ -77,6 +82,11 @@ impl Collector {
             Input::Start => self.journal.spool.push(&Entry::Start(*self.start_ns.insert(time_ns))),
             Input::Sample(source, sample) => {
                 let (chain, ending) = self.walk_sample(&sample);
+                if !sample.kernel_chain.is_empty()
+                    && chain.get(sample.kernel_chain.len()).is_some_and(|place| self.traps.contains(place))
+                {
+                    return;
+                }
                 let (stream, tag) = match source {
                     Source::Clock(clock) => (Stream::Cpu, clock),
                     Source::Switch => (Stream::Waits, 0),
@@ -102,6 +112,22 @@ impl Collector {
             Input::Probe(_) => self.journal.caveat("waits_unreadable", || {
                 format!("The stacks of waits could not be read, so only their total is known. {}", waits::ptrace_cure())
             }),
+            Input::Call(event, snapshot) => {
+                if let Some(snapshot) = snapshot {
+                    let (chain, ending) = self.walk(&snapshot);
+                    let returns_to = chain.get(1).and_then(|caller| {
+                        if let Location::File(binary, call) = *caller {
+                            Some(Location::File(binary, call + 1))
+                        } else {
+                            None
+                        }
+                    });
+                    self.traps.extend(chain.first().copied().into_iter().chain(returns_to));
+                    let stack = self.journal.stack(&chain, ending);
+                    self.row(Stream::Calls, (snapshot.pid, snapshot.tid), time_ns, stack, 0, 1);
+                }
+                self.journal.spool.push(&Entry::Call(event));
+            }
             Input::Heap(message) => self.follow_heap(time_ns, message),
         }
     }

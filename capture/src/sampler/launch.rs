@@ -63,7 +63,7 @@ impl Held {
         let spawned =
             self.gate.write_all(&[1]).and_then(|()| self.spawner.join().unwrap_or(Err(io::ErrorKind::Other.into())));
         let child = spawned.map_err(|error| Failure::from_spawn(&self.program, &error))?;
-        Ok(Target { child, exit_notice, status: None, signalled: Vec::new() })
+        Ok(Target { child, exit_notice, status: None, tracer: None, signalled: Vec::new() })
     }
 }
 
@@ -72,6 +72,8 @@ pub struct Target {
     /// Readable once the command has ended. Linux 5.3 on.
     exit_notice: Option<OwnedFd>,
     status: Option<ExitStatus>,
+    /// While it runs, waiting for the child here would take its stops away from it.
+    pub(super) tracer: Option<JoinHandle<()>>,
     /// The processes that were told to end. They are remembered, since they may outlive their parent.
     signalled: Vec<i32>,
 }
@@ -85,7 +87,9 @@ impl Target {
             unsafe {
                 libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, patience.as_millis() as i32)
             };
-            self.status = self.child.try_wait().ok().flatten();
+            if self.tracer.as_ref().is_none_or(JoinHandle::is_finished) {
+                self.status = self.child.try_wait().ok().flatten();
+            }
         }
         self.status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)))
     }

@@ -89,6 +89,13 @@ pub fn parent_of(pid: i32) -> Option<i32> {
     status_of(&pid.to_string()).filter(|fields| fields[0] != "Z" || fields[17] != "1")?[1].parse().ok()
 }
 
+pub fn process_of(tid: i32) -> Option<i32> {
+    fs::read_to_string(format!("/proc/{tid}/status"))
+        .ok()?
+        .lines()
+        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+}
+
 pub fn is_alive(pid: i32) -> bool {
     parent_of(pid).is_some()
 }

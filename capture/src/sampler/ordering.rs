@@ -68,6 +68,7 @@ impl Input {
             Self::Sample(_, sample) => sample.stack.len(),
             Self::Heap(super::heap::Message::Allocated { snapshot, .. }) => snapshot.stack.len(),
             Self::Probe(probe) => probe.snapshot.as_ref().map_or(0, |snapshot| snapshot.stack.len()),
+            Self::Call(_, snapshot) => snapshot.as_ref().map_or(0, |snapshot| snapshot.stack.len()),
             Self::Start | Self::Notice(_) | Self::Heap(_) => 0,
         };
         bytes as u64

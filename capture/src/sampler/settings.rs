@@ -23,6 +23,9 @@ pub struct Settings {
     pub implied_events: usize,
     /// Whether runtimes are told to name their code, and interpreters are read.
     pub runtime_setup: bool,
+    /// The functions whose calls are recorded, and how many calls in all.
+    pub calls: Vec<String>,
+    pub most_calls: u32,
 }
 
 impl Default for Settings {
@@ -39,6 +42,8 @@ impl Default for Settings {
             events: Vec::new(),
             implied_events: 0,
             runtime_setup: true,
+            calls: Vec::new(),
+            most_calls: 10_000,
         }
     }
 }

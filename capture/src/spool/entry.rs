@@ -38,6 +38,7 @@ pub enum Stream {
     Cpu,
     Waits,
     Allocations,
+    Calls,
     /// An index into [`Header::events`].
     Event(u32),
 }
@@ -63,6 +64,8 @@ pub struct Header {
     pub implied_events: usize,
     pub off_cpu: bool,
     pub memory: bool,
+    /// The functions whose calls were asked for.
+    pub calls: Vec<String>,
     /// Kernel addresses mean nothing after another boot.
     pub boot: Option<String>,
     pub scratch: Option<std::path::PathBuf>,
@@ -95,6 +98,8 @@ pub enum Entry {
         at_exit: bool,
     },
     Caveat(Caveat),
+    /// An entry into a function follows its row.
+    Call(crate::calls::Event),
     /// All up to this time is in the log.
     Checkpoint {
         time_ns: u64,

@@ -1,9 +1,10 @@
 //! A spool, read back into columns.
 
 use super::{Entry, Header, Location, Row, Spool, Stream};
+use crate::calls::Event;
 use crate::runtimes::{Managed, Site};
 use crate::symbols::{Binaries, BinaryId};
-use emberline_shared::profile::{Id, Process, ProcessId, Table, Thread, ThreadId};
+use emberline_shared::profile::{Call, Caveat, Id, Process, ProcessId, Table, Thread, ThreadId};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -90,6 +91,29 @@ impl Recording {
             Entry::Freed { row, time_ns, at_exit } => {
                 self.streams.get(&Stream::Allocations)?.stack.get(row as usize)?;
                 self.frees.push((row, time_ns, at_exit));
+            }
+            Entry::Call(Event::Function(signature)) => meta.calls.functions.push(signature),
+            Entry::Call(Event::Entered { function, arguments }) => {
+                let thread = *self.streams.get(&Stream::Calls)?.thread.get(meta.calls.rows.len())?;
+                // Its stack is known once the addresses have names.
+                meta.calls.rows.push(Call {
+                    function,
+                    thread,
+                    stack: 0.into(),
+                    arguments,
+                    returned: None,
+                    duration_ns: None,
+                });
+            }
+            Entry::Call(Event::Returned { call, value, duration_ns }) => {
+                let call = meta.calls.rows.get_mut(call as usize)?;
+                (call.returned, call.duration_ns) = (Some(value), Some(duration_ns));
+            }
+            Entry::Call(Event::Added(ns)) => meta.calls.added_ns = ns,
+            Entry::Call(Event::Caveat(kind, message)) => {
+                if meta.caveats.iter().all(|known| known.message != message) {
+                    meta.caveats.push(Caveat { kind, message });
+                }
             }
             Entry::Caveat(caveat) => meta.caveats.push(caveat),
             Entry::Checkpoint { time_ns, lost, throttles } => {

@@ -87,6 +87,8 @@ impl Merger {
             self.push(stream, &profile, &adopted);
         }
         self.elapsed_ns = self.elapsed_ns.saturating_add(span_ns.unwrap_or(0));
+        // Their ids are those of the old tables. The metric that counts them stays.
+        profile.meta.calls = Calls::default();
         let meta = &mut self.builder.profile.meta;
         *meta = if is_first { profile.meta } else { std::mem::take(meta).added_to(profile.meta) };
         Ok(())

@@ -31,6 +31,8 @@ pub struct Meta {
     pub runs: Option<u32>,
     /// Before and after, if it is a comparison.
     pub sides: Option<[Side; 2]>,
+    /// Empty unless it was recorded with `--calls`.
+    pub calls: super::Calls,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

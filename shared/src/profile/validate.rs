@@ -36,6 +36,15 @@ impl Profile {
             self.threads.rows().iter().all(|thread| self.processes.has(thread.process)),
             "a thread belongs to a process that is not there",
         )?;
+        let is_whole = |call: &super::Call| {
+            self.stacks.has(call.stack)
+                && self.threads.has(call.thread)
+                && (call.function as usize) < self.meta.calls.functions.len()
+        };
+        check(
+            self.meta.calls.rows.iter().all(is_whole),
+            "a call refers to a function, stack or thread that is not there",
+        )?;
         for file in self.files.rows() {
             let sound = match &file.content {
                 Some(hash) => self.sources.contains_key(hash) && file.trust != Trust::Missing,

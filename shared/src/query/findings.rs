@@ -31,25 +31,29 @@ impl Query for FindingsQuery {
         let mut filter = self.0.clone();
         (filter.shape.my_code, filter.shape.group_by) = (false, GroupBy::Function);
         let (scope, quality) = (session.scope(&filter), session.quality(&filter));
-        let describe = |found: findings::Finding| {
+        let describe = |found: findings::Finding, is_of_calls: bool| {
             let frame = found.stack.map(|stack| scope.frame(stack));
             let line = frame.and_then(|frame| frame.line).map(Line::get);
             let view = |stack| {
                 let selection = Some(Target { spot: Spot::at(stack), tree: None });
-                View { filter: self.0.clone(), selection, panel: Panel::Source, line, ..View::default() }
+                let mut filter = self.0.clone();
+                filter.samples.metric = is_of_calls.then(|| "calls".into()).or(filter.samples.metric);
+                View { filter, selection, panel: Panel::Source, line, ..View::default() }
             };
             Finding {
                 kind: found.kind.into(),
                 title: found.title.into(),
                 message: found.message,
                 advice: found.advice.into(),
-                share_percent: scope.support.share(found.weight) * 100.0,
+                share_percent: 100.0 * if is_of_calls { found.weight } else { scope.support.share(found.weight) },
                 function: frame.map(|frame| scope.profile.function_name(frame.function).into()),
                 file: frame.and_then(|frame| frame.file).map(|file| scope.profile.files[file].path.clone()),
                 line,
                 link: found.stack.map(|stack| format!("#{}", view(stack).to_fragment())),
             }
         };
-        findings::find(&scope, &session.kinds, &quality).into_iter().map(describe).collect()
+        let of_samples =
+            findings::find(&scope, &session.kinds, &quality).into_iter().map(|found| describe(found, false));
+        findings::calls::find(&scope.profile).into_iter().map(|found| describe(found, true)).chain(of_samples).collect()
     }
 }

@@ -19,6 +19,8 @@ pub struct Report {
     pub labels: Vec<LabelShare>,
     pub rows: Vec<ReportRow>,
     pub findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<serde_json::Value>,
     /// Rows under the percent limit.
     pub rows_left_out: usize,
     #[serde(skip)]
@@ -98,6 +100,7 @@ impl Report {
                 .into_iter()
                 .map(|((key, value), share)| LabelShare { key, value, share_percent: 100.0 * share })
                 .collect(),
+            calls: super::calls::listed(&scope.profile),
             rows_left_out: groups.len() - rows.len(),
             rows,
             scale: Scale::of(&scope),

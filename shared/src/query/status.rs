@@ -45,7 +45,7 @@ impl Query for OverviewQuery {
     fn answer(&self, session: &mut Session) -> Overview {
         let profile = &session.profile;
         Overview {
-            meta: profile.meta.clone(),
+            meta: Meta { calls: Default::default(), ..profile.meta.clone() },
             metrics: metric_names(profile),
             span_ns: profile.span_ns(),
             threads: profile.threads.len(),

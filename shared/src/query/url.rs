@@ -4,13 +4,14 @@ use super::view::*;
 use crate::analysis::*;
 use crate::profile::StackId;
 
-const TABS: [(&str, Tab); 6] = [
+const TABS: [(&str, Tab); 7] = [
     ("flame", Tab::Flame),
     ("time", Tab::Time),
     ("tree", Tab::Tree),
     ("functions", Tab::Functions),
     ("sandwich", Tab::Sandwich),
     ("heat", Tab::Heat),
+    ("calls", Tab::Calls),
 ];
 const PANELS: [(&str, Panel); 4] = [
     ("findings", Panel::Findings),

@@ -37,6 +37,7 @@ pub enum Tab {
     Functions,
     Sandwich,
     Heat,
+    Calls,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -18,3 +18,14 @@ fn waits_are_states_on_the_tracks_and_one_choice_gives_their_graph() {
     viewer.hover((left + width / 2.0, top + height / 2.0));
     viewer.expect(TOOLTIP, "waits (");
 }
+
+#[test]
+fn the_slowest_call_leads_to_its_call_site() {
+    let viewer = Viewer::new();
+    viewer.sandbox.build("calls.c", "-g").record("--calls risky -- ./app");
+    viewer.visit(&format!("{}?profile=profile.ember#tab=calls", viewer.site.url));
+    viewer.expect(".recorded-calls h2", "5 not seen to return");
+    viewer.expect(".slowest li:first-child", "(n = 4) → 40");
+    viewer.click(".slowest button", "main");
+    viewer.expect(".panel .line.hot", "risky(n)");
+}

@@ -1,5 +1,6 @@
 //! The built command, on real programs, with real perf events, as an unprivileged user.
 
+mod calls;
 mod comparing;
 mod corpus;
 mod debug_info;

@@ -31,13 +31,14 @@ const fn command(key: &'static str, label: &'static str, action: Action) -> Comm
 
 use Action::{Edit, OnFrame, Press, Run};
 
-pub const TABS: [(Tab, Command); 6] = [
+pub const TABS: [(Tab, Command); 7] = [
     (Tab::Flame, command("1", "Flame", Edit(|view| view.tab = Tab::Flame))),
     (Tab::Time, command("2", "Time order", Edit(|view| view.tab = Tab::Time))),
     (Tab::Tree, command("3", "Call tree", Edit(|view| view.tab = Tab::Tree))),
     (Tab::Functions, command("4", "Functions", Edit(|view| view.tab = Tab::Functions))),
     (Tab::Sandwich, command("5", "Sandwich", Edit(|view| view.tab = Tab::Sandwich))),
     (Tab::Heat, command("6", "Heat map", Edit(|view| view.tab = Tab::Heat))),
+    (Tab::Calls, command("7", "Calls", Edit(|view| view.tab = Tab::Calls))),
 ];
 
 pub const MY_CODE: Command = command("y", "My code", Edit(|view| view.filter.shape.my_code ^= true));

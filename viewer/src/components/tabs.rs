@@ -26,6 +26,7 @@ pub fn TabContent() -> Html {
         Tab::Functions => html! { <CostTable key="functions" /> },
         Tab::Sandwich => html! { <Sandwich /> },
         Tab::Heat => html! { <HeatMap /> },
+        Tab::Calls => html! { <super::calls::CallsView /> },
     }
 }
 

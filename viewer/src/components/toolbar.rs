@@ -14,7 +14,11 @@ use yew::prelude::*;
 pub fn Toolbar() -> Html {
     let page = use_page();
     let view = &page.view;
-    let tabs = TABS.iter().map(|(tab, command)| command.button(&page, None, Some(view.tab == *tab)));
+    let has_calls = page.profile.overview.metrics.iter().any(|metric| metric.name == "calls");
+    let tabs = TABS
+        .iter()
+        .filter(|(tab, _)| has_calls || *tab != Tab::Calls)
+        .map(|(tab, command)| command.button(&page, None, Some(view.tab == *tab)));
     let store = page.store.clone();
     let group = Callback::from(move |index: usize| store.edit(&|view| view.filter.shape.group_by = GROUPINGS[index].0));
     let runner = page.clone();
@@ -43,7 +47,7 @@ pub fn Toolbar() -> Html {
                 {choice("group", "Group by", GROUPINGS.map(|(_, name)| name.into()).into(), view.filter.shape.group_by as usize, group)}
                 // A new element after each choice, so that it shows its title again.
                 <span>{for [html! { <span key={view.filter.shape.transforms.len()}>{choice("transform", "Transform", switches, 0, transform)}</span> }]}</span>
-                if !matches!(view.tab, Tab::Tree | Tab::Functions) {
+                if !matches!(view.tab, Tab::Tree | Tab::Functions | Tab::Calls) {
                     {SAVE_PNG.button(&page, Some("PNG"), None)}
                 }
                 {PANEL.button(&page, Some("◨"), Some(view.panel != Panel::Closed))}
