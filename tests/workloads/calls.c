@@ -44,7 +44,7 @@ int main(int count, char **arguments) {
     char name[32];
     long sum = melted(count) + opaque((struct pair){1, 2, 3}, &count);
     for (int id = 0; id < 1000; id++) {
-        snprintf(name, sizeof name, "n\"%d\\\n??/", id);
+        snprintf(name, sizeof name, "n\"%d\\\n?\?/", id);
         sum += score(id - 500, name, id / 4.0, id % 2, id % 3 ? PLAIN : DOUBLE, id / 2.0f, -id, id, id * 1000L); // the call site
     }
     pthread_t threads[3];

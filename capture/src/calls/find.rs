@@ -140,9 +140,7 @@ pub fn find(image: &Image, wanted: &str) -> Result<Traced, Absence> {
                         "{wanted} was inlined into its callers, so it is never called. Mark it __attribute__((noinline)), or #[inline(never)] in Rust, or trace its caller."
                     )));
                 }
-                (dw::DW_TAG_inlined_subroutine, _, Some(AttributeValue::UnitRef(origin))) => {
-                    inlined.extend([origin])
-                }
+                (dw::DW_TAG_inlined_subroutine, _, Some(AttributeValue::UnitRef(origin))) => inlined.extend([origin]),
                 _ => {}
             }
         }

@@ -50,24 +50,27 @@ pub fn stated<'a>(unit: Unit<'_, 'a>, parameter: &Entry<'a>, address: u64, kind:
         let value = value.udata_value().or(value.sdata_value().map(|value| value as u64));
         return value.map_or(Stated::Removed, |value| Stated::At(vec![Word::Constant(value)]));
     }
-    let (expression, otherwise) = match parameter.attr_value(dw::DW_AT_location) {
-        Some(AttributeValue::Exprloc(expression)) => (Some(expression), Stated::Later),
-        Some(list) => {
-            let Ok(Some(mut entries)) = unit.attr_locations(list) else { return Stated::Removed };
-            let mut entries = std::iter::from_fn(|| entries.next().ok().flatten());
+    let entries: Vec<_> = match parameter.attr_value(dw::DW_AT_location) {
+        Some(AttributeValue::Exprloc(expression)) => vec![(true, expression)],
+        Some(list) if let Ok(Some(mut entries)) = unit.attr_locations(list) => {
             // gcc gives an empty range to a register that the very first instruction changes.
-            (
-                entries
-                    .find(|entry| {
-                        entry.range.begin == address || (entry.range.begin..entry.range.end).contains(&address)
-                    })
-                    .map(|entry| entry.data),
-                Stated::Removed,
-            )
+            let is_here = |range: gimli::Range| range.begin == address || (range.begin..range.end).contains(&address);
+            std::iter::from_fn(|| entries.next().ok().flatten())
+                .map(|entry| (is_here(entry.range), entry.data))
+                .collect()
         }
-        None => (None, Stated::Removed),
+        _ => Vec::new(),
     };
-    let Some(mut operations) = expression.map(|expression| expression.operations(unit.encoding())) else {
+    // A value that the function first has in a register or its frame was really passed; a constant need not have been.
+    let is_passed = entries.first().is_some_and(|(_, first)| {
+        matches!(
+            first.operations(unit.encoding()).next(),
+            Ok(Some(Operation::Register { .. } | Operation::RegisterOffset { .. } | Operation::FrameOffset { .. }))
+        )
+    });
+    let otherwise = if is_passed { Stated::Later } else { Stated::Removed };
+    let Some(mut operations) = entries.iter().find(|entry| entry.0).map(|entry| entry.1.operations(unit.encoding()))
+    else {
         return otherwise;
     };
     let (mut words, mut pieces) = (Vec::new(), 0);

@@ -55,7 +55,7 @@ pub struct Collector {
     /// The stack that the last thread to leave a CPU had, by its tid.
     leaving: HashMap<i32, u32>,
     pub blocks: Blocks,
-    /// Where traced calls stop. The kernel's time there is ours, not the program's.
+    /// Where traced calls stop. A sample there is nearly always of our time, not the program's.
     traps: foldhash::HashSet<Location>,
 }
 
@@ -82,9 +82,7 @@ impl Collector {
             Input::Start => self.journal.spool.push(&Entry::Start(*self.start_ns.insert(time_ns))),
             Input::Sample(source, sample) => {
                 let (chain, ending) = self.walk_sample(&sample);
-                if !sample.kernel_chain.is_empty()
-                    && chain.get(sample.kernel_chain.len()).is_some_and(|place| self.traps.contains(place))
-                {
+                if chain.get(sample.kernel_chain.len()).is_some_and(|place| self.traps.contains(place)) {
                     return;
                 }
                 let (stream, tag) = match source {
@@ -125,6 +123,9 @@ impl Collector {
                     self.traps.extend(chain.first().copied().into_iter().chain(returns_to));
                     let stack = self.journal.stack(&chain, ending);
                     self.row(Stream::Calls, (snapshot.pid, snapshot.tid), time_ns, stack, 0, 1);
+                }
+                if matches!(&event, crate::calls::Event::Caveat(kind, _) if kind == "calls_limited") {
+                    self.traps.clear();
                 }
                 self.journal.spool.push(&Entry::Call(event));
             }

@@ -43,14 +43,22 @@ pub fn steer(how: u32, tid: i32, signal: i32) -> bool {
 }
 
 /// The next thread of ours that has stopped, with its status, or that has ended. The end of `child` is left for its parent to collect.
-pub fn next_event(child: i32) -> Option<(i32, Option<i32>)> {
+pub fn next_event(child: i32, may_wait: bool) -> Option<(i32, Option<i32>)> {
     let whose = libc::__WALL | libc::__WNOTHREAD;
     loop {
         // SAFETY: all zeros is a valid `siginfo_t`, and both calls are given valid places for their results.
         unsafe {
             let (mut info, mut status): (libc::siginfo_t, _) = (std::mem::zeroed(), 0);
-            if libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOWAIT | whose) == 0 {
-                if info.si_pid() == child && info.si_code != libc::CLD_TRAPPED {
+            if libc::waitid(
+                libc::P_ALL,
+                0,
+                &mut info,
+                libc::WEXITED | libc::WNOWAIT | whose | if may_wait { 0 } else { libc::WNOHANG },
+            ) == 0
+            {
+                if info.si_pid() == 0 {
+                    return None;
+                } else if info.si_pid() == child && info.si_code != libc::CLD_TRAPPED {
                     return Some((child, None));
                 }
                 let tid = libc::waitpid(info.si_pid(), &mut status, whose);

@@ -96,8 +96,16 @@ impl Tracer {
 
     fn run(mut self, command: i32) {
         let mut threads = HashMap::<i32, Thread>::default();
-        while let Some((tid, status)) = tracee::next_event(command).filter(|&event| event != (command, None)) {
-            let (Some(status), stopped_ns) = (status, monotonic_ns()) else {
+        let mut stops = std::collections::VecDeque::new();
+        loop {
+            // Each stop is timed when it is first seen, so that its wait for its turn is not charged to its call.
+            while let Some(event) =
+                tracee::next_event(command, stops.is_empty()).filter(|&event| event != (command, None))
+            {
+                stops.push_back((event, monotonic_ns()));
+            }
+            let Some(((tid, status), stopped_ns)) = stops.pop_front() else { break };
+            let Some(status) = status else {
                 threads.remove(&tid);
                 continue;
             };

@@ -38,6 +38,7 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
         );
         writeln!(out, "\n{}", wrap(&hint, &format!("{STRONG}hint:{STRONG:#} "), "      "))?;
     }
+    super::calls::print(out, session)?;
     let size = std::fs::metadata(bundle).map(|metadata| units::bytes(metadata.len() as f64)).unwrap_or_default();
     let files = session.profile.files.rows();
     let count = |trust: Trust| {

@@ -61,8 +61,8 @@ fn a_thousand_c_calls_are_right_and_their_test_notices_a_change() {
     sandbox.run("export profile.ember --format test -o replay.c").succeeds();
     sandbox.run("export profile.ember --format test --benchmark -o bench.c").succeeds();
     assert_has(&sandbox.shell("gcc -O1 bench.c -o bench && ./bench").stdout, "ns a call");
-    let replay = "gcc -Wall -Werror replay.c -o replay && ./replay; echo status $?";
-    assert_eq!(sandbox.shell(replay).stdout, "0 of 1000 calls failed\nstatus 0\n");
+    let replay = "gcc -Wall -Werror -trigraphs replay.c -o replay && ./replay 2> /dev/null || echo status $?";
+    assert_eq!(sandbox.shell(replay).stdout, "0 of 1000 calls failed\n");
     assert_eq!(
         sandbox.shell(&format!("sed -i 's/+ flag//' calls.c; {replay}")).stdout,
         "500 of 1000 calls failed\nstatus 1\n"
@@ -100,7 +100,7 @@ fn a_thousand_rust_calls_are_right_and_their_test_notices_a_change() {
         "5 calls left out: it was not seen to return",
     );
     sandbox.run("export profile.ember --format test --benchmark --function risky -o bench.rs").succeeds();
-    let replay = "rustc --edition 2021 --test calls.rs -o replay && ./replay; true";
+    let replay = "rustc --edition 2021 --test calls.rs -o replay && ./replay || true";
     assert_has(&sandbox.shell(&format!("cat replay.rs bench.rs >> calls.rs; {replay}")).stdout, "ok. 2 passed");
     assert_has(&sandbox.shell(&format!("sed -i 's/\\* 3 +/* 4 +/' calls.rs; {replay}")).stdout, "1 passed; 1 failed");
 }
