@@ -35,7 +35,7 @@ install_tools() {
     for package in "${packages[@]}"; do
         [ -d "$tools/node_modules/${package%@*}" ] || npm install --silent --no-audit --no-fund --prefix "$tools" "${packages[@]}"
     done
-    has inferno-flamegraph || cargo install --debug --root "$tools" --bin inferno-flamegraph inferno
+    has inferno-collapse-perf || cargo install --force --root "$tools" --bin inferno-flamegraph --bin inferno-collapse-perf inferno
     local paranoid
     paranoid=$(cat /proc/sys/kernel/perf_event_paranoid)
     if [ "$paranoid" -gt 2 ]; then

@@ -7,6 +7,8 @@ fn waits_are_states_on_the_tracks_and_one_choice_gives_their_graph() {
     let viewer = Viewer::new();
     viewer.sandbox.build("waits.c", "-g").record("--off-cpu -- ./app each");
     viewer.show("profile.ember", "metric=off-cpu&tab=functions");
+    // A pool shows only the state that most of its threads are in.
+    viewer.click("button[aria-expanded=false]", "");
     viewer
         .wait("['pipe', 'network', 'lock', 'child'].every(state => document.querySelector('.states .wait-' + state))");
     viewer.expect("#label", "wait: lock");

@@ -33,6 +33,9 @@ fn zoom_pan_and_the_minimap_are_undone_by_back_and_restored_by_a_link() {
     viewer.expect_frame(0.3, 2, "lex");
 
     viewer.press("0");
+    // Until the glide is over, a drag would move the window instead of drawing one.
+    viewer.expect_frame(0.1, 2, "emit");
+    viewer.settle();
     let [left, top, width, _] = viewer.bounds(".minimap", "");
     viewer.stroke("mouse", 0, &[(left + 0.5 * width, top + 9.0), (left + 0.9 * width, top + 9.0)]);
     viewer.expect_frame(0.02, 2, "parse");

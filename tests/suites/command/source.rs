@@ -234,7 +234,8 @@ fn a_rust_program_has_the_source_of_its_crates_and_of_the_standard_library() {
 
     sandbox.shell("RUSTFLAGS=--remap-path-prefix=$HOME=/elsewhere CARGO_TARGET_DIR=target cargo build --offline --release; ./emberline record --sources mine -- target/release/app");
     let mine = sandbox.run("inspect profile.ember --json").succeeds().stdout;
-    let texts = serde_json::from_str::<Value>(&mine).unwrap()[2]["items"].take();
+    let sections: Vec<Value> = serde_json::from_str(&mine).unwrap();
+    let texts = &sections.iter().find(|section| section["title"] == "Source text").unwrap()["items"];
     assert!(texts.as_array().unwrap().len() == 1 && texts[0].as_str().unwrap().contains("with_crate.rs"), "{texts}");
 }
 

@@ -1,5 +1,6 @@
 use super::*;
-use crate::query::{Comparison, ComparisonQuery, Query, Session};
+use crate::analysis::comparison::{Verdict, pair};
+use crate::profile::Profile;
 
 fn folded(text: &str) -> Profile {
     crate::formats::open(text.as_bytes(), &|_| {}).unwrap()
