@@ -2,8 +2,9 @@
 
 use super::{Query, Session, write_folded};
 use crate::analysis::{Filter, GroupBy, Landing};
+use crate::bundle;
+use crate::formats;
 use crate::profile::*;
-use crate::{bundle, formats};
 use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 

@@ -9,7 +9,8 @@ use std::time::{Instant, SystemTime};
 const ROUNDS: usize = 3;
 const SLOWDOWN_ROUNDS: usize = 15;
 /// `perf` at Emberline's settings. It may neither see the kernel nor write to a home folder.
-const PERF_RECORD: &str = "perf record -q -N --all-user -e cpu-clock --call-graph dwarf,32768 -o perf.data";
+const PERF_RECORD: &str =
+    "perf record -q -N --all-user --user-callchains -e cpu-clock --call-graph dwarf,32768 -o perf.data";
 
 fn main() {
     let (sandbox, files) = (Sandbox::default(), Vec::from_iter(std::env::args().skip(1)));
