@@ -64,7 +64,16 @@ pub fn raise_file_limit() {
 }
 
 pub fn ignores(signal: i32) -> bool {
-    let mask = field("/proc/self/status", "SigIgn").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+    is_in_mask("self", "SigIgn", signal)
+}
+
+/// Whether a signal waits to be delivered to this very thread.
+pub fn has_pending(tid: i32, signal: i32) -> bool {
+    is_in_mask(&tid.to_string(), "SigPnd", signal)
+}
+
+fn is_in_mask(task: &str, name: &str, signal: i32) -> bool {
+    let mask = field(&format!("/proc/{task}/status"), name).and_then(|mask| u64::from_str_radix(&mask, 16).ok());
     mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
 }
 
@@ -90,10 +99,7 @@ pub fn parent_of(pid: i32) -> Option<i32> {
 }
 
 pub fn process_of(tid: i32) -> Option<i32> {
-    fs::read_to_string(format!("/proc/{tid}/status"))
-        .ok()?
-        .lines()
-        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+    field(&format!("/proc/{tid}/status"), "Tgid")?.parse().ok()
 }
 
 pub fn is_alive(pid: i32) -> bool {

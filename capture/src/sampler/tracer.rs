@@ -147,10 +147,7 @@ impl Tracer {
                     status >> 16 == 0 && !(libc::WSTOPSIG(status) == libc::SIGTRAP && thread.tracee.sprung().is_some());
                 let _ = thread.tracee.set_traps(Vec::new());
                 // A trap that had already sprung is still to be delivered, and must be swallowed first.
-                let pending = std::fs::read_to_string(format!("/proc/{tid}/status")).unwrap_or_default();
-                let pending =
-                    pending.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigPnd:")?.trim(), 16).ok());
-                let stays = pending.is_some_and(|signals| signals >> (libc::SIGTRAP - 1) & 1 == 1);
+                let stays = machine::has_pending(tid, libc::SIGTRAP);
                 tracee::steer(
                     if stays { libc::PTRACE_CONT } else { libc::PTRACE_DETACH },
                     tid,
