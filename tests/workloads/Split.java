@@ -1,4 +1,4 @@
-package work;
+package sample;
 
 /** Spends 60%, 30% and 10% of its time in three methods, for as many seconds as it is told. */
 public class Split {

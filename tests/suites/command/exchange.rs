@@ -147,12 +147,12 @@ fn an_import_reads_source_only_under_its_root() {
 fn a_flight_recording_agrees_with_the_jdk_and_finds_its_source() {
     let sandbox = Sandbox::default();
     sandbox.add_workload("Split.java");
-    sandbox.shell("mkdir -p src/main/java/work; mv Split.java src/main/java/work; javac -d out src/main/java/work/Split.java; \
-                   java -XX:StartFlightRecording=filename=r.jfr,settings=profile -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -cp out work.Split 2; chmod +r r.jfr");
+    sandbox.shell("mkdir -p src/main/java/sample; mv Split.java src/main/java/sample; javac -d out src/main/java/sample/Split.java; \
+                   java -XX:StartFlightRecording=filename=r.jfr,settings=profile -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -cp out sample.Split 2; chmod +r r.jfr");
     let counted = sandbox.shell("jfr summary r.jfr | awk '$1 == \"jdk.ExecutionSample\" { print $2 }'").stdout;
     sandbox.run("import r.jfr --source-root src -o profile.ember").succeeds();
     assert_eq!(sandbox.report("profile.ember")["samples"].to_string(), counted.trim());
-    assert_hot_line(&sandbox, "profile.ember", "work.Split.heavy");
+    assert_hot_line(&sandbox, "profile.ember", "sample.Split.heavy");
 }
 
 #[test]

@@ -108,12 +108,12 @@ fn go_stripped_too() {
 fn java_compiled_and_interpreted() {
     let sandbox = Sandbox::default();
     sandbox.add_workload("Split.java");
-    sandbox.shell("mkdir -p src/work; mv Split.java src/work; javac -d out src/work/Split.java");
-    assert_has(&sandbox.run("record -- java -cp out work.Split 5").succeeds().stderr, "Java ran with");
-    let report = assert_split(&sandbox, |name| format!("work.Split.{name}"));
-    assert!(report.percent("work.Split.main", "total") > 90.0 && report.percent("(compiler)", "total") > 0.0);
-    assert_hot_line(&sandbox, "work.Split.heavy", "%");
-    assert!(sandbox.record("-- java -Xint -cp out work.Split 1").percent("work.Split.heavy", "self") > 30.0);
+    sandbox.shell("mkdir -p src/sample; mv Split.java src/sample; javac -d out src/sample/Split.java");
+    assert_has(&sandbox.run("record -- java -cp out sample.Split 5").succeeds().stderr, "Java ran with");
+    let report = assert_split(&sandbox, |name| format!("sample.Split.{name}"));
+    assert!(report.percent("sample.Split.main", "total") > 90.0 && report.percent("(compiler)", "total") > 0.0);
+    assert_hot_line(&sandbox, "sample.Split.heavy", "%");
+    assert!(sandbox.record("-- java -Xint -cp out sample.Split 1").percent("sample.Split.heavy", "self") > 30.0);
 }
 
 #[test]
