@@ -7,7 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const PACKAGE: &str = "emberline-viewer";
+const MODULES: [&str; 3] = ["emberline-viewer", "worker-lean", "worker-full"];
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -20,7 +20,7 @@ fn main() {
 fn run() -> Result<()> {
     let workspace = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in ["viewer", "shared", "www", "Cargo.toml", "Cargo.lock"] {
+    for input in ["viewer", "shared", "www", ".cargo", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
     let site = out.join("site");
@@ -31,15 +31,16 @@ fn run() -> Result<()> {
     // A lint run makes no program, so it needs no page.
     if env::var_os("CLIPPY_ARGS").is_none() {
         ensure_target()?;
-        let wasm = build_wasm(&workspace, &out)?;
-        let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
-        bindgen
-            .input_path(wasm)
-            .no_modules(true)?
-            .typescript(false)
-            .remove_name_section(true)
-            .remove_producers_section(true);
-        bindgen.generate(&site)?;
+        let built = build_wasm(&workspace, &out)?;
+        for module in MODULES {
+            wasm_bindgen_cli_support::Bindgen::new()
+                .input_path(built.join(format!("{module}.wasm")))
+                .no_modules(true)?
+                .typescript(false)
+                .remove_name_section(true)
+                .remove_producers_section(true)
+                .generate(&site)?;
+        }
         copy_page(&workspace.join("www"), &site)?;
     }
     println!("cargo::rerun-if-changed=preload");
@@ -107,7 +108,8 @@ fn build_wasm(workspace: &Path, out: &Path) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo
         .current_dir(workspace)
-        .args(["build", "--package", PACKAGE, "--profile", "wasm", "--target", TARGET, "--target-dir"])
+        .args(["build", "-p", "emberline-viewer", "-p", "emberline-worker"])
+        .args(["--profile", "wasm", "--target", TARGET, "--target-dir"])
         .arg(&folder);
     // These are meant for the native build.
     for variable in [
@@ -121,10 +123,10 @@ fn build_wasm(workspace: &Path, out: &Path) -> Result<PathBuf> {
     }
     if !cargo.status()?.success() {
         return Err(
-            format!("the viewer did not build. For the reason: cargo build -p {PACKAGE} --target {TARGET}").into()
+            format!("the viewer did not build. For the reason: cargo build -p emberline-viewer -p emberline-worker --target {TARGET}").into()
         );
     }
-    Ok(folder.join(TARGET).join("wasm").join(format!("{PACKAGE}.wasm")))
+    Ok(folder.join(TARGET).join("wasm"))
 }
 
 /// Does what Trunk does with the same folder: copies the files, and drops the lines that instruct it.

@@ -1,4 +1,4 @@
-const given = { wasm_bindgen: "readonly", importScripts: "readonly", onmessage: "writable" };
+const given = { wasm_bindgen: "readonly", onmessage: "writable", fetch: "readonly", emberlineFile: "readonly" };
 
 export default [
   { files: ["www/*.js"], languageOptions: { sourceType: "script", globals: given } },

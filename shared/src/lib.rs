@@ -5,11 +5,13 @@
 //! [`text`], [`profile`], [`quality`], [`source`], [`bundle`], [`formats`], [`analysis`], [`query`].
 
 pub mod analysis;
+mod blocks;
 pub mod bundle;
 pub mod formats;
 pub mod profile;
 pub mod quality;
 pub mod query;
+pub mod sorting;
 pub mod source;
 pub mod text;
 

@@ -40,7 +40,7 @@ impl Default for Browser {
         );
         arguments.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
         arguments.extend(crate::sandbox::is_root().then_some("--no-sandbox"));
-        let wanted = json!({"goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "ALL", "performance": "ALL"}});
+        let wanted = json!({"timeouts": {"script": crate::site::PATIENCE_S * 1000}, "goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "ALL", "performance": "ALL"}});
         let mut browser = Self { session: base.clone(), agent: http(), _driver: driver };
         let started = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session = format!("{base}/{}", started["sessionId"].as_str().unwrap());

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 const SUB_PATH: &str = "/team/profiles/";
 
+/// A peer can hold its page for over a minute.
+pub const PATIENCE_S: u64 = 240;
+
 pub struct Site {
     /// Ends in a slash.
     pub url: String,
@@ -56,7 +59,7 @@ pub fn http() -> ureq::Agent {
     ureq::Agent::config_builder()
         .http_status_as_error(false)
         .proxy(None)
-        .timeout_global(Some(std::time::Duration::from_secs(45)))
+        .timeout_global(Some(std::time::Duration::from_secs(PATIENCE_S)))
         .build()
         .into()
 }

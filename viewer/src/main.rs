@@ -1,5 +1,6 @@
-//! The Emberline viewer. One module runs twice: as the page, and as the worker that holds the profile.
+//! The Emberline viewer: the page, which draws what its worker answers.
 
+mod assets;
 mod browser;
 mod canvas;
 mod components;
@@ -7,8 +8,6 @@ mod engine;
 mod state;
 
 fn main() {
-    match web_sys::window() {
-        Some(_) => drop(yew::Renderer::<components::App>::new().render()),
-        None => engine::worker::start(),
-    }
+    engine::start_spare_worker();
+    yew::Renderer::<components::App>::new().render();
 }

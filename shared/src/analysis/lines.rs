@@ -2,6 +2,7 @@
 
 use super::{Cost, Scope, Tree};
 use crate::profile::*;
+use crate::sorting::Arrange;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -38,7 +39,7 @@ pub fn of_all_paths(scope: &Scope, wanted: impl Fn(StackId) -> bool) -> Vec<Line
         .into_iter()
         .map(|((file, line), tally)| LineCost { file, line, own: tally.own, total: tally.total })
         .collect();
-    lines.sort_unstable_by_key(|cost| (cost.file, cost.line));
+    lines.arrange_by_key(|cost| (cost.file, cost.line));
     lines
 }
 

@@ -2,8 +2,10 @@
 
 use super::paths::Landing;
 use super::{SampleFilter, Shape};
+use crate::blocks;
 use crate::profile::*;
 use crate::quality::Support;
+use crate::sorting::Arrange;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::hash::Hash;
@@ -49,6 +51,23 @@ pub struct Scope {
     filter: SampleFilter,
 }
 
+/// The usual case, in a loop so short that the CPU can wait for many rows' memory at once.
+fn add_plain_rows(
+    own: &mut [Cost],
+    support: &mut Support,
+    stream: &Stream,
+    metric: &Metric,
+    range_ns: Option<(u64, u64)>,
+) {
+    let same = if let Weights::PerSample(weight) = metric.weights { vec![weight; blocks::BLOCK] } else { Vec::new() };
+    blocks::each(stream.rows_starting_in(range_ns), &mut |rows| {
+        let stacks = &stream.stack[rows.clone()];
+        let weights = if let Weights::Each(weights) = &metric.weights { &weights[rows] } else { &same[..rows.len()] };
+        (0..stacks.len()).for_each(|row| own[stacks[row].index()] += Cost { weight: weights[row], samples: 1 });
+        weights.iter().for_each(|&weight| support.add(weight, 1));
+    });
+}
+
 impl Scope {
     /// `metric` must be one of the profile's.
     pub fn new(profile: Rc<Profile>, shape: Rc<Shape>, metric: &Metric, filter: &SampleFilter) -> Self {
@@ -56,8 +75,13 @@ impl Scope {
         filter.threads.iter().filter(|&&thread| profile.threads.has(thread)).for_each(|&thread| chosen[thread] = true);
         let mut own: Table<StackId, Cost> = Table::filled(Cost::default(), profile.stacks.len());
         let (mut support, mut frameless) = (Support::default(), Cost::default());
+        let keeps_all = shape.keeps_every_stack && filter.threads.is_empty() && filter.labels.is_empty();
         for (stream, metric) in profile.streams_of(&metric.name) {
             support.begin(stream, metric);
+            if keeps_all && stream.is_plain() {
+                add_plain_rows(own.rows_mut(), &mut support, stream, metric, filter.range_ns);
+                continue;
+            }
             for row in stream
                 .rows_matching(&profile.strings, &filter.labels, filter.range_ns)
                 .filter(|&row| chosen[stream.thread[row]])
@@ -78,8 +102,8 @@ impl Scope {
         let mut total = own.clone();
         let mut height: Table<StackId, u32> = Table::filled(1, own.len());
         let mut depth = 0;
-        for stack in own.ids().rev() {
-            let cost = total[stack];
+        let mut pass_up = |stack| {
+            let cost: Cost = total[stack];
             match shape.paths.parent[stack] {
                 _ if cost.weight == 0.0 && cost.samples == 0 => {}
                 Some(parent) => {
@@ -88,7 +112,10 @@ impl Scope {
                 }
                 None => depth = depth.max(height[stack]),
             }
-        }
+        };
+        blocks::each(0..own.len(), &mut |steps| {
+            steps.for_each(|step| pass_up(StackId::from_index(own.len() - 1 - step)))
+        });
         let (metric, unit) = (metric.name.clone(), metric.unit.clone());
         Self {
             profile,
@@ -196,7 +223,7 @@ impl Scope {
             }
             pending.extend(self.callees(Some(stack)).map(Visit::Enter));
         }
-        tallies.sort_unstable_by(|(a_key, a), (b_key, b)| {
+        tallies.arrange_by(|(a_key, a), (b_key, b)| {
             b.own.weight.total_cmp(&a.own.weight).then(b.total.weight.total_cmp(&a.total.weight)).then(a_key.cmp(b_key))
         });
         tallies

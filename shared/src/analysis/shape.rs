@@ -19,6 +19,8 @@ pub struct Group {
 
 pub struct Shape {
     pub paths: Paths,
+    /// Whether each stack's samples land on that stack.
+    pub keeps_every_stack: bool,
     pub group_by: GroupBy,
     pub groups: Table<GroupId, Group>,
     group_of_stack: Table<StackId, GroupId>,
@@ -44,7 +46,8 @@ impl Shape {
     pub fn new(profile: &Profile, kinds: &Table<FunctionId, Kind>, filter: &ShapeFilter) -> Self {
         let mut paths = Paths::new(profile);
         filter.transforms.iter().for_each(|transform| paths.apply(profile, kinds, transform));
-        Self::of_paths(profile, kinds, paths, filter.group_by, filter.my_code)
+        let keeps_every_stack = filter.transforms.is_empty() && !filter.my_code;
+        Self { keeps_every_stack, ..Self::of_paths(profile, kinds, paths, filter.group_by, filter.my_code) }
     }
 
     pub(super) fn of_paths(
@@ -71,7 +74,7 @@ impl Shape {
         if matches!(group_by, GroupBy::File | GroupBy::Module) {
             paths.join_runs(|stack| group_of_stack[stack]);
         }
-        Self { callees: Callees::index(&paths), paths, group_by, groups, group_of_stack }
+        Self { callees: Callees::index(&paths), paths, keeps_every_stack: false, group_by, groups, group_of_stack }
     }
 
     pub fn group_of(&self, stack: StackId) -> GroupId {

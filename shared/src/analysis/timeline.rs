@@ -1,6 +1,7 @@
 //! One metric's samples by thread and in order of time, and the tracks that group the threads.
 
 use crate::profile::*;
+use crate::sorting::Arrange;
 use crate::text::units;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -61,11 +62,16 @@ impl Timeline {
         let mut columns = Vec::new();
         for (index, stream) in profile.streams.iter().enumerate() {
             let Some(position) = stream.metrics.iter().position(|known| known.name == metric) else { continue };
-            for (row, thread) in
-                stream.rows_matching(&profile.strings, labels, None).map(|row| (row, stream.thread[row]))
-            {
+            if let ([only], true) = (rows.rows_mut(), stream.time_ns.is_some()) {
+                // Growing would leave as much memory again behind, which wasm never gives back.
+                Vec::reserve_exact(only, stream.len());
+            }
+            for row in stream.rows_matching(&profile.strings, labels, None) {
+                let thread = stream.thread[row];
                 weights[thread] += stream.weight(&stream.metrics[position], row);
-                rows[thread].extend(stream.time_ns.is_some().then_some((columns.len() as u32, row as u32)));
+                if stream.time_ns.is_some() {
+                    rows[thread].push((columns.len() as u32, row as u32));
+                }
             }
             columns.push((index, position));
         }
@@ -80,7 +86,7 @@ impl Timeline {
             unit_ns: units::nanoseconds_in(unit),
         };
         if timeline.columns.len() > 1 {
-            rows.rows_mut().iter_mut().for_each(|rows| rows.sort_by_key(|&row| timeline.moment(row).time_ns));
+            rows.rows_mut().iter_mut().for_each(|rows| rows.arrange_by_key(|&row| timeline.moment(row).time_ns));
         }
         timeline.rows = rows;
         timeline.interval_ns = timeline.usual_interval().max(1);
@@ -94,7 +100,7 @@ impl Timeline {
         let longest = self.rows.rows().iter().max_by_key(|rows| rows.len()).map_or(&[][..], |rows| rows);
         let gap = |pair: &[(u32, u32)]| self.moment(pair[1]).time_ns - self.moment(pair[0]).time_ns;
         let mut gaps: Vec<_> = longest.windows(2).step_by(longest.len() / 1000 + 1).map(gap).collect();
-        gaps.sort_unstable();
+        gaps.arrange_by(u64::cmp);
         gaps.get(gaps.len() / 2).copied().unwrap_or(self.span_ns)
     }
 
@@ -198,7 +204,7 @@ fn tracks(profile: &Profile, weights: &Table<ThreadId, f64>) -> Vec<Track> {
         track(&profile.threads[id].name, numbered("tid", profile.threads[id].tid), depth, vec![id])
     };
     let busiest_first = |mut families: Vec<Vec<Track>>| {
-        families.sort_by(|a, b| b[0].weight.total_cmp(&a[0].weight));
+        families.arrange_by(|a, b| b[0].weight.total_cmp(&a[0].weight));
         families.into_iter().flatten()
     };
 

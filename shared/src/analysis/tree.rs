@@ -6,6 +6,7 @@
 
 use super::{Cost, Scope};
 use crate::profile::*;
+use crate::sorting::Arrange;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::rc::Rc;
@@ -185,7 +186,7 @@ impl Tree {
             });
         }
         let name = |node: &Node| node.group.map(|group| (&shape.groups[group].label, &shape.groups[group].name, group));
-        children.sort_unstable_by(|a, b| match self.order {
+        children.arrange_by(|a, b| match self.order {
             Order::Alphabetical => name(a).cmp(&name(b)),
             Order::Heaviest => b.total.weight.total_cmp(&a.total.weight).then_with(|| name(a).cmp(&name(b))),
         });

@@ -2,11 +2,13 @@
 
 use super::{BundleError, MOST_INFLATED_BYTES, damaged};
 use crate::profile::{Blob, inflate};
+use crc::Crc;
 use foldhash::HashMap;
 use rawzip::{CompressionMethod, ZipArchive, ZipArchiveWriter};
 use std::borrow::Cow;
 use std::io::{self, Write};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 struct Member {
     data: Range<usize>,
@@ -72,11 +74,7 @@ impl<'a> Reader<'a> {
             return Err(damaged(format!("{name} is larger than it can be")));
         }
         let bytes = if member.deflated { inflate(data, member.size).map(Cow::Owned) } else { Some(data.into()) };
-        let intact = |bytes: &Cow<[u8]>| {
-            let mut crc = flate2::Crc::new();
-            crc.update(bytes);
-            crc.sum() == member.crc
-        };
+        let intact = |bytes: &Cow<[u8]>| checksum(bytes) == member.crc;
         bytes.filter(intact).ok_or_else(|| damaged(format!("{name} does not match its checksum")))
     }
 
@@ -88,6 +86,15 @@ impl<'a> Reader<'a> {
             false => Blob::Plain(data.to_vec()),
         })
     }
+}
+
+fn checksum(bytes: &[u8]) -> u32 {
+    // Built when first needed: its tables would be 16 kB of the page's download.
+    static CRC: LazyLock<Crc<u32, crc::Table<16>>> =
+        LazyLock::new(|| Crc::<u32, crc::Table<16>>::new(std::hint::black_box(&crc::CRC_32_ISO_HDLC)));
+    let mut digest = CRC.digest();
+    bytes.chunks(1 << 16).for_each(|part| digest.update(part));
+    digest.finalize()
 }
 
 pub struct Writer<W: Write>(ZipArchiveWriter<W>);

@@ -1,5 +1,7 @@
 //! One column of numbers as bytes that deflate well: all the lowest bytes, then the next, and so on.
 
+use crate::blocks::{self, BLOCK};
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Coding {
     Plain = 0,
@@ -37,10 +39,8 @@ pub fn encode_weights(weights: &[f64]) -> Vec<u8> {
     }
 }
 
-/// Decodes exactly `rows` values, handing each to `convert` with the column's coding.
-pub fn decode<T>(bytes: &[u8], rows: usize, convert: impl Fn(u64, Coding) -> Option<T>) -> Option<Vec<T>> {
-    // Small enough to stay in cache while each plane is laid over it.
-    const BLOCK: usize = 4096;
+/// Decodes exactly `rows` values, handing each to `convert` with the column's coding. It must accept zero.
+pub fn decode<T: Copy>(bytes: &[u8], rows: usize, convert: impl Fn(u64, Coding) -> Option<T>) -> Option<Vec<T>> {
     let (&[coding, width @ 1..=8], planes) = bytes.split_first_chunk()? else {
         return None;
     };
@@ -48,23 +48,32 @@ pub fn decode<T>(bytes: &[u8], rows: usize, convert: impl Fn(u64, Coding) -> Opt
     if Some(planes.len()) != rows.checked_mul(width.into()) {
         return None;
     }
-    let mut values = Vec::with_capacity(rows);
-    let mut previous = 0u64;
-    for start in (0..rows).step_by(BLOCK) {
-        let mut block = [0u64; BLOCK];
-        let block = &mut block[..BLOCK.min(rows - start)];
-        for (plane, bytes) in planes.chunks_exact(rows).enumerate() {
-            for (value, &byte) in block.iter_mut().zip(&bytes[start..]) {
-                *value |= u64::from(byte) << (8 * plane);
-            }
-        }
-        for &mut coded in block {
-            previous = match coding {
-                Coding::Delta => previous.wrapping_add((coded >> 1) ^ (coded & 1).wrapping_neg()),
-                Coding::Plain | Coding::Float => coded,
-            };
-            values.push(convert(previous, coding)?);
+    let (mut values, mut is_valid) = (Vec::with_capacity(rows), true);
+    let (stand_in, mut block, mut previous) = (convert(0, coding)?, vec![0; BLOCK], 0);
+    blocks::each(0..rows, &mut |part| {
+        let block = &mut block[..part.len()];
+        gather(block, planes, rows, part.start, (coding == Coding::Delta).then_some(&mut previous));
+        values.extend(block.iter().map(|&value| {
+            convert(value, coding).unwrap_or_else(|| {
+                is_valid = false;
+                stand_in
+            })
+        }));
+    });
+    is_valid.then_some(values)
+}
+
+/// Lays the planes over a block of rows. With the value before them, it adds their differences up.
+fn gather(block: &mut [u64], planes: &[u8], rows: usize, start: usize, previous: Option<&mut u64>) {
+    block.fill(0);
+    for (plane, bytes) in planes.chunks_exact(rows).enumerate() {
+        let bytes = &bytes[start..];
+        (0..block.len()).for_each(|row| block[row] |= u64::from(bytes[row]) << (8 * plane));
+    }
+    if let Some(previous) = previous {
+        for coded in block {
+            *previous = previous.wrapping_add((*coded >> 1) ^ (*coded & 1).wrapping_neg());
+            *coded = *previous;
         }
     }
-    Some(values)
 }

@@ -93,11 +93,15 @@ impl<'a> Columns<'a> {
         Ok(Self { archive, prefix, rows: rows as usize })
     }
 
-    fn read<T>(&self, name: &str, convert: impl Fn(u64) -> Option<T>) -> Result<Vec<T>, BundleError> {
+    fn read<T: Copy>(&self, name: &str, convert: impl Fn(u64) -> Option<T>) -> Result<Vec<T>, BundleError> {
         self.read_coded(name, |value, coding| convert(value).filter(|_| coding != Coding::Float))
     }
 
-    fn read_coded<T>(&self, name: &str, convert: impl Fn(u64, Coding) -> Option<T>) -> Result<Vec<T>, BundleError> {
+    fn read_coded<T: Copy>(
+        &self,
+        name: &str,
+        convert: impl Fn(u64, Coding) -> Option<T>,
+    ) -> Result<Vec<T>, BundleError> {
         let name = format!("{}{name}", self.prefix);
         let bytes = self.archive.read(&name, 2 + 8 * self.rows as u64)?;
         column::decode(&bytes, self.rows, convert)

@@ -269,3 +269,33 @@ fn what_is_written_reads_back_the_same() {
         }
     }
 }
+
+#[test]
+fn perf_text_reads_the_same_whether_or_not_its_stacks_are_remembered() {
+    let pieces = [
+        "app 1 1.000000: 5 cycles:\n",
+        "app 1 1.000000: 5 cycles:\n\t  10 a (/x)\n\t  20 b (/x)\n\n",
+        "app 2 2.000000: 7 cycles:\n\t  20 b (/x)\n\n",
+        "\t  30 c (/x)\n",
+        "  c.c:3\n",
+        "\n",
+        "what is this\n",
+        "# note\n",
+        "app 1 3.000000: PERF_RECORD_LOST lost 2\n",
+        "\t  40 d (/",
+    ];
+    for seed in 0..500 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let text = pieces[1].to_string() + &String::from_iter((0..12).map(|_| pieces[random.usize(..pieces.len())]));
+        // With a space on each blank line, no run of frames is seen as one.
+        let spaced = text.replace("\n\n", "\n \n").replace("\n\n", "\n \n");
+        assert_eq!(open(text.as_bytes(), &|_| {}), open(spaced.as_bytes(), &|_| {}), "seed {seed}:\n{text}");
+    }
+}
+
+#[test]
+fn the_short_way_opens_a_cpuprofile_as_the_long_way_does() {
+    let compact = CPUPROFILE.replacen(": [", ":[", 1);
+    assert!(may_be_common(compact.as_bytes()) && open_common(CPUPROFILE.as_bytes(), &|_| {}).is_none());
+    assert_eq!(open_common(compact.as_bytes(), &|_| {}), Some(open(CPUPROFILE.as_bytes(), &|_| {})));
+}

@@ -1,6 +1,7 @@
 //! Builds a profile in which equal strings, functions, frames and stacks are stored once.
 
 use super::*;
+use crate::sorting::Arrange;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -123,7 +124,7 @@ impl ProfileBuilder {
             }
         }
         profile.streams.iter_mut().for_each(Stream::sort_by_time);
-        profile.instructions.sort_by_key(|instruction| (instruction.module, instruction.address));
+        profile.instructions.arrange_by_key(|instruction| (instruction.module, instruction.address));
         profile.instructions.dedup_by_key(|instruction| (instruction.module, instruction.address));
         profile
     }

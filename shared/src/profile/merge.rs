@@ -1,6 +1,7 @@
 //! Adds profiles up, whatever formats they came from.
 
 use super::*;
+use crate::sorting::Arrange;
 use crate::text::units;
 use foldhash::HashMap;
 
@@ -163,7 +164,7 @@ impl Merger {
             .iter_mut()
             .for_each(|stream| stream.metrics.retain(|metric| self.metrics.iter().any(|kept| kept.0 == metric.name)));
         streams.retain(|stream| !stream.metrics.is_empty());
-        streams.sort_by_key(|stream| stream.metrics[0].name != self.metrics[0].0);
+        streams.arrange_by_key(|stream| stream.metrics[0].name != self.metrics[0].0);
         // A range of time could not apply to all of them.
         if streams.iter().any(|stream| stream.time_ns.is_none() && !stream.is_empty()) {
             streams.iter_mut().for_each(|stream| stream.time_ns = None);

@@ -3,6 +3,7 @@
 use super::Strings;
 use super::ids::*;
 use crate::text::units;
+use std::ops::Range;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stream {
@@ -224,6 +225,16 @@ impl Stream {
         (first..times.len()).map(|row| times[row].saturating_add(self.duration_ns(row).clamp(1, 1 << 62))).max()
     }
 
+    pub fn rows_starting_in(&self, range_ns: Option<(u64, u64)>) -> Range<usize> {
+        let Some((times, (start, end))) = self.time_ns.as_ref().zip(range_ns) else { return 0..self.len() };
+        times.partition_point(|&time| time < start)..times.partition_point(|&time| time < end)
+    }
+
+    /// Whether each row is one sample of one moment.
+    pub fn is_plain(&self) -> bool {
+        !matches!(self.counts, Counts::Each(_)) && self.metrics.iter().all(|metric| metric.lasting_ns().is_none())
+    }
+
     /// The rows that have all these labels and any part in a range of time. A stream without times is in every range.
     pub fn rows_matching(
         &self,
@@ -231,10 +242,9 @@ impl Stream {
         labels: &[(String, String)],
         range_ns: Option<(u64, u64)>,
     ) -> impl Iterator<Item = usize> {
-        let (times, (start, end)) =
+        let (times, (start, _)) =
             (self.time_ns.as_deref().filter(|_| range_ns.is_some()), range_ns.unwrap_or_default());
-        let rows_before = |time_ns: u64| times.map(|times| times.partition_point(|&time| time < time_ns));
-        let (first, last) = (rows_before(start).unwrap_or(0), rows_before(end).unwrap_or(self.len()));
+        let Range { start: first, end: last } = self.rows_starting_in(range_ns);
         let earlier = if self.metrics.iter().any(|metric| metric.lasting_ns().is_some()) { first } else { 0 };
         let reaching = (0..earlier)
             .filter(move |&row| times.is_some_and(|times| times[row].saturating_add(self.duration_ns(row)) > start));
@@ -273,8 +283,7 @@ impl Stream {
     /// Puts the rows in order of time, keeping the order of those that tie.
     pub fn sort_by_time(&mut self) {
         if let Some(times) = self.time_ns.as_ref().filter(|times| !times.is_sorted()) {
-            let mut order: Vec<usize> = (0..times.len()).collect();
-            order.sort_by_key(|&row| times[row]);
+            let order = crate::sorting::order_of(times.len(), &|a, b| times[a].cmp(&times[b]));
             self.keep_rows(&order);
         }
     }

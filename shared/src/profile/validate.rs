@@ -72,7 +72,10 @@ impl Profile {
         )?;
         check(self.meta.duration_ns < Some(LATEST_NS), "its duration is out of range")?;
         self.streams.iter().try_for_each(|stream| self.validate_stream(stream))?;
-        let counts = self.streams.iter().flat_map(|stream| (0..stream.len()).map(|row| stream.count(row)));
+        let counts = self.streams.iter().map(|stream| match &stream.counts {
+            Counts::Each(counts) => counts.iter().copied().fold(0, u64::saturating_add),
+            Counts::One | Counts::Unknown => stream.len() as u64,
+        });
         check(counts.fold(0, u64::saturating_add) < MOST_SAMPLES, "the sample counts add up to more than 2^53")
     }
 

@@ -1,6 +1,7 @@
 //! How whole and how well named the stacks are.
 
-use crate::profile::{Profile, Role, StackId, Table};
+use crate::blocks;
+use crate::profile::{Counts, Profile, Role, StackId, Table};
 use serde::{Deserialize, Serialize};
 
 /// Counts of samples, or of rows where the samples were not counted. An inlined function is a frame.
@@ -34,7 +35,7 @@ struct Chain {
 impl Callchains {
     pub fn measure(profile: &Profile, samples: &Table<StackId, u64>) -> Self {
         let mut chains: Table<StackId, Chain> = Table::default();
-        let mut identities = foldhash::HashMap::default();
+        let mut identities = foldhash::HashMap::with_capacity_and_hasher(profile.stacks.len(), Default::default());
         let mut seen = vec![false; profile.stacks.len() + 1];
         let mut sums = Self::default();
         let add = |sum: &mut u64, amount: u64| *sum = sum.saturating_add(amount);
@@ -75,7 +76,10 @@ impl Callchains {
 pub(super) fn samples_by_stack(profile: &Profile, metric: &str) -> Table<StackId, u64> {
     let mut samples = Table::filled(0, profile.stacks.len());
     for (stream, _) in profile.streams_of(metric) {
-        stream.stack.iter().enumerate().for_each(|(row, &stack)| samples[stack] += stream.count(row));
+        blocks::each(0..stream.len(), &mut |rows| match &stream.counts {
+            Counts::Each(counts) => rows.for_each(|row| samples[stream.stack[row]] += counts[row]),
+            Counts::One | Counts::Unknown => stream.stack[rows].iter().for_each(|&stack| samples[stack] += 1),
+        });
     }
     samples
 }

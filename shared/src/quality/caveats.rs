@@ -2,6 +2,7 @@
 
 use super::{Callchains, Support, in_step};
 use crate::profile::*;
+use crate::sorting::Arrange;
 use crate::text::{base_name, names, units};
 
 /// Below these, a gap is the ordinary cost of starting and ending a process.
@@ -104,6 +105,7 @@ pub fn cure_for_cut_stacks(meta: &Meta) -> &'static str {
 }
 
 fn unresolved_modules(facts: &Facts) -> Option<Caveat> {
+    (facts.chains.unresolved_leaf_samples > 0).then_some(())?;
     let profile = facts.profile;
     let mut by_module = std::collections::BTreeMap::new();
     for (stack, &count) in facts.samples.iter().filter(|(_, count)| **count > 0) {
@@ -113,7 +115,7 @@ fn unresolved_modules(facts: &Facts) -> Option<Caveat> {
         }
     }
     let mut modules: Vec<_> = by_module.into_iter().collect();
-    modules.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    modules.arrange_by_key(|&(_, count)| std::cmp::Reverse(count));
     let name = |module: Option<ModuleId>| module.map_or("unknown code", |id| base_name(&profile.modules[id].path));
     let mut named: Vec<_> = modules.iter().take(MOST_MODULES_NAMED).map(|&(module, _)| name(module)).collect();
     named.first()?;

@@ -4,6 +4,7 @@ use super::{Scale, Session};
 use crate::analysis::lines::{self, LineCost};
 use crate::analysis::*;
 use crate::profile::*;
+use crate::sorting::Arrange;
 use crate::source::{SourceText, Span};
 use std::collections::BTreeSet;
 
@@ -40,7 +41,7 @@ pub fn annotate(session: &mut Session, filter: &Filter, name: &str) -> Vec<Annot
     let wanted = scope.shape.paths.functions_meant(&scope.profile, &FunctionRef::Named(name.into()));
     let function_of = |stack| scope.shape.paths.canonical[scope.frame(stack).function];
     let mut tallies = scope.tally(|stack| Some(function_of(stack)).filter(|&function| wanted[function]));
-    tallies.sort_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight));
+    tallies.arrange_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight));
     let annotation = |(function, tally): (FunctionId, Tally)| {
         let costs = lines::of_all_paths(&scope, |stack| function_of(stack) == function);
         let Function { file, line, .. } = scope.profile.functions[function];

@@ -4,6 +4,7 @@ use super::details::resolve;
 use super::{Query, Scale, Session, Target};
 use crate::analysis::*;
 use crate::profile::*;
+use crate::sorting::Arrange;
 use crate::source::Span;
 use crate::text::{base_name, clip, names};
 use serde::{Deserialize, Serialize};
@@ -85,7 +86,7 @@ impl Query for AssemblyQuery {
             .iter()
             .for_each(|(&index, weight)| *symbols.entry(symbol_of(&instructions[index])).or_default() += weight);
         let mut symbols = Vec::from_iter(symbols);
-        symbols.sort_by(|a, b| b.1.total_cmp(&a.1));
+        symbols.arrange_by(|a, b| b.1.total_cmp(&a.1));
         symbols.truncate(MOST_SYMBOLS);
 
         let functions: foldhash::HashSet<_> =

@@ -4,6 +4,7 @@ use super::{Completion, MetricName, Query, Session};
 use crate::analysis::comparison::{self, Change, Judgement, Verdict};
 use crate::analysis::{Filter, Spot};
 use crate::profile::*;
+use crate::sorting::Arrange;
 use serde::{Deserialize, Serialize};
 
 impl Filter {
@@ -90,11 +91,11 @@ impl Query for ComparisonQuery {
         let Judgement { verdict, message, more } = Judgement::of(&scope, &changes, total, &rows, threshold_percent);
         let count = rows.len();
         if let Some(most) = self.most_rows {
-            rows.sort_by(|(_, a), (_, b)| {
+            rows.arrange_by(|(_, a), (_, b)| {
                 b.is_significant().cmp(&a.is_significant()).then(b.growth().abs().total_cmp(&a.growth().abs()))
             });
             rows.truncate(most);
-            rows.sort_by(|(_, a), (_, b)| {
+            rows.arrange_by(|(_, a), (_, b)| {
                 b.is_significant().cmp(&a.is_significant()).then(b.growth().total_cmp(&a.growth()))
             });
         }

@@ -4,6 +4,7 @@ use super::{Query, Scale, Session, Target};
 use crate::analysis::lines::{self, LineCost};
 use crate::analysis::*;
 use crate::profile::*;
+use crate::sorting::Arrange;
 use crate::source::Span;
 use crate::text::clip;
 use serde::{Deserialize, Serialize};
@@ -170,7 +171,7 @@ impl DetailsQuery {
 
 fn heaviest_calls(scope: &Scope, calls: impl Iterator<Item = (u32, StackId, f64)>) -> Vec<Call> {
     let mut calls: Vec<_> = calls.collect();
-    calls.sort_unstable_by(|a, b| b.2.total_cmp(&a.2).then(a.1.cmp(&b.1)));
+    calls.arrange_by(|a, b| b.2.total_cmp(&a.2).then(a.1.cmp(&b.1)));
     let call = |(line, stack, weight)| {
         let label = clip(&scope.shape.groups[scope.shape.group_of(stack)].label, 200).into();
         Call { line, label, spot: Spot::at(stack), weight }

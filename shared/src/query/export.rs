@@ -5,6 +5,7 @@ use crate::analysis::{Filter, GroupBy, Landing};
 use crate::bundle;
 use crate::formats;
 use crate::profile::*;
+use crate::sorting::Arrange;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 
@@ -86,9 +87,9 @@ pub fn filtered(session: &mut Session, filter: &Filter) -> Profile {
         stream.keep_rows(&rows);
         stream.clip_to(filter.samples.range_ns);
         stream.stack.iter_mut().for_each(|stack| *stack = paths.resolve(*stack).or(has_frameless).unwrap_or(*stack));
-        stream.metrics.sort_by_key(|metric| metric.name != scope.metric);
+        stream.metrics.arrange_by_key(|metric| metric.name != scope.metric);
     }
-    profile.streams.sort_by_key(|stream| stream.metrics.first().is_none_or(|metric| metric.name != scope.metric));
+    profile.streams.arrange_by_key(|stream| stream.metrics.first().is_none_or(|metric| metric.name != scope.metric));
     // These two describe the whole run.
     (profile.meta.cpu_time_ns, profile.meta.stated_samples) = (None, None);
     profile

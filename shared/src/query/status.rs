@@ -4,6 +4,7 @@ use super::{Query, Session};
 use crate::analysis::*;
 use crate::profile::*;
 use crate::quality::{Quality, Support};
+use crate::sorting::Arrange;
 use crate::text::{clip, names};
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +78,7 @@ impl Query for LabelsQuery {
             }
         }
         let (mut heaviest, support) = (Vec::from_iter(weights), Support::of_metric(profile, &self.0));
-        heaviest.sort_by(|a, b| b.1.total_cmp(&a.1));
+        heaviest.arrange_by(|a, b| b.1.total_cmp(&a.1));
         heaviest
             .into_iter()
             .take(MOST_LABELS)
@@ -210,7 +211,7 @@ impl Query for MatchQuery {
             }
             false => scope.call_paths(|group| search.matches[group]),
         };
-        found.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        found.arrange_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
         let spots = found.iter().take(MOST_MATCHES).map(|&(stack, _)| Spot::at(stack)).collect();
         Matches { scale: Scale::of(&scope), cost, spots, more: found.len() > MOST_MATCHES }
     }

@@ -4,6 +4,7 @@ use super::{MetricName, Report, ReportRow, Session};
 use crate::analysis::*;
 use crate::profile::*;
 use crate::quality::{Callchains, State};
+use crate::sorting::Arrange;
 use crate::text::{printable, spreadsheet_cell};
 use serde::Serialize;
 use std::io::{self, Write};
@@ -59,7 +60,7 @@ impl Summary {
         filter.shape.group_by = if self == Self::SourceLines { GroupBy::Line } else { GroupBy::Function };
         let Report { metric, total, samples, quality, mut rows, .. } = Report::new(session, &filter, percent_limit);
         match self {
-            Self::Children => rows.sort_by(|a, b| b.total.total_cmp(&a.total)),
+            Self::Children => rows.arrange_by(|a, b| b.total.total_cmp(&a.total)),
             _ => rows.retain(|row| row.own > 0.0 && row.own * 100.0 >= percent_limit * total),
         }
         let sampling = session.profile.meta.sampling.as_ref();

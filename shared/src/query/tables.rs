@@ -5,6 +5,7 @@ use super::report::place_of_group;
 use super::{Column, Query, Scale, Session, Sort, Target};
 use crate::analysis::*;
 use crate::profile::*;
+use crate::sorting::Arrange;
 use crate::text::{base_name, clip};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
@@ -141,11 +142,15 @@ fn sorted(
     let mut rows: Vec<_> = groups.iter().filter(|(id, _)| wanted(*id)).copied().collect();
     match sort.column {
         Column::Own => {}
-        Column::Total => rows.sort_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight)),
-        Column::Name | Column::Place => rows.sort_by_cached_key(|&(id, _)| match &scope.shape.groups[id] {
-            group if sort.column == Column::Name => group.label.to_lowercase(),
-            group => place_text(scope, group),
-        }),
+        Column::Total => rows.arrange_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight)),
+        Column::Name | Column::Place => {
+            let text = |group: &Group| match sort.column {
+                Column::Name => group.label.to_lowercase(),
+                _ => place_text(scope, group),
+            };
+            let texts = scope.shape.groups.map(text);
+            rows.arrange_by_key(|&(id, _)| &texts[id]);
+        }
     }
     if sort.reversed {
         rows.reverse();

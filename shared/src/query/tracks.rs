@@ -3,6 +3,7 @@
 use super::{Query, Scale, Session};
 use crate::analysis::*;
 use crate::profile::*;
+use crate::sorting::Arrange;
 use crate::text::clip;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -157,7 +158,7 @@ impl Query for ThreadsQuery {
         let scope = session.scope(&self.0);
         let weights = scope.weight_by_thread(|_| true);
         let mut threads: Vec<_> = weights.ids().filter(|&thread| weights[thread] > 0.0).collect();
-        threads.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
+        threads.arrange_by(|&a, &b| weights[b].total_cmp(&weights[a]));
         threads
             .into_iter()
             .take(MOST_LISTED_THREADS)

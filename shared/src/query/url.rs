@@ -122,9 +122,16 @@ fn parse_transform(text: &str) -> Option<Transform> {
     }
 }
 
-fn pair<T: std::str::FromStr + PartialOrd>(text: &str) -> Option<(T, T)> {
+/// Plain decimals, to 18 places. The standard parser's tables would be 14 kB of the page's download.
+fn decimal(text: &str) -> Option<f64> {
+    let (whole, places) = text.split_once('.').unwrap_or((text, "0"));
+    let places = places.get(..places.len().min(18))?;
+    Some(whole.parse::<u64>().ok()? as f64 + places.parse::<u64>().ok()? as f64 / 10u64.pow(places.len() as u32) as f64)
+}
+
+fn pair<T: PartialOrd>(text: &str, parse: fn(&str) -> Option<T>) -> Option<(T, T)> {
     let (start, end) = text.split_once('_')?;
-    Some((start.parse().ok()?, end.parse().ok()?)).filter(|(start, end)| start < end)
+    Some((parse(start)?, parse(end)?)).filter(|(start, end)| start < end)
 }
 
 impl View {
@@ -170,7 +177,7 @@ impl View {
                 "tab" => view.tab = value(&TABS, &text).unwrap_or_default(),
                 "metric" => samples.metric = Some(text.into()),
                 "threads" => samples.threads = text.split('.').filter_map(id).collect(),
-                "range" => samples.range_ns = pair(&text),
+                "range" => samples.range_ns = pair(&text, |number| number.parse().ok()),
                 "label" => samples.labels.extend(text.split_once('=').map(|(key, value)| (key.into(), value.into()))),
                 "by" => shape.group_by = value(&GROUPS, &text).unwrap_or_default(),
                 "mine" => shape.my_code = on,
@@ -181,9 +188,7 @@ impl View {
                 "shares" => view.shares = on,
                 "search" => view.search = text.into(),
                 "zoom" => view.zoom = parse_spot(&text),
-                "window" => {
-                    view.window = pair(&text).map(|(start, end): (f64, f64)| Window::fitted(start, end - start))
-                }
+                "window" => view.window = pair(&text, decimal).map(|(start, end)| Window::fitted(start, end - start)),
                 "select" => view.selection = parse_target(&text),
                 "panel" => view.panel = value(&PANELS, &text).unwrap_or_default(),
                 "line" => view.line = text.parse().ok(),

@@ -2,6 +2,7 @@
 
 use super::supply::path_parts;
 use crate::profile::*;
+use crate::sorting::Arrange;
 use crate::text::encoding;
 use base64::Engine;
 use serde::Deserialize;
@@ -75,7 +76,7 @@ impl SourceMap {
                 segments.extend((differences.len() >= 4 && segment.source < document.sources.len()).then_some(segment));
             }
         }
-        segments.sort_by_key(|segment| segment.generated);
+        segments.arrange_by_key(|segment| segment.generated);
         Some(Self { document, segments })
     }
 

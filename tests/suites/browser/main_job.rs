@@ -39,7 +39,12 @@ fn record_delete_the_source_drop_the_bundle_hover_and_read_the_hot_line() {
 
     let requests = viewer.requests();
     assert!(requests.iter().any(|url| url.ends_with(".wasm")));
-    assert_eq!(requests.iter().find(|url| !url.starts_with(&viewer.site.url) && !url.starts_with("data:")), None);
+    assert_eq!(
+        requests
+            .iter()
+            .find(|url| !url.starts_with(&viewer.site.url) && !url.starts_with("data:") && !url.starts_with("blob:")),
+        None
+    );
     assert_eq!(viewer.errors(), [""; 0]);
 }
 

@@ -4,6 +4,7 @@ use crate::state::{Page, Shared, select, use_page, use_query, use_rows};
 use emberline_shared::analysis::lines::LineCost;
 use emberline_shared::profile::Trust;
 use emberline_shared::query::{Details, Scale, Source, Target, TextQuery};
+use emberline_shared::sorting::Arrange;
 use emberline_shared::source::Span;
 use emberline_shared::text::clip;
 use yew::prelude::*;
@@ -122,7 +123,7 @@ pub fn Listing(props: &Props) -> Html {
 /// Where the costly lines are in the whole file, beside the scroll bar.
 fn heat_strip(source: &Source, heaviest: f64, onjump: &Callback<u32>) -> Html {
     let mut costs: Vec<&LineCost> = source.costs.iter().collect();
-    costs.sort_by(|a, b| b.total.weight.total_cmp(&a.total.weight));
+    costs.arrange_by(|a, b| b.total.weight.total_cmp(&a.total.weight));
     let marks = costs.into_iter().take(MOST_HEAT_MARKS).rev().map(|&LineCost { line, total, .. }| {
         let style = format!(
             "top:{:.2}%;--heat:{:.3}",

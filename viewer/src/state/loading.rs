@@ -4,6 +4,7 @@ use super::OpenProfile;
 use crate::engine::{Engine, Notice};
 use emberline_shared::analysis::Filter;
 use emberline_shared::query::{ExportFormat, ExportQuery, HistoryEntry, OverviewQuery};
+use emberline_shared::sorting::Arrange;
 use emberline_shared::text::base_name;
 use gloo::utils::window;
 use js_sys::Array;
@@ -33,10 +34,13 @@ impl Origin {
         // A file manager lists `after` and `new` first.
         let has = |file: &Self, words: [&str; 3]| {
             words.iter().any(|word| {
-                file.name().to_lowercase().split(|c: char| !c.is_alphabetic()).any(|part| part.starts_with(word))
+                file.name()
+                    .to_ascii_lowercase()
+                    .split(|c: char| !c.is_ascii_alphabetic())
+                    .any(|part| part.starts_with(word))
             })
         };
-        files.sort_by_key(|file| {
+        files.arrange_by_key(|file| {
             i8::from(has(file, ["after", "new", "head"])) - i8::from(has(file, ["before", "old", "base"]))
         });
         match files.len() {

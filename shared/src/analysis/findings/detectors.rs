@@ -23,6 +23,7 @@ impl Detector {
             Self::Custom(detect) => return detect(context),
             Self::Under(list) | Self::UnderInSeveralThreads(list) | Self::In(list) => listed(context, list),
         };
+        listed.rows().contains(&true).then_some(())?;
         let is_listed = |stack| listed[scope.frame(stack).function];
         // Library frames only: what a library calls back into is the user's own work again.
         let mut entry: Table<StackId, Option<StackId>> = Table::filled(None, scope.total.len());
@@ -126,6 +127,7 @@ pub(super) fn debug_build(context: &Context) -> Option<Evidence> {
 
 pub(super) fn one_busy_thread(context: &Context) -> Option<Evidence> {
     let (scope, threads) = (context.scope, &context.scope.profile.threads);
+    (threads.len() > 2).then_some(())?;
     let weights = scope.weight_by_thread(|_| true);
     let (busiest, &weight) = weights.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
     let beside = |&(id, thread): &(ThreadId, &Thread)| {

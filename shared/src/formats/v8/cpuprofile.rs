@@ -9,6 +9,7 @@ use super::{Node, Tree, read_nested};
 use crate::formats::Progress;
 use crate::formats::json::{self, Cursor};
 use crate::profile::*;
+use crate::sorting::Arrange;
 use crate::text::units;
 
 /// Times are in microseconds.
@@ -23,6 +24,8 @@ pub struct CpuProfile<'a> {
     /// The line that each sample was on, where a trace gives it.
     pub lines: Vec<i64>,
 }
+
+pub const AS_WRITTEN: &[u8] = b"{\"nodes\":[";
 
 pub fn recognises(text: &[u8]) -> bool {
     let tree = Cursor::at_profile(text).find(&["nodes", "head"]);
@@ -170,7 +173,7 @@ impl<'a> CpuProfile<'a> {
                 let share = ((ticks * u128::from(count) + total / 2) / total) as usize - dealt.len();
                 dealt.extend((0..share).map(|turn| ((turn as f64 + 0.5) / share as f64, at.line)));
             }
-            dealt.sort_by(|a, b| a.0.total_cmp(&b.0));
+            dealt.arrange_by(|a, b| a.0.total_cmp(&b.0));
             dealt.into_iter().map(|(_, line)| line).collect()
         };
         self.nodes.iter().zip(counts).map(deal).collect()

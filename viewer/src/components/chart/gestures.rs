@@ -38,7 +38,10 @@ impl Gesture {
         let scale = if event.delta_mode() == WheelEvent::DOM_DELTA_PIXEL { 1.0 } else { ROW_PX };
         let (x, y) = (event.delta_x() * scale, event.delta_y() * scale);
         let gesture = if event.ctrl_key() || event.meta_key() {
-            Self::Zoom { factor: (y.clamp(-40.0, 40.0) / 100.0).exp(), client_x: Some(event.client_x().into()) }
+            Self::Zoom {
+                factor: js_sys::Math::exp(y.clamp(-40.0, 40.0) / 100.0),
+                client_x: Some(event.client_x().into()),
+            }
         } else {
             (x.abs() > y.abs()).then_some(Self::Pan { px: x })?
         };
