@@ -45,7 +45,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// `finder` is for a `perf.data` file, which is symbolised with the binaries here.
-pub fn parse_with(path: &Path, bytes: &[u8], finder: &mut Finder) -> Result<Profile> {
+fn parse_with(path: &Path, bytes: &[u8], finder: &mut Finder) -> Result<Profile> {
     let mut parse = || -> Result<Profile> {
         let file = formats::Unpacked::of(bytes)?;
         let profile = if formats::perf::is_perf_data(&file.bytes) {
@@ -64,7 +64,15 @@ pub fn parse(path: &Path, bytes: &[u8]) -> Result<Profile> {
 }
 
 pub fn load(path: &Path) -> Result<Profile> {
-    parse(path, &read(path)?)
+    load_with(path, &mut Finder::new(&Default::default())?)
+}
+
+pub fn load_with(path: &Path, finder: &mut Finder) -> Result<Profile> {
+    let mapped = open_regular(path).ok().filter(|_| path != "-").and_then(|file| crate::mapping::of(&file));
+    match mapped.filter(|bytes| bytes.len() as u64 <= formats::MOST_FILE_BYTES) {
+        Some(bytes) => parse_with(path, &bytes, finder),
+        None => parse_with(path, &read(path)?, finder),
+    }
 }
 
 /// A place to write to, checked before the work that fills it is done.

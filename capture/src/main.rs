@@ -6,6 +6,7 @@ mod commands;
 mod debuginfod;
 mod enrich;
 mod files;
+mod mapping;
 mod perf_data;
 mod runtimes;
 mod sampler;

@@ -27,7 +27,7 @@ pub struct Import {
 impl Import {
     pub fn run(self) -> Result<()> {
         let output = Output::prepare(&self.output)?;
-        let mut profile = files::parse_with(&self.file, &files::read(&self.file)?, &mut Finder::new(&self.sources)?)?;
+        let mut profile = files::load_with(&self.file, &mut Finder::new(&self.sources)?)?;
         let is_symbolised_here = profile.meta.origin == "perf.data";
         for root in self.sources.roots().filter(|_| !is_symbolised_here) {
             terminal::note(&sources::folders::attach(&mut profile, root));

@@ -50,7 +50,7 @@ pub struct Record {
     #[arg(long, value_name = "PATH", conflicts_with = "pid")]
     cgroup: Option<PathBuf>,
     /// Run the command this many times, into one bundle; `diff` then knows the spread between runs
-    #[arg(long, value_name = "N", default_value_t = 1, requires = "command", value_parser = clap::value_parser!(u16).range(1..=500))]
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "command", value_parser = clap::value_parser!(u16).range(1..=comparison::MOST_RUNS as i64))]
     repeat: u16,
     /// Also record each call of this C, C++ or Rust function, with its arguments and result (up to three)
     #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["pid", "all", "cgroup", "delay"])]
@@ -140,11 +140,12 @@ impl Record {
         let mut finder = Finder::new(&self.sources).map_err(|error| Failure::other(format!("{error:#}")))?;
         let (mut interrupts, mut runs) = (Interrupts::catch().map_err(|error| Failure::from_open(&error))?, Vec::new());
         loop {
-            let Run { mut session, status, killed, is_last } =
-                self.run_once(plan, &output, &mut finder, &mut interrupts, &mut runs)?;
-            if !is_last {
-                continue;
+            let run = self.run_once(plan, &output, &mut finder, &mut interrupts, &mut runs);
+            if run.is_err() && !runs.is_empty() {
+                let _ = merged(&runs).map(|profile| output.write(|out| bundle::write(&profile, out)));
             }
+            let Some(Ended { profile, status, killed }) = run? else { continue };
+            let mut session = Session::new(profile, None);
             // The command's own output owns standard output. A summary that cannot be shown is no failure.
             let _ = summary::print(&mut anstream::stderr(), &mut session, &self.output);
             let quality = session.quality(&Default::default());
@@ -155,7 +156,8 @@ impl Record {
         }
     }
 
-    /// The bundle is written after each run, with the earlier ones, so that none is lost.
+    /// Gives `None` if more runs follow. The bundle is also written whenever their number has doubled: a killed
+    /// recorder then leaves most of them, and the work does not grow with their square.
     fn run_once(
         &self,
         plan: &Plan,
@@ -163,7 +165,7 @@ impl Record {
         finder: &mut Finder,
         interrupts: &mut Interrupts,
         runs: &mut Vec<Profile>,
-    ) -> Result<Run, Failure> {
+    ) -> Result<Option<Ended>, Failure> {
         let (line, mut spool) =
             (progress::Line::new(), output.file().and_then(|file| Spool::create(file).ok()).unwrap_or_default());
         let outcome = sampler::record(plan, &mut spool, interrupts, &|progress| line.sampled(&progress));
@@ -182,11 +184,12 @@ impl Record {
 
         line.say("reading symbols and source");
         let mut profile = assemble::profile(recording, &runtimes, finder);
+        let is_due = (runs.len() + 1).is_power_of_two();
         if self.repeat > 1 {
-            runs.push(profile);
-            profile = comparison::repeated(runs.clone()).map_err(|error| Failure::other(error.to_string()))?;
+            runs.push(std::mem::take(&mut profile));
+            profile = if is_due { merged(runs)? } else { profile };
         }
-        let written = save(&profile, output, &mut spool);
+        let mut written = if is_due { save(&profile, output, &mut spool) } else { Ok(()) };
         drop(line);
         let status = target.as_mut().map_or(0, |target| see_to_its_end(target, stop, interrupts));
         runtimes.tidy();
@@ -194,22 +197,30 @@ impl Record {
             .announcements()
             .filter(|_| runs.len() < 2)
             .for_each(|what| terminal::note(&format!("{what}; --no-runtime-setup turns that off.")));
-        written.map_err(unwritable)?;
 
         let is_last =
             self.repeat == 1 || runs.len() >= self.repeat.into() || status != 0 || matches!(stop, Stop::Signal(_));
+        if is_last && !is_due {
+            profile = merged(runs)?;
+            written = save(&profile, output, &mut spool);
+        }
+        written.map_err(unwritable)?;
+        spool.remove();
         if is_last && self.repeat > 1 && runs.len() < self.repeat.into() {
             terminal::warning(&format!("run {} of {} did not end well, so it is the last.", runs.len(), self.repeat));
         }
-        Ok(Run { session: Session::new(profile, None), status, killed, is_last })
+        Ok(is_last.then_some(Ended { profile, status, killed }))
     }
 }
 
-struct Run {
-    session: Session,
+struct Ended {
+    profile: Profile,
     status: u8,
     killed: bool,
-    is_last: bool,
+}
+
+fn merged(runs: &[Profile]) -> Result<Profile, Failure> {
+    comparison::repeated(runs.to_vec()).map_err(|error| Failure::other(error.to_string()))
 }
 
 /// Where the disk is full, the error says what was saved instead.

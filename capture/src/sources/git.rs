@@ -1,8 +1,10 @@
 //! Asks git which repository a file is in, and which other versions of it there are.
 
 use emberline_shared::source::links::web_address;
+use std::cell::RefCell;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// How far back the history of one file is searched.
@@ -12,6 +14,16 @@ pub struct Repository {
     pub top: PathBuf,
     pub head: Option<String>,
     pub address: Option<String>,
+    /// One `git cat-file --batch` for all files: starting git for each would take longer than all else.
+    reader: RefCell<Option<Child>>,
+}
+
+impl Drop for Repository {
+    fn drop(&mut self) {
+        if let Some(mut git) = self.reader.take() {
+            let _ = (git.kill(), git.wait());
+        }
+    }
 }
 
 /// Where git keeps one version of a file.
@@ -36,6 +48,22 @@ fn seconds(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs())
 }
 
+/// The outer `None` is a git that no longer answers. An answer is `ID TYPE SIZE`, the bytes and a line end; or `NAME missing`.
+fn ask_for_blob(git: &mut Child, name: &str) -> Option<Option<Vec<u8>>> {
+    if name.contains(['\n', '\r']) {
+        return Some(None);
+    }
+    git.stdin.as_mut()?.write_all(format!("{name}\n").as_bytes()).ok()?;
+    let (mut answer, mut heading) = (BufReader::new(git.stdout.as_mut()?), String::new());
+    answer.read_line(&mut heading).ok().filter(|&length| length > 0)?;
+    let (about, size) = heading.trim_end().rsplit_once(' ')?;
+    let Ok(size) = size.parse::<u64>() else { return Some(None) };
+    let mut bytes = Vec::new();
+    answer.take(size + 1).read_to_end(&mut bytes).ok().filter(|&length| length as u64 == size + 1)?;
+    bytes.pop();
+    Some(about.ends_with(" blob").then_some(bytes))
+}
+
 impl Repository {
     /// The top of the work tree that holds a path, which need not exist.
     pub fn top_above(path: &Path) -> Option<&Path> {
@@ -44,7 +72,7 @@ impl Repository {
 
     /// `None` without git, or where git does not trust the repository's owner.
     pub fn open(top: &Path) -> Option<Self> {
-        let mut repository = Self { top: top.into(), head: None, address: None };
+        let mut repository = Self { top: top.into(), head: None, address: None, reader: RefCell::default() };
         repository.run(&["rev-parse", "--git-dir"])?;
         repository.head = repository.lines(&["rev-parse", "--verify", "--quiet", "HEAD"]).pop();
         let mut remotes = repository.lines(&["config", "--get-regexp", r"^remote\..*\.url$"]);
@@ -54,7 +82,7 @@ impl Repository {
     }
 
     /// Only plumbing is used, with hooks, monitors and lazy fetches off: git runs nothing and contacts nobody.
-    fn run(&self, arguments: &[&str]) -> Option<Vec<u8>> {
+    fn git(&self, arguments: &[&str]) -> Command {
         let mut git = Command::new("git");
         git.args(["--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "-C"])
             .arg(&self.top)
@@ -63,7 +91,27 @@ impl Repository {
             .env_remove("GIT_DIR")
             .env_remove("GIT_WORK_TREE")
             .env_remove("GIT_INDEX_FILE");
-        git.stdin(Stdio::null()).output().ok().filter(|output| output.status.success()).map(|output| output.stdout)
+        git
+    }
+
+    fn run(&self, arguments: &[&str]) -> Option<Vec<u8>> {
+        let output = self.git(arguments).stdin(Stdio::null()).output().ok()?;
+        output.status.success().then_some(output.stdout)
+    }
+
+    fn blob(&self, name: &str) -> Option<Vec<u8>> {
+        let start = || {
+            let mut git = self.git(&["cat-file", "--batch"]);
+            git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()
+        };
+        let mut git = self.reader.take().or_else(start)?;
+        let Some(found) = ask_for_blob(&mut git, name) else {
+            // It gives up on some objects, such as those that a partial clone lacks.
+            let _ = (git.kill(), git.wait());
+            return None;
+        };
+        self.reader.replace(Some(git));
+        found
     }
 
     fn lines(&self, arguments: &[&str]) -> Vec<String> {
@@ -72,12 +120,10 @@ impl Repository {
 
     pub fn read(&self, version: &Version, path: &str) -> Option<Vec<u8>> {
         match version {
-            Version::Index => self.run(&["cat-file", "blob", &format!(":0:{path}")]),
+            Version::Index => self.blob(&format!(":0:{path}")),
             // A stash keeps untracked files in its third parent.
-            Version::Stash(id) => [id, &format!("{id}^3")]
-                .iter()
-                .find_map(|tree| self.run(&["cat-file", "blob", &format!("{tree}:{path}")])),
-            Version::Commit(id) => self.run(&["cat-file", "blob", &format!("{id}:{path}")]),
+            Version::Stash(id) => [id, &format!("{id}^3")].iter().find_map(|tree| self.blob(&format!("{tree}:{path}"))),
+            Version::Commit(id) => self.blob(&format!("{id}:{path}")),
         }
     }
 

@@ -24,18 +24,18 @@ impl Resolved {
 
     /// Takes in some of another's addresses, with the files that they name.
     fn take_in(&mut self, other: &Self, addresses: impl Iterator<Item = u64>) {
+        let key = |file: &DebugFile| (file.path.clone(), file.md5);
+        let mut known: HashMap<_, _> = self.files.iter().map(key).zip(0..).collect();
         let mut indexes = HashMap::default();
         for (address, mut sites) in addresses.filter_map(|address| Some((address, other.sites.get(&address)?.clone())))
         {
             for index in sites.iter_mut().flat_map(|site| [&mut site.definition.file, &mut site.place.file]).flatten() {
                 let file: &DebugFile = &other.files[*index];
                 *index = *indexes.entry(*index).or_insert_with(|| {
-                    self.files.iter().position(|known| known.path == file.path && known.md5 == file.md5).unwrap_or_else(
-                        || {
-                            self.files.push(file.clone());
-                            self.files.len() - 1
-                        },
-                    )
+                    *known.entry(key(file)).or_insert_with(|| {
+                        self.files.push(file.clone());
+                        self.files.len() - 1
+                    })
                 });
             }
             self.sites.insert(address, sites);
