@@ -1,8 +1,7 @@
-//! The studies behind `docs/measurements.md`. They print figures and judge nothing.
+//! The studies behind `docs/accuracy.md`. They print figures and judge nothing.
 //!
 //! `measure coverage`: how often the intervals hold a known truth.
 //! `measure gate`: how often `diff --fail-above 5` is wrong.
-//! `measure page FILE`: the page's longest tasks while it is used on a profile.
 
 use emberline_tests::*;
 
@@ -13,8 +12,7 @@ fn main() {
     match Vec::from_iter(std::env::args().skip(1)).as_slice() {
         [study] if study == "coverage" => coverage(),
         [study] if study == "gate" => gate(),
-        [study, file] if study == "page" => page(file),
-        _ => panic!("usage: measure coverage | measure gate | measure page FILE"),
+        _ => panic!("usage: measure coverage | measure gate"),
     }
 }
 
@@ -60,52 +58,4 @@ fn gate() {
         }
     }
     verdicts.iter().for_each(|(verdict, count)| println!("{verdict}: {count} of 20"));
-}
-
-fn page(file: &str) {
-    let (sandbox, browser) = (Sandbox::default(), Browser::default());
-    sandbox.run("site .").succeeds();
-    let site = Site::serve(sandbox.path(""));
-    browser.visit(&site.url);
-    // The browser reports only tasks over 50 ms, so a fast timer's longest gap bounds the shorter ones.
-    browser.eval(
-        "(window.long = [], new PerformanceObserver(list => long.push(...list.getEntries())).observe({type: 'longtask'}), \
-         window.gap = 0, window.last = performance.now(), \
-         setInterval(() => { gap = Math.max(gap, performance.now() - last); last = performance.now(); }, 1), \
-         addEventListener('change', () => window.chosen = performance.now(), true))",
-    );
-    browser.choose_file("input[type=file]", &std::fs::canonicalize(file).unwrap());
-    browser.wait_painted(1);
-    println!(
-        "first graph: {:.0} ms",
-        browser.eval("performance.getEntriesByName('emberline:painted')[0].startTime - chosen").as_f64().unwrap()
-    );
-    let pause = |ms| std::thread::sleep(std::time::Duration::from_millis(ms));
-    pause(2000);
-    let [left, top, width, height] = browser.bounds("canvas[role]", "");
-    let point = |step: u32| {
-        (left + width * f64::from(step * 37 % 100) / 100.0, top + height * f64::from(step * 13 % 50) / 100.0)
-    };
-    let watch = |name: &str, act: &dyn Fn()| {
-        browser.eval("(long.length = 0, gap = 0)");
-        act();
-        pause(1500);
-        println!(
-            "{name}: {} tasks over 50 ms; the longest gap is {:.0} ms",
-            browser.eval("long.length"),
-            browser.eval("gap").as_f64().unwrap()
-        );
-    };
-    watch("hover", &|| (0..200).for_each(|step| browser.hover(point(step))));
-    watch("zoom", &|| {
-        for step in 0..15 {
-            browser.click_at(point(step));
-            pause(250);
-            browser.press("0");
-            pause(250);
-        }
-    });
-    watch("search", &|| browser.press("/parse_.*lower"));
-    browser.press(keys::ESCAPE);
-    watch("invert", &|| browser.press("i"));
 }

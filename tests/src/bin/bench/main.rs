@@ -1,0 +1,39 @@
+//! Emberline beside its peers, on the same work, taking turns. `tests/bench` runs it.
+//!
+//! It prints figures and judges nothing. `docs/performance.md` explains each.
+
+mod command;
+mod figures;
+mod inputs;
+mod overhead;
+mod page;
+mod scaling;
+
+use emberline_tests::Sandbox;
+
+type Step = (&'static str, fn(&Sandbox));
+
+const STEPS: [Step; 9] = [
+    ("size", page::size),
+    ("open", page::first_graphs),
+    ("huge", page::huge_bundle),
+    ("use", page::interactions),
+    ("text", command::text),
+    ("record", command::recordings),
+    ("debug-info", command::large_debug_info),
+    ("overhead", overhead::slowdown_and_loss),
+    ("scaling", scaling::tenfold),
+];
+
+fn main() -> std::process::ExitCode {
+    let chosen = Vec::from_iter(std::env::args().skip(1));
+    if chosen.iter().any(|word| STEPS.iter().all(|(name, _)| name != word)) {
+        eprintln!("usage: tests/bench [{}]…", STEPS.map(|(name, _)| name).join(" | "));
+        return 2.into();
+    }
+    for (name, step) in STEPS.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&name.to_string())) {
+        println!("\n== {name}");
+        step(&Sandbox::default());
+    }
+    0.into()
+}

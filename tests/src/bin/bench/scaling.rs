@@ -1,0 +1,47 @@
+//! Time and memory at ten times the size, in each way that a recording can be large.
+
+use crate::command::record;
+use crate::figures::{median, rounds};
+use emberline_tests::*;
+
+pub fn tenfold(sandbox: &Sandbox) {
+    sandbox.build("many.c", "-g");
+    for (what, mode, hz) in [
+        ("length", "turns", 30_000),
+        ("threads", "threads", 5000),
+        ("processes", "processes", 5000),
+        ("distinct stacks", "stacks", 5000),
+    ] {
+        compare(sandbox, what, hz, &|times| format!("./app {mode} {}", 500 * times));
+    }
+    compare(sandbox, "source files", 5000, &|times| many_files(sandbox, 200 * times));
+}
+
+fn compare(sandbox: &Sandbox, what: &str, hz: u32, script: &dyn Fn(usize) -> String) {
+    let [usual, large] = [1, 10].map(|times| {
+        let script = script(times);
+        let all = rounds(3, || record(sandbox, &format!("./emberline record -F {hz}"), &script));
+        let [seconds, megabytes] = [0, 1].map(|index| median(all.iter().map(|round| round[index])));
+        format!("{} samples, {seconds:.2} s after exit, {megabytes:.0} MB", sandbox.report("profile.ember").samples())
+    });
+    println!("{what}: {usual}; at ten times, {large}");
+}
+
+/// Builds a program with one busy function in each of many committed files, and gives its path.
+fn many_files(sandbox: &Sandbox, count: usize) -> String {
+    sandbox.shell(&format!("mkdir {count}"));
+    let (mut includes, mut calls) = (String::new(), String::new());
+    for index in 0..count {
+        let function = format!(
+            "__attribute__((noipa)) void f{index}(void) {{\n    for (volatile int turn = 0; turn < 800000; turn++);\n}}\n"
+        );
+        sandbox.write(&format!("{count}/{index}.h"), function);
+        includes += &format!("#include \"{index}.h\"\n");
+        calls += &format!("    f{index}();\n");
+    }
+    sandbox.write(&format!("{count}/main.c"), format!("{includes}int main(void) {{\n{calls}}}\n"));
+    sandbox.shell(&format!(
+        "cd {count}; git init -q; git add .; git -c user.name=test -c user.email=test commit -qm all; gcc -O1 -g main.c"
+    ));
+    format!("{count}/a.out")
+}
