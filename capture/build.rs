@@ -1,5 +1,5 @@
 //! Builds the viewer for the browser and gathers its files, so that plain `cargo build` gives a
-//! command with the page inside it.
+//! command with the page inside it. The published crate has those files ready.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,8 @@ use std::process::Command;
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-unknown-unknown";
+/// Names a folder that `emberline site` wrote, to be taken instead of building the viewer again.
+const BUILT_SITE: &str = "EMBERLINE_BUILT_SITE";
 const MODULES: [&str; 3] = ["emberline-viewer", "worker-lean", "worker-full"];
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -18,8 +20,27 @@ fn main() {
 }
 
 fn run() -> Result<()> {
-    let workspace = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
-    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let (package, out) = (PathBuf::from(env::var("CARGO_MANIFEST_DIR")?), PathBuf::from(env::var("OUT_DIR")?));
+    println!("cargo::rerun-if-changed=preload");
+    println!("cargo::rerun-if-env-changed={BUILT_SITE}");
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+        ["allocations", "jvm"].into_iter().try_for_each(|name| build_preloaded(name, &out))?;
+    }
+    let workspace = package.join("..");
+    let site = match env::var_os(BUILT_SITE) {
+        Some(site) => site.into(),
+        None if workspace.join("viewer/worker").is_dir() => build_site(&workspace, &out)?,
+        None => package.join("site"),
+    };
+    let listed = fs::read_dir(&site)
+        .map_err(|_| format!("{} lacks the built viewer. Make the crates with packaging/crates", site.display()))?;
+    let mut files: Vec<_> = listed.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    files.sort();
+    let entry = |path: &PathBuf| format!("({:?}, include_bytes!({path:?})),", path.file_name().unwrap_or_default());
+    Ok(fs::write(out.join("viewer_files.rs"), format!("[{}]", files.iter().map(entry).collect::<String>()))?)
+}
+
+fn build_site(workspace: &Path, out: &Path) -> Result<PathBuf> {
     for input in ["viewer", "shared", "www", ".cargo", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
@@ -31,7 +52,7 @@ fn run() -> Result<()> {
     // A lint run makes no program, so it needs no page.
     if env::var_os("CLIPPY_ARGS").is_none() {
         ensure_target()?;
-        let built = build_wasm(&workspace, &out)?;
+        let built = build_wasm(workspace, out)?;
         for module in MODULES {
             wasm_bindgen_cli_support::Bindgen::new()
                 .input_path(built.join(format!("{module}.wasm")))
@@ -43,13 +64,7 @@ fn run() -> Result<()> {
         }
         copy_page(&workspace.join("www"), &site)?;
     }
-    println!("cargo::rerun-if-changed=preload");
-    ["allocations", "jvm"].into_iter().try_for_each(|name| build_preloaded(name, &out))?;
-
-    let mut files: Vec<_> = fs::read_dir(&site)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
-    files.sort();
-    let entry = |path: &PathBuf| format!("({:?}, include_bytes!({path:?})),", path.file_name().unwrap_or_default());
-    Ok(fs::write(out.join("viewer_files.rs"), format!("[{}]", files.iter().map(entry).collect::<String>()))?)
+    Ok(site)
 }
 
 /// A library that is loaded into the profiled program. It needs no crate, so no Cargo either.

@@ -1,4 +1,6 @@
-const given = { wasm_bindgen: "readonly", onmessage: "writable", fetch: "readonly", emberlineFile: "readonly" };
+const browser = `addEventListener caches DecompressionStream document fetch location navigator PerformanceObserver
+  Request Response URL URLSearchParams wasm_bindgen emberlineFile`;
+const given = { ...Object.fromEntries(browser.split(/\s+/).map((name) => [name, "readonly"])), onmessage: "writable" };
 
 export default [
   { files: ["www/*.js"], languageOptions: { sourceType: "script", globals: given } },

@@ -58,13 +58,7 @@ impl Debuginfod {
     pub fn source(&self, build_id: &str, path: &str) -> Option<Vec<u8>> {
         let resource = format!("source/{}", escape_path(path.trim_start_matches('/')));
         let name = format!("source-{}", sha256_hex(path.as_bytes()));
-        crate::sources::access::read_small(&self.fetch(
-            build_id,
-            &resource,
-            &name,
-            None,
-            Some(policy::MOST_SOURCE_BYTES),
-        )?)
+        crate::files::read_small(&self.fetch(build_id, &resource, &name, None, Some(policy::MOST_SOURCE_BYTES))?)
     }
 
     fn fetch(

@@ -1,13 +1,11 @@
 //! Reads profiles, and writes files whole or not at all.
 
-use crate::sources::Finder;
+use crate::source_options::Options;
 use anyhow::{Context, Result, bail};
 use emberline_shared::profile::Profile;
 use emberline_shared::{bundle, formats};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, Read, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
@@ -16,12 +14,29 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     let check =
         |metadata: fs::Metadata| if metadata.is_file() { Ok(()) } else { Err(io::Error::other("not a regular file")) };
     check(fs::metadata(path)?)?;
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK | libc::O_NOCTTY);
+    let file = options.read(true).open(path)?;
     check(file.metadata()?).map(|()| file)
+}
+
+/// Any regular file up to a size, such as a lock file or a package.
+pub fn read_small(path: &Path) -> Option<Vec<u8>> {
+    const MOST_BYTES: u64 = 200_000_000;
+    let mut bytes = Vec::new();
+    open_regular(path).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
 }
 
 fn name_of(path: &Path) -> String {
     if path == "-" { "standard input".into() } else { path.display().to_string() }
+}
+
+/// A file's name in letters that need no escape in a URL.
+pub fn plain_name(path: &Path) -> String {
+    let name = path.file_name().filter(|name| *name != "-").unwrap_or("profile".as_ref());
+    name.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_")
 }
 
 /// `-` is standard input.
@@ -44,14 +59,15 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     read().with_context(|| format!("cannot read {}", name_of(path)))
 }
 
-/// `finder` is for a `perf.data` file, which is symbolised with the binaries here.
-fn parse_with(path: &Path, bytes: &[u8], finder: &mut Finder) -> Result<Profile> {
-    let mut parse = || -> Result<Profile> {
-        let file = formats::Unpacked::of(bytes)?;
-        let profile = if formats::perf::is_perf_data(&file.bytes) {
-            crate::perf_data::read(&file.bytes, finder)?
-        } else {
-            file.open(&|_| {})?
+/// `options` are for a `perf.data` file, which on Linux is symbolised with the binaries here.
+fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Profile> {
+    let parse = || -> Result<Profile> {
+        let profile = match formats::Unpacked::of(bytes)? {
+            #[cfg(target_os = "linux")]
+            file if formats::perf::is_perf_data(&file.bytes) => {
+                crate::perf_data::read(&file.bytes, &mut crate::sources::Finder::new(options)?)?
+            }
+            file => file.open(&|_| {})?,
         };
         bundle::check_sources(&profile)?;
         Ok(profile)
@@ -60,18 +76,18 @@ fn parse_with(path: &Path, bytes: &[u8], finder: &mut Finder) -> Result<Profile>
 }
 
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Profile> {
-    parse_with(path, bytes, &mut Finder::new(&Default::default())?)
+    parse_with(path, bytes, &Options::default())
 }
 
 pub fn load(path: &Path) -> Result<Profile> {
-    load_with(path, &mut Finder::new(&Default::default())?)
+    load_with(path, &Options::default())
 }
 
-pub fn load_with(path: &Path, finder: &mut Finder) -> Result<Profile> {
+pub fn load_with(path: &Path, options: &Options) -> Result<Profile> {
     let mapped = open_regular(path).ok().filter(|_| path != "-").and_then(|file| crate::mapping::of(&file));
     match mapped.filter(|bytes| bytes.len() as u64 <= formats::MOST_FILE_BYTES) {
-        Some(bytes) => parse_with(path, &bytes, finder),
-        None => parse_with(path, &read(path)?, finder),
+        Some(bytes) => parse_with(path, &bytes, options),
+        None => parse_with(path, &read(path)?, options),
     }
 }
 
@@ -112,8 +128,13 @@ impl Output {
 
     fn temporary(&self) -> io::Result<NamedTempFile> {
         let folder = self.path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
-        let permissions = fs::metadata(&self.path).map_or(fs::Permissions::from_mode(0o666), |old| old.permissions());
-        let made = tempfile::Builder::new().prefix(".emberline-").permissions(permissions).tempfile_in(folder);
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(
+            fs::metadata(&self.path)
+                .map_or(std::os::unix::fs::PermissionsExt::from_mode(0o666), |old| old.permissions()),
+        );
+        let made = builder.prefix(".emberline-").tempfile_in(folder);
         // The library's message names the temporary file, which means nothing to the user.
         made.map_err(|error| error.kind().into())
     }
@@ -126,7 +147,7 @@ impl Output {
     }
 
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let fill = |file: &File| {
+        let fill = |file: &mut dyn Write| {
             let mut writer = BufWriter::new(file);
             fill(&mut writer)?;
             writer.flush()
@@ -134,12 +155,12 @@ impl Output {
         let write = || -> io::Result<()> {
             if self.is_stream {
                 return match self.path == Path::new("/dev/stdout") {
-                    true => fill(&io::stdout().as_fd().try_clone_to_owned()?.into()),
-                    false => fill(&OpenOptions::new().append(true).open(&self.path)?),
+                    true => fill(&mut io::stdout().lock()),
+                    false => fill(&mut OpenOptions::new().append(true).open(&self.path)?),
                 };
             }
             let temporary = self.temporary()?;
-            fill(temporary.as_file())?;
+            fill(&mut temporary.as_file())?;
             temporary.as_file().sync_data()?;
             temporary.persist(&self.path).map(drop).map_err(|failure| failure.error)
         };

@@ -1,21 +1,39 @@
 //! The `emberline` command.
 
+// Other systems do without recording, which is the only user of some shared parts.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_variables))]
+
+#[cfg(target_os = "linux")]
 mod assemble;
+#[cfg(target_os = "linux")]
 mod calls;
+#[cfg(target_os = "linux")]
+mod cargo;
 mod commands;
+#[cfg(target_os = "linux")]
 mod debuginfod;
+#[cfg(target_os = "linux")]
 mod enrich;
 mod files;
 mod mapping;
+#[cfg(target_os = "linux")]
 mod perf_data;
+#[cfg(target_os = "linux")]
 mod runtimes;
+#[cfg(target_os = "linux")]
 mod sampler;
 mod server;
+mod source_folders;
+mod source_options;
+#[cfg(target_os = "linux")]
 mod sources;
+#[cfg(target_os = "linux")]
 mod spool;
 mod svg;
+#[cfg(target_os = "linux")]
 mod symbols;
 mod terminal;
+#[cfg(target_os = "linux")]
 mod unwind;
 mod viewer;
 mod watching;

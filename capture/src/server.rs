@@ -113,7 +113,7 @@ fn respond<'a>(
 ) -> (&'static str, &'static str, Cow<'a, [u8]>) {
     let hosts: Vec<_> = request.headers.iter().filter(|header| header.name.eq_ignore_ascii_case("Host")).collect();
     let name = match request.path.and_then(|path| path.split('?').next()).unwrap_or_default().trim_start_matches('/') {
-        "" => "index.html",
+        "" => viewer::PAGE_NAME,
         name => name,
     };
     match viewer::file(name) {
@@ -126,6 +126,8 @@ fn respond<'a>(
         _ if let Some(body) = name.strip_prefix(folder).and_then(|name| content.get(name)) => {
             ("200 OK", "application/octet-stream", body)
         }
+        // A copy for use offline would leave the profile in the browser after this command has ended.
+        Some(_) if name == "offline.js" => ("200 OK", media_type(name), Cow::default()),
         Some(body) => ("200 OK", media_type(name), body.into()),
         None => ("404 Not Found", "text/plain", b"Not found.\n".into()),
     }

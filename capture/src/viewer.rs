@@ -1,5 +1,6 @@
 //! The viewer's files, which `build.rs` builds and gathers.
 
+pub const PAGE_NAME: &str = "index.html";
 pub const DEMO_NAME: &str = "demo.ember";
 
 /// Name and content.

@@ -36,15 +36,19 @@ fn shared_touches_no_file_clock_or_process() {
         let used = ["std::fs", "std::env", "std::process", "std::net", "Instant", "SystemTime"]
             .into_iter()
             // The benchmark that `replay` writes has a clock of its own.
-            .find(|&name| text.contains(name) && !(name == "Instant" && path.ends_with("formats/replay.rs")));
+            .find(|&name| {
+                text.lines().any(|line| line.contains(name) && !line.starts_with("//"))
+                    && !(name == "Instant" && path.ends_with("formats/replay.rs"))
+            });
         assert_eq!(used, None, "{}", path.display());
     }
 }
 
 #[test]
 fn unsafe_stays_in_the_modules_that_talk_to_the_kernel() {
-    for (path, text) in
-        ["shared/src", "capture/src", "viewer/src"].iter().flat_map(|folder| sources(&root().join(folder)))
+    for (path, text) in ["shared/src", "capture/src", "viewer/src", "viewer/worker/src"]
+        .iter()
+        .flat_map(|folder| sources(&root().join(folder)))
     {
         let allowed = TALK_TO_THE_KERNEL.iter().any(|start| path.starts_with(start));
         assert!(allowed || !text.contains("allow(unsafe_code)"), "{}", path.display());

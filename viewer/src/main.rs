@@ -9,5 +9,6 @@ mod state;
 
 fn main() {
     engine::start_spare_worker();
+    state::loading::adopt_held_view();
     yew::Renderer::<components::App>::new().render();
 }

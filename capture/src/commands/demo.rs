@@ -1,7 +1,6 @@
-use super::record::Record;
 use super::view::Serving;
 use crate::{files, terminal, viewer};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use std::process::Command;
 
 const SOURCE: &str = include_str!("../../demo/bookworm.rs");
@@ -34,8 +33,6 @@ fn record_afresh() -> Result<Vec<u8>> {
     let mut rustc = Command::new("rustc");
     rustc.args(["-O", "-g", "--edition=2021", "-o"]).args([&program, &source]);
     ensure!(rustc.status().context("rustc cannot be run")?.success(), "rustc could not build it");
-    if Record::of(&program, &bundle).run() != 0 {
-        bail!("it could not be recorded");
-    }
+    ensure!(super::linux::record(&program, &bundle), "it could not be recorded");
     files::read(&bundle)
 }

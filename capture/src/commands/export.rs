@@ -1,14 +1,18 @@
 use super::filters::Filters;
 use super::report::Thresholds;
 use crate::files::{self, Output};
-use crate::terminal;
-use anyhow::Result;
-use emberline_shared::query::{ExportFormat, Summary};
+use crate::{terminal, viewer};
+use anyhow::{Result, ensure};
+use emberline_shared::formats::html;
+use emberline_shared::query::{ExportFormat, Redaction, ShareQuery, Summary};
+use emberline_shared::text::{shell_word, units};
 use std::path::PathBuf;
 
-/// Write a profile in a form that other tools read
+/// Write a profile as one page to share, or in a form that other tools read
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  emberline export profile.ember --format summaries -o perf-summary")]
+#[command(
+    after_help = "Examples:\n  emberline export profile.ember --format html -o profile.html\n  emberline export profile.ember --format summaries -o perf-summary"
+)]
 pub struct Export {
     /// A profile; - is standard input
     file: PathBuf,
@@ -17,6 +21,9 @@ pub struct Export {
     /// Where to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// With --format html: leave source text and machine code out
+    #[arg(long)]
+    no_source: bool,
     /// With --format test: time the calls instead of checking them
     #[arg(long)]
     benchmark: bool,
@@ -31,6 +38,8 @@ pub struct Export {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
+    /// One page with the viewer, the whole profile and its source, which opens at the filters' view
+    Html,
     /// A folder of folded stacks, TSV tables and JSON summaries
     Summaries,
     /// One line for each call path
@@ -51,6 +60,10 @@ enum Format {
 
 impl Export {
     pub fn run(self) -> Result<()> {
+        ensure!(
+            !self.no_source || matches!(self.format, Format::Html),
+            "--no-source goes with --format html. For a bundle, use `emberline redact --source`"
+        );
         let (mut session, limit) = self.thresholds.open(&self.file)?;
         let filter = self.filters.resolve(&session.profile)?;
         if !matches!(self.format, Format::Test) {
@@ -59,6 +72,22 @@ impl Export {
         let mut write =
             |format: ExportFormat| Output::prepare(&self.output)?.write(|out| format.write(&mut session, &filter, out));
         match self.format {
+            Format::Html => {
+                let share = ShareQuery {
+                    name: files::plain_name(&self.file),
+                    fragment: self.filters.view(filter).to_fragment(),
+                    left_out: Redaction { source: self.no_source, ..Redaction::default() },
+                    viewer: html::VIEWER_FILES.map(|name| viewer::file(name).unwrap_or_default().into()).into(),
+                };
+                Output::prepare(&self.output)?.write(|out| share.write(&session, out))?;
+                let sources = if self.no_source { 0 } else { session.profile.sources.len() as u64 };
+                terminal::note(&format!(
+                    "the page holds all samples and {}. Before you send it, see `emberline inspect {}`.",
+                    units::counted(sources, "source file"),
+                    shell_word(&self.output.to_string_lossy())
+                ));
+                Ok(())
+            }
             Format::Folded => write(ExportFormat::Folded),
             Format::Pprof => write(ExportFormat::Pprof),
             Format::Speedscope => write(ExportFormat::Speedscope),

@@ -61,6 +61,11 @@ pub struct Filters {
 }
 
 impl Filters {
+    /// All that the link of `--view` shows, under a filter.
+    pub fn view(&self, filter: Filter) -> View {
+        View { filter, ..self.view.as_deref().map(View::from_fragment).unwrap_or_default() }
+    }
+
     /// Refuses a name that matches nothing, which would otherwise pass for an empty result.
     pub fn resolve(&self, profile: &Profile) -> Result<Filter> {
         let mut filter = self.view.as_deref().map(View::from_fragment).unwrap_or_default().filter;

@@ -1,6 +1,5 @@
 use crate::files::{self, Output};
-use crate::sources::{self, Finder};
-use crate::terminal;
+use crate::{source_folders, source_options, terminal};
 use anyhow::Result;
 use emberline_shared::bundle;
 use emberline_shared::query::Session;
@@ -21,16 +20,16 @@ pub struct Import {
     #[arg(short, long, value_name = "OUT.ember", default_value = "profile.ember")]
     output: PathBuf,
     #[command(flatten)]
-    sources: sources::Options,
+    sources: source_options::Options,
 }
 
 impl Import {
     pub fn run(self) -> Result<()> {
         let output = Output::prepare(&self.output)?;
-        let mut profile = files::load_with(&self.file, &mut Finder::new(&self.sources)?)?;
+        let mut profile = files::load_with(&self.file, &self.sources)?;
         let is_symbolised_here = profile.meta.origin == "perf.data";
         for root in self.sources.roots().filter(|_| !is_symbolised_here) {
-            terminal::note(&sources::folders::attach(&mut profile, root));
+            terminal::note(&source_folders::attach(&mut profile, root));
         }
         self.sources.drop_unwanted(&mut profile);
         output.write(|out| bundle::write(&profile, out))?;

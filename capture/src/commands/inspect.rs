@@ -19,7 +19,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
-        let sections = DisclosureQuery.answer(&mut Session::new(files::load(&self.file)?, None));
+        let sections = DisclosureQuery::default().answer(&mut Session::new(files::load(&self.file)?, None));
         if self.json {
             return files::Output::prepare("-".as_ref())?.write_json(&sections);
         }

@@ -24,9 +24,7 @@ pub struct Serving {
 
 impl Serving {
     pub fn serve(&self, path: &Path, bytes: Vec<u8>) -> Result<()> {
-        let name = path.file_name().filter(|name| *name != "-").unwrap_or("profile".as_ref());
-        let name = name.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
-        self.offer(&server::Content::Profile { name, bytes })
+        self.offer(&server::Content::Profile { name: files::plain_name(path), bytes })
     }
 
     fn offer(&self, content: &server::Content) -> Result<()> {

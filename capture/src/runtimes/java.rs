@@ -101,7 +101,7 @@ impl<'a> Methods<'a> {
             path.rsplit_once('/').map_or(String::new(), |(package, _)| package.replace('/', "."))
         );
         let declares = |found: &&PathBuf| {
-            crate::sources::access::read_small(found)
+            crate::files::read_small(found)
                 .is_some_and(|text| memchr::memmem::find(&text, package.as_bytes()).is_some())
         };
         let found = if in_package.is_empty() { namesakes.iter().filter(declares).collect() } else { in_package };

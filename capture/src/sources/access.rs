@@ -127,11 +127,3 @@ pub fn read(root: Option<&Root>, path: &Path) -> Result<OnDisk, String> {
     policy::check_content(&bytes)?;
     Ok(OnDisk { bytes, modified: file.metadata().and_then(|metadata| metadata.modified()).ok(), path })
 }
-
-/// Any regular file up to a size, such as a lock file or a package.
-pub fn read_small(path: &Path) -> Option<Vec<u8>> {
-    const MOST_BYTES: u64 = 200_000_000;
-    let mut bytes = Vec::new();
-    crate::files::open_regular(path).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
-}

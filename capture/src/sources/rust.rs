@@ -1,6 +1,5 @@
 //! The source of Rust's standard library and of crates.
 
-use super::access;
 use emberline_shared::formats::archives;
 use emberline_shared::profile::{FileState, Upstream, sha256_hex};
 use emberline_shared::source::links::web_address;
@@ -116,10 +115,12 @@ impl Crates {
                 .into_iter()
                 .chain(home("CARGO_HOME", ".cargo"));
             let mut copies = homes.flat_map(|home: PathBuf| folders_in(&home.join("registry/cache")));
-            let archive = copies.find_map(|registry| access::read_small(&registry.join(format!("{name}.crate"))))?;
+            let archive =
+                copies.find_map(|registry| crate::files::read_small(&registry.join(format!("{name}.crate"))))?;
             let line = format!("checksum = \"{}\"", sha256_hex(&archive));
             let lists_it = |lock: Vec<u8>| String::from_utf8_lossy(&lock).contains(&line);
-            let locked = near.iter().filter_map(|folder| access::read_small(&folder.join("Cargo.lock"))).any(lists_it);
+            let locked =
+                near.iter().filter_map(|folder| crate::files::read_small(&folder.join("Cargo.lock"))).any(lists_it);
             Some(Package { files: archives::extract(&archive, &|_| true).ok()?.into_iter().collect(), locked })
         });
         let Package { files, locked } = package.as_ref()?;

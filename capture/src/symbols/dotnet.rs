@@ -32,10 +32,8 @@ pub fn pdbs(path: &Path, bytes: &[u8]) -> Result<Vec<PortablePdb>> {
         .and_then(|(size, data)| inflate(data, u32::from_le_bytes(*size).into()));
     let beside = std::fs::read_dir(path.with_file_name(".")).into_iter().flatten().flatten().map(|entry| entry.path());
     let packages = beside.filter(|other| other.extension().is_some_and(|extension| extension == "snupkg"));
-    let files = [path.with_extension("pdb")]
-        .into_iter()
-        .chain(packages)
-        .filter_map(|path| crate::sources::access::read_small(&path));
+    let files =
+        [path.with_extension("pdb")].into_iter().chain(packages).filter_map(|path| crate::files::read_small(&path));
     let found = embedded.into_iter().chain(files).flat_map(|bytes| inside(&bytes)).find(|pdb| pdb.guid == *guid);
     Ok(vec![found.context("no Portable PDB of this build is embedded in it, or beside it as a .pdb or in a .snupkg")?])
 }

@@ -4,6 +4,7 @@ pub mod folder;
 pub mod hook;
 pub mod pyroscope;
 pub mod queue;
+#[cfg(target_os = "linux")]
 pub mod successor;
 
 /// Reads a label as `KEY=VALUE`. The keys are those that Prometheus and Pyroscope allow.

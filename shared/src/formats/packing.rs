@@ -1,4 +1,4 @@
-//! Takes a file out of gzip, zstd and ZIP, and refuses a bomb before it costs anything.
+//! Takes a file out of gzip, zstd, ZIP or a shared page, and refuses a bomb before it costs anything.
 
 use super::{MOST_FILE_BYTES, OpenError, Unpacked, identify};
 use crate::bundle::{self, BundleError, archive};
@@ -36,7 +36,10 @@ impl<'a> Unpacked<'a> {
                     Some(member) => (member, None),
                     None => return Ok(file),
                 },
-                _ => return Ok(file),
+                bytes => match super::html::bundle_in(bytes) {
+                    Some(bundle) => (bundle.ok_or(OpenError::Packing { packing: "HTML", offset: bytes.len() })?, None),
+                    None => return Ok(file),
+                },
             };
             (file.bytes, file.cut) = (inner.into(), file.cut.or(cut));
             if layer == MOST_LAYERS {

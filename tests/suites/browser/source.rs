@@ -28,7 +28,7 @@ fn a_dropped_folder_is_checked_and_the_completed_bundle_saved() {
     let viewer = without_source("rm src/split.c", "");
     viewer.expect(".panel .no-source", "src/split.c was not found");
     viewer.drop_file(&viewer.sandbox.path("wrong"));
-    viewer.expect("[role=status]", "split.c differs from the compiler's checksum");
+    viewer.expect("[role=status]", "split.c differs from the build's checksum");
     viewer.expect(".panel .trust", "missing");
     viewer.drop_file(&viewer.sandbox.path("right"));
     expect_verified(&viewer);
@@ -71,7 +71,7 @@ fn the_forge_is_asked_only_on_a_click_and_its_answer_is_checked() {
     viewer.expect("[role=status]", "did not give the file");
     publish("wrong");
     viewer.click(".panel button", "Fetch from");
-    viewer.expect("[role=status]", "differs from the compiler's checksum");
+    viewer.expect("[role=status]", "differs from the build's checksum");
     publish("right/deep/src");
     viewer.click(".panel button", "Fetch from");
     expect_verified(&viewer);

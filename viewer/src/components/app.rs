@@ -94,7 +94,7 @@ pub fn App() -> Html {
             }
         });
     });
-    use_effect_with(open.clone(), |open| Origin::in_address().into_iter().for_each(|origin| open.emit((origin, true))));
+    use_effect_with(open.clone(), |open| Origin::given().into_iter().for_each(|origin| open.emit((origin, true))));
 
     let (completed, reopen, dispatcher) = (state.open.clone(), open.clone(), state.dispatcher());
     let supply = use_callback(state.open.as_ref().map(|open| open.0), move |supply: Supply, _| {
@@ -118,7 +118,7 @@ pub fn App() -> Html {
     });
 
     // A link's view belongs to the first file that is dropped on it, and to no later one.
-    let is_first = state.open.is_none() && Origin::in_address().is_none();
+    let is_first = state.open.is_none() && Origin::given().is_none();
     let opener = open.clone();
     let take = Callback::from(move |files: Option<web_sys::FileList>| {
         if let Some(origin) = files.as_ref().and_then(Origin::of_files) {
@@ -205,6 +205,7 @@ pub fn App() -> Html {
         Some((attempt, profile)) => {
             html! { <Workspace key={attempt} profile={super::workspace::Opened(profile)} {preferences} {supply} /> }
         }
+        None if crate::assets::held_profile().is_some() && state.failure.is_none() => html! {},
         None => html! { <Welcome /> },
     };
     html! {

@@ -60,6 +60,7 @@ pub const OPEN: Command = command("O", "Open another file", Press("#file"));
 pub const THEME: Command = command("T", "Light or dark", Run(|page| page.preferences.toggle_theme()));
 pub const INFORMATION: Command = command("I", "About this profile", Run(|_| dialogs::show("#information")));
 pub const EXPORT: Command = command("D", "Download for another tool", Run(|_| dialogs::show("#export")));
+pub const SHARE: Command = command("S", "Share", Run(|page| page.channels.share.send(())));
 pub const VERDICT: Command = command("v", "The verdict", Run(|_| dialogs::show("#verdict")));
 pub const HELP: Command = command("?", "Keyboard shortcuts", Run(|_| dialogs::show("#help")));
 
@@ -98,7 +99,7 @@ pub const ON_FRAME: [Command; 9] = [
     command("k", "Copy the stack", OnFrame(|_, frame| browser::copy(&frame.stack.join("\n")))),
 ];
 
-pub const GENERAL: [Command; 26] = [
+pub const GENERAL: [Command; 27] = [
     command("/", "Search", Press("#search")),
     command("n", "Next match", Press("#next-match")),
     command("N", "Previous match", Press("#previous-match")),
@@ -124,6 +125,7 @@ pub const GENERAL: [Command; 26] = [
     PANEL,
     VERDICT,
     INFORMATION,
+    SHARE,
     EXPORT,
     SAVE_PNG,
     OPEN,

@@ -38,6 +38,7 @@ pub fn all(page: &Page, status: Option<&Status>) -> Html {
             {dialog("verdict", "How far the numbers can be trusted", status.map(verdict).unwrap_or_default())}
             {dialog("information", "About this profile", information(page))}
             {dialog("export", "Download", html! { <super::export::Export /> })}
+            {dialog("share", "Share as one file", html! { <super::share::Share /> })}
             {dialog("help", "Keyboard shortcuts", help(page))}
         </>
     }

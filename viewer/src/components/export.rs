@@ -14,7 +14,7 @@ pub fn Export() -> Html {
             let (profile, query, failure) = (profile.clone(), ExportQuery(filter.clone(), format), failure.clone());
             wasm_bindgen_futures::spawn_local(async move {
                 let Some(answer) = profile.engine.ask(query).await else { return };
-                let name = format!("{}.{ending}", profile.name.split('.').next().unwrap_or_default());
+                let name = profile.name_ending_in(ending);
                 failure
                     .set(answer.map(|bytes| browser::download(&name, &gloo::file::Blob::new(&bytes[..]).into())).err());
             });

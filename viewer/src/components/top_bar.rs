@@ -1,8 +1,9 @@
 //! What was profiled, and the verdict that is always in sight.
 
-use super::commands::{EXPORT, HELP, INFORMATION, MY_CODE, OPEN, THEME, VERDICT};
+use super::commands::{EXPORT, HELP, INFORMATION, MY_CODE, OPEN, SHARE, THEME, VERDICT};
 use super::search::SearchBox;
 use super::{choice, dialogs};
+use crate::assets;
 use crate::state::{Shared, use_page};
 use emberline_shared::quality::State;
 use emberline_shared::query::Status;
@@ -57,7 +58,11 @@ pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
     html! {
         <header class="top-bar">
             <div class="identity">
-                <img src="icon.svg" alt="Emberline" />
+                if assets::listed_profiles().is_empty() {
+                    <img src={assets::icon()} alt="Emberline" />
+                } else {
+                    <a href="./" title="All profiles of this site"><img src={assets::icon()} alt="All profiles" /></a>
+                }
                 <h1 title={title.clone()}>{title}</h1>
                 {verdict}
             </div>
@@ -72,6 +77,7 @@ pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
                 {THEME.button(&page, Some("◐"), None)}
                 {HELP.button(&page, Some("?"), None)}
                 {EXPORT.button(&page, Some("⤓"), None)}
+                {SHARE.button(&page, None, None)}
                 <button onclick={OPEN.callback(&page)} title="Open another file (O)">{"Open…"}</button>
             </div>
             {dialogs::all(&page, status.as_deref())}

@@ -1,8 +1,10 @@
 //! From a dropped file, or a URL of this site, to an open profile.
 
 use super::OpenProfile;
+use crate::assets;
 use crate::engine::{Engine, Notice};
 use emberline_shared::analysis::Filter;
+use emberline_shared::formats::html;
 use emberline_shared::query::{ExportFormat, ExportQuery, HistoryEntry, OverviewQuery};
 use emberline_shared::sorting::Arrange;
 use emberline_shared::text::base_name;
@@ -19,6 +21,8 @@ pub enum Origin {
         file: Blob,
     },
     Url(String),
+    /// The one in a shared page, by its name.
+    Held(String),
     /// One named set of files to merge, or two to compare.
     Several(Vec<(String, Vec<Origin>)>),
 }
@@ -50,14 +54,14 @@ impl Origin {
         }
     }
 
-    /// What `?profile=` names.
-    pub fn in_address() -> Option<Self> {
-        parameter("profile").map(Self::Url)
+    /// What the page holds, or `?profile=` names.
+    pub fn given() -> Option<Self> {
+        assets::held_profile().map(|(name, _)| Self::Held(name)).or_else(|| parameter("profile").map(Self::Url))
     }
 
     pub fn name(&self) -> String {
         match self {
-            Self::File { name, .. } => name.clone(),
+            Self::File { name, .. } | Self::Held(name) => name.clone(),
             Self::Several(sides) => sides.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(" and "),
             Self::Url(url) => base_name(url.split(['?', '#']).next().unwrap_or(url)).into(),
         }
@@ -66,6 +70,14 @@ impl Origin {
 
 pub fn parameter(name: &str) -> Option<String> {
     UrlSearchParams::new_with_str(&window().location().search().ok()?).ok()?.get(name)
+}
+
+/// A shared page opens at its sender's view, unless the address has one.
+pub fn adopt_held_view() {
+    let is_bare = window().location().hash().is_ok_and(|hash| hash.is_empty());
+    if let Some((_, view)) = assets::held_profile().filter(|(_, view)| is_bare && !view.is_empty()) {
+        let _ = gloo::utils::history().replace_state_with_url(&JsValue::NULL, "", Some(&format!("#{view}")));
+    }
 }
 
 /// Takes the old profile, and the view that held its ids, out of the address.
@@ -92,6 +104,13 @@ async fn blob_of(origin: Origin, notify: &Callback<Notice>) -> Option<Blob> {
     match origin {
         Origin::File { file, .. } => Some(file),
         Origin::Url(url) => fetch(&url).await.map_err(|reason| notify.emit(Notice::Failed(reason))).ok(),
+        Origin::Held(_) => {
+            let bytes = assets::read(html::PROFILE_FILE).await;
+            bytes.and_then(|bytes| Blob::new_with_buffer_source_sequence(&Array::of1(&bytes)).ok()).or_else(|| {
+                notify.emit(Notice::Failed("this page is damaged. Ask for it again".into()));
+                None
+            })
+        }
         Origin::Several(_) => None,
     }
 }

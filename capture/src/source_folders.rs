@@ -1,6 +1,5 @@
 //! Source for a profile that another tool wrote. Such a file can name any path, so only the folders that the user gave are read.
 
-use super::access;
 use emberline_shared::profile::Profile;
 use emberline_shared::query::complete_from;
 use std::path::Path;
@@ -18,7 +17,7 @@ pub fn attach(profile: &mut Profile, root: &Path) -> String {
                         pending.push(path);
                     } else if kind.is_file() && wanted.contains(&*name.to_string_lossy()) {
                         let inside = path.strip_prefix(root.parent().unwrap_or(root)).unwrap_or(&path);
-                        access::read_small(&path)
+                        crate::files::read_small(&path)
                             .into_iter()
                             .for_each(|bytes| offers.add(&inside.to_string_lossy(), bytes));
                     }

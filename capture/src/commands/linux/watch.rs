@@ -1,4 +1,4 @@
-use super::record::{fail, see_to_its_end};
+use super::recorder::{fail, see_to_its_end};
 use super::sampling::Sampling;
 use crate::files::{self, Output};
 use crate::sampler::windows::{Window, Windows};
@@ -95,6 +95,7 @@ impl Watch {
 
     fn follow(&self, windows: Windows, interrupts: &mut Interrupts) -> Result<u8, Failure> {
         let mut plan = Plan {
+            variables: Vec::new(),
             subject: self.pid.map(Subject::Process).or(self.cgroup.clone().map(Subject::Cgroup)).unwrap_or_default(),
             command: self.command.clone(),
             settings: self.sampling.settings(self.sampling.frequency_hz(quality::LIGHT_FREQUENCY_HZ))?,

@@ -1,12 +1,13 @@
+//! What `record` and `cargo` share: the options, and the way from a command to its bundle.
+
 use super::sampling::Sampling;
-use super::view::Serving;
 use crate::assemble;
+use crate::commands::view::Serving;
 use crate::files::{self, Output};
 use crate::sampler::{self, Failure, Interrupts, Plan, Settings, Stop, Subject, Target};
 use crate::sources::{self, Finder};
 use crate::spool::Spool;
 use crate::terminal::{self, progress, summary};
-use clap::Parser;
 use emberline_shared::analysis::comparison;
 use emberline_shared::bundle;
 use emberline_shared::profile::{Caveat, Profile};
@@ -22,12 +23,8 @@ const GRACE: Duration = Duration::from_secs(5);
 const KILLED: &str =
     "The command was killed (SIGKILL), perhaps for lack of memory: see `dmesg`. The bundle holds the run up to then.";
 
-/// Run a command, sample it and all that it starts, and write one bundle
-#[derive(Parser)]
-#[command(
-    after_help = "Examples:\n  emberline record --open -- ./app --its-own-flags\n  emberline record --delay 5 -d 30 -o server.ember -- ./server\n  emberline record --off-cpu -p 1234 -d 10"
-)]
-pub struct Record {
+#[derive(clap::Args)]
+pub struct Recorder {
     /// Where to write the bundle
     #[arg(short, long, value_name = "OUT.ember", default_value = "profile.ember")]
     output: PathBuf,
@@ -40,20 +37,11 @@ pub struct Record {
     /// Let the command run this long before sampling starts
     #[arg(long, value_name = "SECONDS", value_parser = quality::parse_seconds, default_value = "0", allow_hyphen_values = true)]
     delay: Duration,
-    /// Sample this running process instead, until it ends, -d runs out or Ctrl-C
-    #[arg(short, long, value_name = "PID", group = "subject", value_parser = clap::value_parser!(i32).range(1..))]
-    pid: Option<i32>,
-    /// Sample the whole machine; a command then only says for how long
-    #[arg(short, long, group = "subject")]
-    all: bool,
-    /// The same, but only this cgroup, such as system.slice/nginx.service
-    #[arg(long, value_name = "PATH", conflicts_with = "pid")]
-    cgroup: Option<PathBuf>,
     /// Run the command this many times, into one bundle; `diff` then knows the spread between runs
-    #[arg(long, value_name = "N", default_value_t = 1, requires = "command", value_parser = clap::value_parser!(u16).range(1..=comparison::MOST_RUNS as i64))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=comparison::MOST_RUNS as i64))]
     repeat: u16,
     /// Also record each call of this C, C++ or Rust function, with its arguments and result (up to three)
-    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["pid", "all", "cgroup", "delay"])]
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "delay")]
     calls: Vec<String>,
     /// Stop recording calls after this many
     #[arg(long, value_name = "N", default_value_t = Settings::default().most_calls, requires = "calls", value_parser = clap::value_parser!(u32).range(1..=100_000))]
@@ -61,23 +49,38 @@ pub struct Record {
     /// Write the verdict here as JSON, even if recording fails
     #[arg(long, value_name = "FILE")]
     json_status: Option<PathBuf>,
-    /// The command and its arguments
-    #[arg(required_unless_present_any = ["pid", "all", "cgroup"], trailing_var_arg = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
     #[command(flatten)]
     sampling: Sampling,
     #[command(flatten)]
     sources: sources::Options,
 }
 
-impl Record {
-    /// With every default.
-    pub fn of(program: &Path, output: &Path) -> Self {
-        Self::parse_from(["record".as_ref(), "-o".as_ref(), output, "--".as_ref(), program])
+/// What is recorded.
+#[derive(Default)]
+pub struct Job {
+    pub subject: Subject,
+    pub command: Vec<OsString>,
+    /// For the command's environment.
+    pub variables: Vec<(OsString, OsString)>,
+    /// Of source files by path, as they were when the command was built.
+    pub checksums: sources::Checksums,
+}
+
+impl Recorder {
+    pub fn wants_calls(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    /// Changes the working folder, for the command. What is written still goes where the user meant.
+    pub fn move_to(&mut self, folder: &Path) -> std::io::Result<()> {
+        for path in self.json_status.iter_mut().chain([&mut self.output]).filter(|path| **path != *"-") {
+            *path = std::path::absolute(&path)?;
+        }
+        std::env::set_current_dir(folder)
     }
 
     /// Gives the exit status.
-    pub fn run(self) -> u8 {
+    pub fn run(self, job: Job) -> u8 {
         let frequency_hz = self.sampling.frequency_hz(quality::DEFAULT_FREQUENCY_HZ);
         if let Err(error) = quality::check_reachable(self.sampling.min_samples, frequency_hz) {
             terminal::error(&error.to_string());
@@ -93,14 +96,15 @@ impl Record {
             Ok(file) => file,
             Err(error) => return fail(&unwritable(error)),
         };
-        let (quality, status, recorded) = match self.plan(frequency_hz).and_then(|plan| self.record(&plan)) {
-            Ok((quality, status)) => (quality, status, true),
-            Err(failure) => (
-                Quality::failed(failure.cause, failure.message.clone(), self.sampling.min_samples),
-                fail(&failure),
-                false,
-            ),
-        };
+        let (quality, status, recorded) =
+            match self.plan(&job, frequency_hz).and_then(|plan| self.record(&plan, job.checksums)) {
+                Ok((quality, status)) => (quality, status, true),
+                Err(failure) => (
+                    Quality::failed(failure.cause, failure.message.clone(), self.sampling.min_samples),
+                    fail(&failure),
+                    false,
+                ),
+            };
 
         if let Some(Err(error)) = status_file.map(|file| file.write_json(&quality)) {
             return fail(&unwritable(error));
@@ -115,15 +119,11 @@ impl Record {
         status
     }
 
-    fn plan(&self, frequency_hz: u64) -> Result<Plan, Failure> {
-        let subject = self
-            .pid
-            .map(Subject::Process)
-            .or(self.cgroup.clone().map(Subject::Cgroup))
-            .or(self.all.then_some(Subject::Machine));
+    fn plan(&self, job: &Job, frequency_hz: u64) -> Result<Plan, Failure> {
         Ok(Plan {
-            subject: subject.unwrap_or_default(),
-            command: self.command.clone(),
+            subject: job.subject.clone(),
+            command: job.command.clone(),
+            variables: job.variables.clone(),
             settings: Settings {
                 calls: self.calls.clone(),
                 most_calls: self.max_calls,
@@ -135,9 +135,10 @@ impl Record {
         })
     }
 
-    fn record(&self, plan: &Plan) -> Result<(Quality, u8), Failure> {
+    fn record(&self, plan: &Plan, checksums: sources::Checksums) -> Result<(Quality, u8), Failure> {
         let output = Output::prepare(&self.output).map_err(unwritable)?;
         let mut finder = Finder::new(&self.sources).map_err(|error| Failure::other(format!("{error:#}")))?;
+        finder.checksums = checksums;
         let (mut interrupts, mut runs) = (Interrupts::catch().map_err(|error| Failure::from_open(&error))?, Vec::new());
         loop {
             let run = self.run_once(plan, &output, &mut finder, &mut interrupts, &mut runs);

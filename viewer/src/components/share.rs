@@ -1,0 +1,88 @@
+//! Saves the viewer, the profile and the view as one page, after showing what that discloses.
+
+use super::{dialogs, disclosure};
+use crate::state::{Page, use_page, use_query};
+use crate::{assets, browser};
+use emberline_shared::formats::html::VIEWER_FILES;
+use emberline_shared::query::{Disclosed, DisclosureQuery, Redaction, ShareQuery};
+use emberline_shared::text::units;
+use yew::prelude::*;
+
+type Part = (&'static str, fn(&mut Redaction) -> &mut bool);
+
+const PARTS: [Part; 4] = [
+    ("Source", |parts| &mut parts.source),
+    ("Full paths", |parts| &mut parts.paths),
+    ("Arguments", |parts| &mut parts.arguments),
+    ("Host name", |parts| &mut parts.host),
+];
+/// A longer list starts folded.
+const MOST_UNFOLDED: usize = 3;
+
+#[component]
+pub fn Share() -> Html {
+    let (page, left_out, said) = (use_page(), use_state(|| None::<Redaction>), use_state(String::new));
+    let (chosen, choose, say) = (left_out.unwrap_or_default(), left_out.setter(), said.setter());
+    page.channels.share.listen(Callback::from(move |()| {
+        choose.set(Some(chosen));
+        say.set(String::new());
+        dialogs::show("#share");
+    }));
+    let sections = use_query(&page, left_out.map(DisclosureQuery));
+    let switch = |(label, part): Part| {
+        let (mut toggled, choose) = (chosen, left_out.setter());
+        *part(&mut toggled) ^= true;
+        html! { <label><input type="checkbox" checked={*part(&mut toggled)} onchange={move |_| choose.set(Some(toggled))} />{label}</label> }
+    };
+    let section = |section: &Disclosed| {
+        html! {
+            <details key={section.title.clone()} open={section.items.len() <= MOST_UNFOLDED}>
+                <summary>{&section.title}{" "}<small>{units::count(section.items.len() as u64)}</small></summary>
+                {disclosure::items(section)}
+            </details>
+        }
+    };
+    let say = said.setter();
+    let onclick = move |_| {
+        let (page, say) = (page.clone(), say.clone());
+        say.set("Packing…".into());
+        wasm_bindgen_futures::spawn_local(async move {
+            say.set(
+                save(&page, chosen)
+                    .await
+                    .unwrap_or("A part of this page could not be loaded. Check the connection.".into()),
+            );
+        });
+    };
+    html! {
+        <>
+            <p>{"One HTML file with this viewer and all of the profile. It opens at the view that you have now, with no server or network."}</p>
+            <div class="controls parts" role="group" aria-label="Include"><b>{"Include"}</b>{for PARTS.map(switch)}</div>
+            <h3>{"Whoever gets it can read"}</h3>
+            <div class="disclosure disclosed" tabindex="0">
+                {for sections.iter().flat_map(|all| all.iter()).filter(|found| !found.items.is_empty()).map(section)}
+            </div>
+            <div class="controls">
+                <button class="primary" disabled={sections.is_none()} {onclick}>{"Save the file"}</button>
+                <span class="quiet" aria-live="polite">{&*said}</span>
+            </div>
+        </>
+    }
+}
+
+/// Says what came of it.
+async fn save(page: &Page, left_out: Redaction) -> Option<String> {
+    let mut viewer = Vec::new();
+    for file in VIEWER_FILES.map(assets::read) {
+        viewer.push(js_sys::Uint8Array::new(&file.await?.into()).to_vec());
+    }
+    let query = ShareQuery { name: page.profile.name.clone(), fragment: page.view.to_fragment(), left_out, viewer };
+    let name = page.profile.name_ending_in("html");
+    Some(match page.profile.engine.ask(query).await? {
+        Ok(bytes) => {
+            browser::download(&name, &gloo::file::Blob::new(&bytes[..]).into());
+            format!("Saved {name} ({}).", units::bytes(bytes.len() as f64))
+        }
+        Err(reason) => format!("It cannot be saved: {reason}."),
+    })
+}
