@@ -56,10 +56,16 @@ install_from_conda() {
 
 install_heavy_tools() {
     install_from_conda trunk trunk
+    install_from_conda geckodriver geckodriver
+    install_from_conda actionlint actionlint
+    install_from_conda cargo-deny cargo-deny
     install_from_conda go go-nocgo
     install_from_conda dotnet dotnet-sdk lib/dotnet/dotnet
-    install_packages go:golang-go javac:default-jdk-headless ruby:ruby dotnet:dotnet-sdk-8.0
-    has trunk || cargo install --locked --root "$tools" trunk
+    install_packages go:golang-go javac:default-jdk-headless ruby:ruby dotnet:dotnet-sdk-8.0 firefox-esr:firefox-esr dpkg-deb:dpkg man:man-db
+    local tool
+    for tool in trunk geckodriver cargo-deny; do has "$tool" || cargo install --locked --root "$tools" "$tool"; done
+    has actionlint || GOBIN=$tools/bin go install github.com/rhysd/actionlint/cmd/actionlint@latest
+    rustup target add aarch64-apple-darwin x86_64-pc-windows-msvc
     # Trunk would download this; from the registry it also works where only that can be reached.
     local version
     version=$(cargo pkgid wasm-bindgen | sed 's/.*@//')

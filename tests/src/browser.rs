@@ -1,4 +1,4 @@
-//! Headless Chromium, driven over WebDriver with real pointer and key events.
+//! Headless Chromium or Firefox, driven over WebDriver with real pointer and key events.
 
 use crate::{Running, eventually, http};
 use base64::Engine;
@@ -32,7 +32,6 @@ impl Default for Browser {
     fn default() -> Self {
         let mut driver = Running::start(Command::new("chromedriver").arg("--port=0"));
         let line = driver.line_with("successfully on port");
-        let base = format!("http://127.0.0.1:{}/session", line.trim_end_matches('.').rsplit(' ').next().unwrap());
         let mut arguments = Vec::from_iter(
             "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update \
              --disable-sync --disable-dev-shm-usage --window-size=1400,1000"
@@ -41,9 +40,7 @@ impl Default for Browser {
         arguments.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
         arguments.extend(crate::sandbox::is_root().then_some("--no-sandbox"));
         let wanted = json!({"timeouts": {"script": crate::site::PATIENCE_S * 1000}, "goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "ALL", "performance": "ALL"}});
-        let mut browser = Self { session: base.clone(), agent: http(), _driver: driver };
-        let started = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
-        browser.session = format!("{base}/{}", started["sessionId"].as_str().unwrap());
+        let browser = Self::start(driver, &line, wanted);
         browser.resize(1400, 860, 1.0);
         browser
     }
@@ -56,6 +53,29 @@ impl Drop for Browser {
 }
 
 impl Browser {
+    /// It has no `devtools`, `requests` or `errors`, and saves files into the folder.
+    pub fn firefox(downloads: &Path) -> Self {
+        let mut driver = Running::start(Command::new("geckodriver").args(["--port=0", "--websocket-port=0"]));
+        let line = driver.line_with("Listening on");
+        // Firefox goes on writing there, and would block.
+        let mut log = driver.0.stdout.take().unwrap();
+        std::thread::spawn(move || std::io::copy(&mut log, &mut std::io::sink()));
+        let preferences =
+            json!({"network.dns.disabled": true, "browser.download.folderList": 2, "browser.download.dir": downloads});
+        let options = json!({"args": ["-headless", "--width=1400", "--height=960"], "prefs": preferences});
+        Self::start(driver, &line, json!({"moz:firefoxOptions": options}))
+    }
+
+    /// `line` ends in the driver's port.
+    fn start(driver: Running, line: &str, wanted: Value) -> Self {
+        let base =
+            format!("http://127.0.0.1:{}/session", line.trim_end_matches('.').rsplit([' ', ':']).next().unwrap());
+        let mut browser = Self { session: base.clone(), agent: http(), _driver: driver };
+        let started = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
+        browser.session = format!("{base}/{}", started["sessionId"].as_str().unwrap());
+        browser
+    }
+
     #[track_caller]
     fn post(&self, path: &str, body: Value) -> Value {
         let mut response = self
@@ -133,7 +153,8 @@ impl Browser {
         let texts = self.eval(&format!(
             "[...document.querySelectorAll({selector:?})].map(e => e.innerText.replace(/\\s+/g, ' ').trim())"
         ));
-        serde_json::from_value(texts).unwrap()
+        // Firefox answers null if the page is left meanwhile.
+        serde_json::from_value::<Option<_>>(texts).unwrap().unwrap_or_default()
     }
 
     /// Waits until the matching elements, joined by ` | `, hold a phrase.
@@ -224,8 +245,10 @@ impl Browser {
 
     pub fn screenshot(&self, path: &Path) {
         self.settle();
-        let shot = self.devtools("Page.captureScreenshot", json!({}));
-        std::fs::write(path, base64::prelude::BASE64_STANDARD.decode(shot["data"].as_str().unwrap()).unwrap()).unwrap();
+        let shot: Value =
+            self.agent.get(format!("{}/screenshot", self.session)).call().unwrap().body_mut().read_json().unwrap();
+        std::fs::write(path, base64::prelude::BASE64_STANDARD.decode(shot["value"].as_str().unwrap()).unwrap())
+            .unwrap();
     }
 
     /// Every URL that the page has asked for since the last call.

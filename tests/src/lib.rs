@@ -6,7 +6,7 @@ mod sandbox;
 mod site;
 
 pub use browser::{Browser, keys};
-pub use sandbox::{Report, Run, Running, Sandbox, is_root, root};
+pub use sandbox::{Report, Run, Running, Sandbox, built, is_root, root};
 pub use site::{Site, http};
 
 use std::time::{Duration, Instant};

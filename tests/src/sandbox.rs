@@ -18,6 +18,12 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+pub fn built(program: &str) -> PathBuf {
+    let own = std::env::current_exe().unwrap();
+    let found = own.ancestors().map(|folder| folder.join("release").join(program)).find(|path| path.is_file());
+    found.expect("the command is not built: run tests/run, or cargo build --release")
+}
+
 pub fn is_root() -> bool {
     fs::metadata("/proc/self").unwrap().uid() == 0
 }
@@ -108,10 +114,7 @@ impl Default for Sandbox {
         let folder = tempfile::Builder::new().prefix("emberline-test-").tempdir().unwrap();
         fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
         // A copy, because `nobody` may not be able to enter the checkout.
-        let own = std::env::current_exe().unwrap();
-        let built = own.ancestors().map(|folder| folder.join("release/emberline")).find(|path| path.is_file());
-        let built = built.expect("the command is not built: run tests/run, or cargo build --release");
-        fs::copy(built, folder.path().join("emberline")).unwrap();
+        fs::copy(built("emberline"), folder.path().join("emberline")).unwrap();
         Self { folder, _turn: turn }
     }
 }

@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const SUB_PATH: &str = "/team/profiles/";
 
@@ -12,6 +14,7 @@ pub const PATIENCE_S: u64 = 240;
 pub struct Site {
     /// Ends in a slash.
     pub url: String,
+    is_up: Arc<AtomicBool>,
 }
 
 impl Site {
@@ -19,18 +22,27 @@ impl Site {
     pub fn serve(folder: PathBuf) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}{SUB_PATH}", listener.local_addr().unwrap());
+        let is_up = Arc::new(AtomicBool::new(true));
+        let answers = is_up.clone();
         std::thread::spawn(move || {
             for (connection, folder) in listener.incoming().flatten().zip(std::iter::repeat(folder)) {
-                std::thread::spawn(move || answer(connection, &folder));
+                let answers = answers.clone();
+                std::thread::spawn(move || answer(connection, &folder, &answers));
             }
         });
-        Self { url }
+        Self { url, is_up }
+    }
+
+    /// While it is down, it drops every connection.
+    pub fn set_up(&self, is_up: bool) {
+        self.is_up.store(is_up, Ordering::Relaxed);
     }
 }
 
-fn answer(mut connection: TcpStream, folder: &Path) -> Option<()> {
+fn answer(mut connection: TcpStream, folder: &Path, is_up: &AtomicBool) -> Option<()> {
     let head: Vec<_> =
         BufReader::new(&connection).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    is_up.load(Ordering::Relaxed).then_some(())?;
     let name = head.first()?.split([' ', '?']).nth(1)?.strip_prefix(SUB_PATH).filter(|name| !name.contains(".."));
     let name = name.map(|name| if name.is_empty() { "index.html" } else { name });
     let types = [

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 /// Print a function's source, with the cost of each line
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  emberline annotate profile.ember parse")]
+#[command(after_help = "Example:\n  emberline annotate profile.ember parse_row")]
 pub struct Annotate {
     /// A profile; - is standard input
     file: PathBuf,

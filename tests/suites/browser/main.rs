@@ -1,10 +1,12 @@
-//! The viewer as a static site under a sub-path, in Chromium.
+//! The viewer as a static site under a sub-path, in Chromium; and its main jobs in Firefox.
 
 mod comparing;
 mod exchange;
 mod extremes;
+mod hosting;
 mod main_job;
 mod metrics;
+mod sharing;
 mod source;
 mod transforms;
 mod views;
@@ -42,9 +44,17 @@ impl std::ops::Deref for Viewer {
 impl Viewer {
     /// The site is the sandbox itself, so that `?profile=` reaches what a test writes there.
     fn new() -> Self {
+        Self::with(|_| Browser::default())
+    }
+
+    fn in_firefox() -> Self {
+        Self::with(|sandbox| Browser::firefox(&sandbox.path("")))
+    }
+
+    fn with(browser: fn(&Sandbox) -> Browser) -> Self {
         let sandbox = Sandbox::default();
         sandbox.run("site .").succeeds();
-        Self { browser: Browser::default(), site: Site::serve(sandbox.path("")), sandbox }
+        Self { browser: browser(&sandbox), site: Site::serve(sandbox.path("")), sandbox }
     }
 
     fn showing(content: &str, fragment: &str) -> Self {

@@ -142,6 +142,7 @@ fn trunk_builds_the_same_site() {
         std::process::Command::new("trunk")
             .args(["build", "--release", "--dist"])
             .arg(viewer.sandbox.path("dist"))
+            .env("CARGO_TARGET_DIR", root().join("target/viewer"))
             .current_dir(root()),
     )
     .succeeds();

@@ -1,14 +1,18 @@
 //! The built command, on real programs, with real perf events, as an unprivileged user.
 
 mod calls;
+mod cargo;
 mod comparing;
 mod corpus;
 mod debug_info;
 mod endurance;
 mod exchange;
 mod findings;
+mod frozen;
 mod languages;
+mod manual;
 mod metrics;
+mod packages;
 mod privacy;
 mod reading;
 mod recording;

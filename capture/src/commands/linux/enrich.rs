@@ -13,7 +13,7 @@ use std::path::PathBuf;
 ///
 /// Binaries are matched by build ID: those given, those at the recorded paths, build-ID folders and debuginfod.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  emberline enrich from-production.ember --binary target/release/app")]
+#[command(after_help = "Example:\n  emberline enrich from-production.ember --binary ./app")]
 pub struct Enrich {
     bundle: PathBuf,
     /// Where to write [default: over the bundle]

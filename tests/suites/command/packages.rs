@@ -1,0 +1,27 @@
+//! What a release ships. `packaging/check` also builds from git and from the crates, which takes too long for here.
+
+use emberline_tests::*;
+
+#[test]
+#[ignore = "needs dpkg and man; run tests/run --all"]
+fn the_tarball_and_the_deb_record_and_come_with_their_papers() {
+    let sandbox = Sandbox::default();
+    sandbox.build("split.c", "-g").shell(&format!("{:?} .", root().join("packaging/release")));
+    sandbox.shell("mkdir tarball; tar -C tarball --strip-components 1 -xf *.tar.gz; dpkg-deb -x *.deb deb");
+    for tree in ["tarball", "deb/usr"] {
+        sandbox.shell_unprivileged(&format!(
+            "{tree}/bin/emberline record -- ./app 0.3; {tree}/bin/cargo-emberline --help"
+        ));
+        assert_eq!(sandbox.report("profile.ember").rows()[0]["function"], "heavy");
+        assert_has(&sandbox.shell(&format!("man -M {tree}/share/man emberline-record")).stdout, "--off-cpu");
+        let complete =
+            "COMP_WORDS=(emberline record --off); COMP_CWORD=2; _emberline emberline --off record; echo $COMPREPLY";
+        let completed =
+            sandbox.shell(&format!("bash -c '. {tree}/share/bash-completion/completions/emberline; {complete}'"));
+        assert_eq!(completed.stdout, "--off-cpu\n");
+        let notices = sandbox.read(&format!("{tree}/share/doc/emberline/THIRD-PARTY-NOTICES"));
+        ["\nyew 0.", "\ninferno 0.", "COMMON DEVELOPMENT AND DISTRIBUTION LICENSE"]
+            .iter()
+            .for_each(|phrase| assert_has(&notices, phrase));
+    }
+}
