@@ -6,10 +6,10 @@ use crate::terminal;
 use emberline_shared::profile::sha256_hex;
 use emberline_shared::source::{links, policy};
 use emberline_shared::text::escape_path;
-use std::cell::RefCell;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 /// As in elfutils: how long a server has to get going.
 const DEFAULT_TIMEOUT_SECONDS: u32 = 90;
@@ -19,7 +19,7 @@ const CURL_TOO_LARGE: i32 = 63;
 #[derive(Default)]
 pub struct Debuginfod {
     /// One that fails to answer is taken off the list, so that it costs one time-out only.
-    servers: RefCell<Vec<String>>,
+    servers: Mutex<Vec<String>>,
     /// `None` where no server was named.
     cache: Option<PathBuf>,
 }
@@ -43,7 +43,7 @@ impl Debuginfod {
         let cache = std::env::var_os("DEBUGINFOD_CACHE_PATH")
             .map(PathBuf::from)
             .or(shared.map(|cache| cache.join("debuginfod_client")));
-        Self { cache: cache.filter(|_| !servers.is_empty()), servers: RefCell::new(servers) }
+        Self { cache: cache.filter(|_| !servers.is_empty()), servers: Mutex::new(servers) }
     }
 
     pub fn is_on(&self) -> bool {
@@ -75,7 +75,7 @@ impl Debuginfod {
             return Some(cached);
         }
         let timeout = number("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_TIMEOUT_SECONDS.into()).to_string();
-        let servers = self.servers.borrow().clone();
+        let servers = self.servers.lock().ok()?.clone();
         for server in servers {
             let host = links::web_address(&format!("{server}/x"))
                 .and_then(|url| links::host_of(&url).map(String::from))
@@ -115,6 +115,6 @@ impl Debuginfod {
 
     fn give_up(&self, server: &str, why: &str) {
         terminal::warning(&format!("{why}."));
-        self.servers.borrow_mut().retain(|other| other != server);
+        self.servers.lock().iter_mut().for_each(|servers| servers.retain(|other| other != server));
     }
 }

@@ -41,9 +41,9 @@ pub fn frames<'a>(
         }
     }
     let (mut frames, mut builds) = (HashMap::default(), Vec::new());
-    for (&id, addresses) in &addresses {
+    let sampled = Vec::from_iter(addresses.iter().map(|(&id, addresses)| (&**recording.binaries.get(id), addresses)));
+    for ((&id, addresses), resolved) in addresses.iter().zip(finder.resolve(&sampled, hot_samples)) {
         let binary = recording.binaries.get(id);
-        let resolved = finder.resolve(binary, addresses, hot_samples);
         let (path, build_id) = (binary.path.clone(), binary.build_id.as_deref().map(hex));
         let module =
             builder.module(Module { path, build_id, symbols: Some(resolved.level), optimised: resolved.optimised });

@@ -20,8 +20,13 @@ pub struct OwnLibc {
 }
 
 impl OwnLibc {
-    /// Call it on the main thread.
-    pub fn learn() -> Self {
+    /// The first call should be on the main thread, whose start it names.
+    pub fn get() -> &'static Self {
+        static LEARNT: std::sync::OnceLock<OwnLibc> = std::sync::OnceLock::new();
+        LEARNT.get_or_init(Self::learn)
+    }
+
+    fn learn() -> Self {
         // SAFETY: the names end in NUL.
         let exported = |name: &CStr| locate(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) });
         let Some((path, _)) = exported(c"getpid") else { return Self::default() };

@@ -163,6 +163,21 @@ impl Query for ChartQuery {
     type Answer = Chart;
 
     fn answer(&self, session: &mut Session) -> Chart {
+        let mut chart = self.answer_uncompared(session);
+        if let Some(changes) = session.changes(&self.filter) {
+            for found in &mut chart.boxes {
+                let is_root = found.spot.is_none() && found.place.row == 0;
+                let change = found
+                    .spot
+                    .and_then(|spot| changes.of_path(spot.stack, self.shares))
+                    .or(is_root.then(|| changes.total(self.shares)));
+                (found.trend, found.thin) = (Some(change.map_or(0, |change| change.trend())), false);
+            }
+        }
+        chart
+    }
+
+    fn answer_uncompared(&self, session: &mut Session) -> Chart {
         let (scope, search) = (session.scope(&self.filter), session.search(&self.filter, &self.search));
         let mut painter = Painter::new(&scope, &search, self);
         match self.kind {
@@ -171,16 +186,6 @@ impl Query for ChartQuery {
             }
             ChartKind::Tree(kind, order) => {
                 self.lay_out(&mut session.tree(&self.filter, kind, order).borrow_mut(), &mut painter)
-            }
-        }
-        if let Some(changes) = session.changes(&self.filter) {
-            for found in &mut painter.chart.boxes {
-                let is_root = found.spot.is_none() && found.place.row == 0;
-                let change = found
-                    .spot
-                    .and_then(|spot| changes.of_path(spot.stack, self.shares))
-                    .or(is_root.then(|| changes.total(self.shares)));
-                (found.trend, found.thin) = (Some(change.map_or(0, |change| change.trend())), false);
             }
         }
         painter.chart

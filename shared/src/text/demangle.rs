@@ -1,7 +1,7 @@
 //! Rust and C++ names as their authors wrote them.
 
 use foldhash::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// What compilers add to a part or a specialised copy of a function. It is still that function.
 const COPY_SUFFIXES: [&str; 7] = [".cold", ".constprop.", ".isra.", ".part.", ".lto_priv.", ".llvm.", ".localalias"];
@@ -38,10 +38,10 @@ pub fn demangle(symbol: &str) -> String {
 
 /// Demangles each symbol once.
 #[derive(Default)]
-pub struct Names(HashMap<String, Rc<str>>);
+pub struct Names(HashMap<String, Arc<str>>);
 
 impl Names {
-    pub fn get(&mut self, symbol: &str) -> Rc<str> {
+    pub fn get(&mut self, symbol: &str) -> Arc<str> {
         match self.0.get(symbol) {
             Some(name) => name.clone(),
             None => self.0.entry(symbol.into()).or_insert(demangle(symbol).into()).clone(),

@@ -35,9 +35,10 @@ pub fn Share() -> Html {
         html! { <label><input type="checkbox" checked={*part(&mut toggled)} onchange={move |_| choose.set(Some(toggled))} />{label}</label> }
     };
     let section = |section: &Disclosed| {
+        let is_long = section.items.len() > MOST_UNFOLDED;
         html! {
-            <details key={section.title.clone()} open={section.items.len() <= MOST_UNFOLDED}>
-                <summary>{&section.title}{" "}<small>{units::count(section.items.len() as u64)}</small></summary>
+            <details key={section.title.clone()} open={!is_long}>
+                <summary>{&section.title}{" "}<small>{is_long.then(|| units::count(section.items.len() as u64))}</small></summary>
                 {disclosure::items(section)}
             </details>
         }

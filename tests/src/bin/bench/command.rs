@@ -8,7 +8,7 @@ use emberline_tests::*;
 pub const PERF_RECORD: &str =
     "perf record -q -N --all-user --user-callchains -e cpu-clock --call-graph dwarf,32768 -o perf.data";
 /// `perf script` is stopped after this long, which makes its time a lower bound.
-const PERF_SCRIPT_S: u32 = 60;
+const PERF_SCRIPT_S: u32 = 30;
 
 pub fn text(sandbox: &Sandbox) {
     Input::of(200_000).write_perf_script(sandbox, "a.txt");
@@ -35,7 +35,7 @@ pub fn large_debug_info(sandbox: &Sandbox) {
     let program = root().join("target/debug-info/emberline");
     let sections = sandbox.shell(&format!("size -A {program:?} | grep '^.debug'")).stdout;
     let bytes: u64 = sections.split_whitespace().flat_map(str::parse::<u64>).sum();
-    Input::of(100_000).write_cpuprofile(sandbox, "a.cpuprofile");
+    Input::of(1_000_000).write_cpuprofile(sandbox, "a.cpuprofile");
     after_exit(
         sandbox,
         &format!("{} MB of debug info", bytes / 1_000_000),

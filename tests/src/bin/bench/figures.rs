@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 /// Slow peers get fewer rounds than are asked for.
-const PATIENCE_S: u64 = 45;
+const PATIENCE_S: u64 = 100;
 
 pub fn rounds<T>(count: usize, mut round: impl FnMut() -> T) -> Vec<T> {
     let start = Instant::now();

@@ -7,6 +7,8 @@ use std::path::Path;
 use std::time::Duration;
 
 const OURS_IS_SHOWN: &str = "performance.getEntriesByName('emberline:painted').length";
+/// The findings come last.
+const HAS_SETTLED: &str = "!!document.querySelector('.panel .findings, .panel .empty')";
 const SPEEDSCOPE_IS_SHOWN: &str = "document.body.textContent.includes('Sandwich')";
 
 fn pause(ms: u64) {
@@ -36,7 +38,7 @@ fn open(url: &str, file: &Path, is_shown: &str) -> (Browser, f64) {
 pub fn size(sandbox: &Sandbox) {
     let (site, browser) = (our_site(sandbox), Browser::default());
     Input::of(10_000).write_cpuprofile(sandbox, "a.cpuprofile");
-    let gzipped = |names: &str| sandbox.shell(&format!("gzip -9c {names} | wc -c")).stdout.trim().to_string();
+    let gzipped = |names: &str| sandbox.shell(&format!("gzip -9nc {names} | wc -c")).stdout.trim().to_string();
     for file in [DEMO, "a.cpuprofile"] {
         browser.open(&format!("{}?profile={file}", site.url));
         let requests = browser.requests();
@@ -72,7 +74,7 @@ pub fn huge_bundle(sandbox: &Sandbox) {
     Input::of(10_000_000).write_bundle(sandbox, "a.ember");
     let figures = rounds(3, || {
         let (browser, ms) = open(&site.url, &sandbox.path("a.ember"), OURS_IS_SHOWN);
-        browser.expect(".findings", "o");
+        browser.wait(HAS_SETTLED);
         let peaks = "for p in $(grep -la 'type=[r]enderer' /proc/[0-9]*/cmdline); do grep VmHWM ${p%cmdline}status || true; done";
         let kib = sandbox.shell(peaks).stdout.split_whitespace().flat_map(str::parse).fold(0.0, f64::max);
         [ms, kib * 1024.0 / 1e6]
@@ -96,7 +98,7 @@ pub fn interactions(sandbox: &Sandbox) {
     let site = our_site(sandbox);
     Input::of(1_000_000).write_bundle(sandbox, "a.ember");
     let (browser, _) = open(&site.url, &sandbox.path("a.ember"), OURS_IS_SHOWN);
-    browser.expect(".findings", "o");
+    browser.wait(HAS_SETTLED);
     browser.eval(SPY);
     let point = |step: u32| browser.frame("Flame graph", f64::from(step * 37 % 90 + 5) / 100.0, 1 + step % 4);
     let measure = |name: &str, end: &str, act: &dyn Fn(u32), undo: &dyn Fn()| {
