@@ -15,7 +15,6 @@ mod debuginfod;
 #[cfg(target_os = "linux")]
 mod enrich;
 mod files;
-mod mapping;
 #[cfg(target_os = "linux")]
 mod perf_data;
 #[cfg(target_os = "linux")]

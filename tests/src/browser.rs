@@ -15,7 +15,6 @@ pub mod keys {
     pub const ESCAPE: char = '\u{e00c}';
     pub const LEFT: char = '\u{e012}';
     pub const UP: char = '\u{e013}';
-    pub const RIGHT: char = '\u{e014}';
     pub const DOWN: char = '\u{e015}';
 }
 

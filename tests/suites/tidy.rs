@@ -4,8 +4,12 @@ use emberline_tests::root;
 use std::path::{Path, PathBuf};
 
 const LAYERS: [&str; 8] = ["text", "profile", "quality", "source", "bundle", "formats", "analysis", "query"];
-const TALK_TO_THE_KERNEL: [&str; 4] =
-    ["capture/src/sampler/", "capture/src/mapping.rs", "capture/src/symbols/image.rs", "capture/src/sources/access.rs"];
+const TALK_TO_THE_KERNEL: [&str; 4] = [
+    "capture/src/sampler/",
+    "capture/src/files/mapping.rs",
+    "capture/src/symbols/image.rs",
+    "capture/src/sources/access.rs",
+];
 
 fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
     let read = |path: PathBuf| match path.is_dir() {

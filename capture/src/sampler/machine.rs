@@ -14,7 +14,7 @@ pub fn setting(name: &str) -> Option<i64> {
 }
 
 /// The value of a `Name: value` line.
-fn field(path: &str, name: &str) -> Option<String> {
+pub fn field(path: &str, name: &str) -> Option<String> {
     read(path)?.lines().find_map(|line| {
         line.split_once(':').filter(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().into())
     })

@@ -26,17 +26,13 @@ impl User {
         if unsafe { libc::geteuid() } != 0 {
             return None;
         }
-        let status =
-            String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default()).into_owned();
         let numbers = |key: &str| {
-            status
-                .lines()
-                .find_map(|line| line.strip_prefix(key))
-                .map(|list| list.split_whitespace().flat_map(str::parse).collect::<Vec<u32>>())
+            let list = crate::sampler::machine::field(&format!("/proc/{pid}/status"), key)?;
+            Some(list.split_whitespace().flat_map(str::parse).collect::<Vec<u32>>())
         };
         // The real ids: a set-user-id program must not lend its caller more.
         let of_process = || {
-            Some(Self { uid: *numbers("Uid:")?.first()?, gid: *numbers("Gid:")?.first()?, groups: numbers("Groups:")? })
+            Some(Self { uid: *numbers("Uid")?.first()?, gid: *numbers("Gid")?.first()?, groups: numbers("Groups")? })
         };
         let of_owner =
             || std::fs::metadata(binary).ok().map(|file| Self { uid: file.uid(), gid: file.gid(), groups: Vec::new() });

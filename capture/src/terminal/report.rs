@@ -12,6 +12,7 @@ const MOST_NAME_CHARS: usize = 56;
 pub fn heading(out: &mut dyn Write, meta: &Meta, report: &Report) -> io::Result<()> {
     let title = if meta.command.is_empty() { meta.origin.clone() } else { meta.command_line() };
     let mut parts = vec![format!("{STRONG}{}{STRONG:#}", printable(&clip(&title, 80)))];
+    parts.extend(meta.runs.map(|runs| units::counted(runs.into(), "run")));
     if report.metric.name != "samples" {
         parts.push(format!("{} {}", report.scale.amount(report.total), printable(&report.metric.name)));
     }
@@ -31,7 +32,13 @@ pub fn heading(out: &mut dyn Write, meta: &Meta, report: &Report) -> io::Result<
     let label = |label: &LabelShare| {
         format!("{}={} {}", label.key, clip(&label.value, 30), units::percent(label.share_percent / 100.0))
     };
-    let labels: Vec<_> = report.labels.iter().take(6).map(label).collect();
+    let labels: Vec<_> = report
+        .labels
+        .iter()
+        .filter(|label| label.key != emberline_shared::profile::RUN_LABEL)
+        .take(6)
+        .map(label)
+        .collect();
     if labels.is_empty() { Ok(()) } else { writeln!(out, "{QUIET}--label {}{QUIET:#}", printable(&labels.join(" | "))) }
 }
 

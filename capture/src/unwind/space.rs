@@ -65,6 +65,7 @@ impl AddressSpace {
     }
 
     /// Where the function around an address starts.
+    #[cfg(target_arch = "x86_64")]
     pub fn function_start(&self, address: u64) -> Option<u64> {
         let (binary, offset) = self.binary_at(address)?;
         let own_address = binary.address_of(offset)?;

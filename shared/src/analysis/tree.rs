@@ -152,9 +152,15 @@ impl Tree {
         self.nodes[node].children.clone().unwrap_or_default().map(NodeId::from_index)
     }
 
-    fn grow(&mut self, parent: NodeId, mut next: Vec<Member>) {
+    fn grow(&mut self, parent: NodeId, next: Vec<Member>) {
         let shape = self.scope.shape.clone();
-        next.sort_unstable_by_key(|member| (shape.group_of(member.stack), member.stack));
+        // Each group is looked up once, not at every comparison.
+        let key = |(index, member): (usize, &Member)| {
+            (shape.group_of(member.stack).index() as u128) << 64 | (member.stack.index() as u128) << 32 | index as u128
+        };
+        let mut order = Vec::from_iter(next.iter().enumerate().map(key));
+        order.sort_unstable();
+        let mut next = Vec::from_iter(order.into_iter().map(|key| next[key as u32 as usize]));
         // Walks that have met go on as one.
         next.dedup_by(|later, kept| {
             let met = later.stack == kept.stack;

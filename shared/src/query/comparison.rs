@@ -95,9 +95,9 @@ impl Query for ComparisonQuery {
                 b.is_significant().cmp(&a.is_significant()).then(b.growth().abs().total_cmp(&a.growth().abs()))
             });
             rows.truncate(most);
-            rows.arrange_by(|(_, a), (_, b)| {
-                b.is_significant().cmp(&a.is_significant()).then(b.growth().total_cmp(&a.growth()))
-            });
+            // The worst come first. Within noise, a large fall says more than a small rise.
+            let beyond_noise = rows.partition_point(|(_, change)| change.is_significant());
+            rows[..beyond_noise].arrange_by(|(_, a), (_, b)| b.growth().total_cmp(&a.growth()));
         }
         let row = |&(stack, change): &(StackId, Change)| {
             let (group, file) =

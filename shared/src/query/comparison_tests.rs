@@ -68,3 +68,12 @@ fn chance_alone_seldom_marks_any_of_many_functions() {
     });
     assert!(marked.count() <= 3);
 }
+
+#[test]
+fn within_noise_a_large_fall_is_listed_before_a_small_rise() {
+    let side = |counts| (String::new(), runs(counts).iter().map(|text| folded(text)).collect());
+    let profile = pair([side(&[[100, 100], [900, 100]]), side(&[[10, 101], [10, 102]])], None).unwrap();
+    let query = ComparisonQuery { most_rows: Some(2), ..ComparisonQuery::default() };
+    let rows = query.answer(&mut Session::new(profile, None)).unwrap().rows;
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| (&*row.function, row.significant))), [("a", false), ("b", false)]);
+}

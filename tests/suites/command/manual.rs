@@ -92,11 +92,10 @@ fn every_command_of_the_manual_runs() {
     let (sandbox, pages) = (furnished(), pages());
     assert!(pages.iter().flat_map(|(_, text)| commands_in(text)).count() > 30);
     pages.iter().for_each(|(name, text)| run_all(name, &commands_in(text), &sandbox));
-    // The first investigation ends in a real gain.
-    let compared: serde_json::Value =
-        serde_json::from_str(&sandbox.run("diff slow.ember fixed.ember --json").stdout).unwrap();
-    let [before, after] = ["before", "after"].map(|side| compared["total"][side].as_f64().unwrap());
-    assert!(after < 0.8 * before, "{before} became {after}");
+    // The first investigation ends as it says.
+    let [before, after] =
+        ["slow.ember", "fixed.ember"].map(|file| sandbox.report(file).percent("bookworm::vocabulary", "total"));
+    assert!(before > 25.0 && after < 15.0, "{before}% became {after}%");
 }
 
 #[test]

@@ -164,6 +164,7 @@ fn the_commands_status_and_streams_are_its_own() {
 fn a_failure_to_start_destroys_nothing() {
     let sandbox = Sandbox::default();
     sandbox.write("profile.ember", "precious");
+    sandbox.run("record -o absent/a.ember -- true").fails(125, "the folder absent does not exist");
     sandbox.run("record -- no-such-program").fails(127, "command not found");
     sandbox.run("record -- ./profile.ember").fails(126, "chmod +x");
     sandbox.run("record -o no/such/folder.ember -- touch ran").fails(125, "cannot write no/such/folder.ember");

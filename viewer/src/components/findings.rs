@@ -10,7 +10,6 @@ use yew::prelude::*;
 #[component]
 pub fn Findings(StatusProps { status }: &StatusProps) -> Html {
     let page = use_page();
-    // Asked once the status has come, so that the graph's own question goes first.
     let findings = use_query(&page, status.as_ref().map(|_| FindingsQuery(page.view.filter.clone())));
     let (Some(findings), Some(status)) = (findings, status) else { return html! {} };
     if findings.is_empty() {

@@ -11,7 +11,7 @@ use yew::Callback;
 #[derive(Clone, Copy, PartialEq)]
 enum Urgency {
     Graph,
-    AfterFirstGraph,
+    AfterGraph,
     WhenIdle,
 }
 
@@ -43,7 +43,7 @@ impl<Q: Query> Asker<Q> {
         let request = query.map(Into::into);
         let urgency = match request {
             Some(Request::FindingsQuery(_)) => Urgency::WhenIdle,
-            Some(Request::StatusQuery(_) | Request::TracksQuery(_)) => Urgency::AfterFirstGraph,
+            Some(Request::StatusQuery(_) | Request::MatchQuery(_) | Request::TracksQuery(_)) => Urgency::AfterGraph,
             _ => Urgency::Graph,
         };
         self.0.ask(request.map(super::encode), urgency);
@@ -56,7 +56,8 @@ impl Line {
         match urgency {
             Urgency::Graph => unhurried.set(0),
             Urgency::WhenIdle => TimeoutFuture::new(IDLE_MS).await,
-            Urgency::AfterFirstGraph => {
+            Urgency::AfterGraph => {
+                TimeoutFuture::new(0).await;
                 while unhurried.get() > 0 {
                     unhurried.set(unhurried.get() - 1);
                     TimeoutFuture::new(FRAME_MS).await;

@@ -16,7 +16,9 @@ use std::path::{Path, PathBuf};
 ///
 /// The archive is a tar.zst in the layout that Parca takes. A file that changed after the build is left out.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  emberline sources ./app -o archives/$(emberline buildid ./app).tar.zst")]
+#[command(
+    after_help = "Example:\n  mkdir -p archives\n  emberline sources ./app -o archives/$(emberline buildid ./app).tar.zst"
+)]
 pub struct Sources {
     /// An ELF binary or debug file; or a .NET assembly, Portable PDB or .snupkg
     binary: PathBuf,

@@ -78,7 +78,7 @@ impl Watch {
         }
         files::create_folder(&self.dir)?;
         Output::prepare(&self.dir.join(folder::name_of(0)))?;
-        Finder::new(&self.sources)?;
+        let finder = Finder::new(&self.sources)?.remembering();
         let queue = self.push.as_ref().map(|_| Queue::beside(&self.dir)).transpose()?;
         let ((windows, closed), (bundles, written), (wake, woken)) =
             (sync_channel(MOST_WAITING), sync_channel(MOST_WAITING), sync_channel(1));
@@ -86,7 +86,7 @@ impl Watch {
         std::thread::scope(|threads| {
             watch.on_bundle.as_ref().map(|hook| threads.spawn(|| hook.serve(written)));
             queue.zip(watch.push.as_ref()).map(|(queue, server)| threads.spawn(|| queue.serve(server, woken)));
-            threads.spawn(move || watch.write_all(closed, queue, &bundles, &wake));
+            threads.spawn(move || watch.write_all(finder, closed, queue, &bundles, &wake));
             Ok(watch
                 .follow(Windows::new(watch.every, windows), &mut interrupts)
                 .unwrap_or_else(|failure| fail(&failure)))
@@ -146,12 +146,12 @@ impl Watch {
     /// A window that cannot be written is reported, and the next is tried.
     fn write_all(
         &self,
+        mut finder: Finder,
         closed: Receiver<Window>,
         queue: Option<&Queue>,
         bundles: &SyncSender<PathBuf>,
         wake: &SyncSender<()>,
     ) {
-        let mut finder = Finder::new(&self.sources).unwrap_or_else(|_| Finder::nothing()).remembering();
         for Window { recording, runtimes } in closed {
             let mut profile = assemble::profile(recording, &runtimes, &mut finder);
             runtimes.tidy();
