@@ -37,3 +37,12 @@ fn every_frozen_bundle_opens_whole() {
     }
     assert!(count >= 10, "only {count} bundles");
 }
+
+#[test]
+fn frozen_bundles_keep_their_source() {
+    let sandbox = Sandbox::default();
+    for name in ["native", "python", "node"] {
+        std::fs::copy(root().join(format!("tests/frozen/1/{name}.ember")), sandbox.path("old.ember")).unwrap();
+        assert!(sandbox.run("annotate old.ember heavy").succeeds().stdout.contains("the hot line"), "{name}");
+    }
+}
