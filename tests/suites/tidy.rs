@@ -14,6 +14,7 @@ const TALK_TO_THE_KERNEL: [&str; 4] = [
 fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
     let read = |path: PathBuf| match path.is_dir() {
         true => sources(&path),
+        false if path.extension().is_some_and(|end| end == "ember") => Vec::new(),
         false => vec![(path.strip_prefix(root()).unwrap().into(), std::fs::read_to_string(&path).unwrap())],
     };
     std::fs::read_dir(folder).unwrap().flat_map(|entry| read(entry.unwrap().path())).collect()

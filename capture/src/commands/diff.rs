@@ -13,7 +13,7 @@ use std::path::PathBuf;
 /// Compare two profiles, or two sets of runs, and tell change from noise
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  emberline diff old.ember new.ember --open\n  \
-    emberline diff --before a1.ember --before a2.ember --after b1.ember --after b2.ember --fail-above 5")]
+    emberline diff --before a1.ember a2.ember --after b1.ember b2.ember --fail-above 5")]
 pub struct Diff {
     /// BEFORE and AFTER, in any format; or one comparison that -o saved
     #[arg(value_name = "FILE", num_args = 1..=2, required_unless_present = "before", conflicts_with_all = ["before", "after"])]
