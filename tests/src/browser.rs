@@ -77,14 +77,24 @@ impl Browser {
 
     #[track_caller]
     fn post(&self, path: &str, body: Value) -> Value {
+        match self.try_post(path, body) {
+            Ok(value) => value,
+            Err(message) => panic!("{path}: {message}"),
+        }
+    }
+
+    fn try_post(&self, path: &str, body: Value) -> Result<Value, String> {
         let mut response = self
             .agent
             .post(format!("{}{path}", self.session))
             .send_json(&body)
             .unwrap_or_else(|error| panic!("{path} {body:.200}: {error}"));
         let mut reply: Value = response.body_mut().with_config().limit(1 << 30).read_json().unwrap();
-        assert!(response.status().is_success(), "{path}: {}", reply["value"]["message"]);
-        reply["value"].take()
+        if response.status().is_success() {
+            Ok(reply["value"].take())
+        } else {
+            Err(reply["value"]["message"].to_string())
+        }
     }
 
     pub fn devtools(&self, command: &str, parameters: Value) -> Value {
@@ -94,7 +104,15 @@ impl Browser {
     /// The value of an expression, awaited if it is a promise.
     #[track_caller]
     pub fn eval(&self, expression: &str) -> Value {
-        self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+        match self.try_eval(expression) {
+            Ok(value) => value,
+            Err(message) => panic!("{expression:.200}: {message}"),
+        }
+    }
+
+    /// The same, where the tab may crash or take too long.
+    pub fn try_eval(&self, expression: &str) -> Result<Value, String> {
+        self.try_post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
     }
 
     pub fn resize(&self, width: u32, height: u32, ratio: f64) {

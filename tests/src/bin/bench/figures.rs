@@ -35,6 +35,14 @@ pub fn spread(values: impl IntoIterator<Item = f64>) -> String {
     format!("{middle:.digits$} ({least:.digits$} to {most:.digits$})")
 }
 
+/// For many noisy rounds: the median, with its 95% interval by ranks.
+pub fn median_with_interval(values: impl IntoIterator<Item = f64>) -> String {
+    let values = sorted(values);
+    let count = values.len();
+    let outside = (count as f64 / 2.0 - 0.98 * (count as f64).sqrt() - 0.5).max(0.0) as usize;
+    format!("{:.2} ({:.2} to {:.2})", values[count / 2], values[outside], values[count - 1 - outside])
+}
+
 /// Each pair is our figure and the peer's, from one round.
 pub fn compare(what: &str, peer: &str, pairs: impl IntoIterator<Item = [f64; 2]>) {
     let pairs = Vec::from_iter(pairs);

@@ -1,28 +1,24 @@
 //! What being recorded costs a program.
 
 use crate::command::PERF_RECORD;
-use crate::figures::{rounds, spread};
+use crate::figures::{median_with_interval, rounds};
 use emberline_tests::*;
 
 pub fn slowdown_and_loss(sandbox: &Sandbox) {
     sandbox.build("gaps.c", "-g");
     let mut recorders = vec![("ours", "./emberline record -F"), ("perf", &*format!("{PERF_RECORD} -F").leak())];
     let samply = "samply record --save-only -o samply.json.gz -r";
-    match Run::of(
-        std::process::Command::new("sh").args(["-c", &format!("{samply} 99 true")]).current_dir(sandbox.path("")),
-    )
-    .status
-    {
+    match Run::of(sandbox.unprivileged("sh").args(["-c", &format!("{samply} 99 true")])).status {
         0 => recorders.push(("samply", samply)),
         _ => println!("samply is left out: it is not installed, or may not record here"),
     }
     let cores = std::thread::available_parallelism().unwrap().get();
     for (hz, threads) in [(999, 1), (99, 1), (999, cores)] {
         let percent = |recorder: &str| {
-            sandbox.shell(&format!("{recorder} ./app {threads}")).stdout.trim().parse::<f64>().unwrap()
+            sandbox.shell_unprivileged(&format!("{recorder} ./app {threads}")).stdout.trim().parse::<f64>().unwrap()
         };
         let mut lost = 0;
-        let all = rounds(9, || {
+        let all = rounds(41, || {
             let alone = percent("");
             let round =
                 Vec::from_iter(recorders.iter().map(|(_, recorder)| percent(&format!("{recorder} {hz} --")) - alone));
@@ -32,10 +28,12 @@ pub fn slowdown_and_loss(sandbox: &Sandbox) {
         let each = recorders
             .iter()
             .enumerate()
-            .map(|(index, (name, _))| format!("{name} {}", spread(all.iter().map(|round| round[index]))));
+            .map(|(index, (name, _))| format!("{name} {}", median_with_interval(all.iter().map(|round| round[index]))));
         println!(
-            "{hz} Hz, {threads} of {cores} cores busy, % of time taken: {}; we lost {lost} samples",
-            Vec::from_iter(each).join("; ")
+            "{hz} Hz, {threads} of {cores} cores busy, % of time taken: {}; ours less perf's {}; we lost {lost} samples; {} rounds",
+            Vec::from_iter(each).join("; "),
+            median_with_interval(all.iter().map(|round| round[0] - round[1])),
+            all.len()
         );
     }
 }

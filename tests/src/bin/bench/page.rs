@@ -4,7 +4,7 @@ use crate::figures::{compare, rounds, spread};
 use crate::inputs::Input;
 use emberline_tests::*;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const OURS_IS_SHOWN: &str = "performance.getEntriesByName('emberline:painted').length";
 /// The findings come last.
@@ -31,7 +31,12 @@ fn open(url: &str, file: &Path, is_shown: &str) -> (Browser, f64) {
     // The browser is still starting, and nobody picks a file faster.
     pause(1500);
     browser.choose_file("input[type=file]", file);
-    let ms = browser.eval("shown").as_f64().unwrap();
+    let chosen = Instant::now();
+    let ms = browser.try_eval("shown").map(|ms| ms.as_f64().unwrap()).unwrap_or_else(|failure| {
+        assert!(is_shown != OURS_IS_SHOWN, "{failure}");
+        println!("speedscope showed nothing, so its time is a lower bound: {failure}");
+        chosen.elapsed().as_secs_f64() * 1e3
+    });
     (browser, ms)
 }
 
