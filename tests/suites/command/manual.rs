@@ -49,7 +49,7 @@ fn furnished() -> Sandbox {
          gcc -O2 -g app.c -o app; cp app server; ./emberline record -- ./app
          for name in old new a1 a2 b1 b2 monday from-production; do cp profile.ember $name.ember; done
          ./emberline export profile.ember --format pprof -o cpu.pprof; cp cpu.pprof tuesday.pb.gz
-         perf record -q -N --all-user -e cpu-clock ./app
+         perf record -q -N --all-user -e cpu-clock -o perf.data ./app
          ./emberline record -o killed.ember -- sh -c './app; sleep 0.6; cp killed.ember.spool kept'; mv kept profile.ember.spool",
     );
     sandbox
