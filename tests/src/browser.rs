@@ -247,10 +247,14 @@ impl Browser {
         self.post("/actions", json!({"actions": [{"type": "key", "id": "keys", "actions": actions}]}));
     }
 
+    pub fn save_into(&self, folder: &Path) {
+        self.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder}));
+    }
+
     /// Waits for the file that an action makes the page save.
     #[track_caller]
     pub fn download(&self, folder: &Path, name: &str, act: impl FnOnce()) {
-        self.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder}));
+        self.save_into(folder);
         act();
         eventually(name, || folder.join(name).metadata().ok().filter(|file| file.len() > 0));
         std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();

@@ -155,6 +155,14 @@ impl Sandbox {
         Run::of(self.unprivileged("sh").args(["-ec", script]).envs(identity)).succeeds()
     }
 
+    /// A program to run here as the user who runs the tests, for whom Emberline is installed.
+    pub fn with_emberline_installed(&self, program: &str) -> Command {
+        let path = format!("{}:{}", self.folder.path().display(), std::env::var("PATH").unwrap());
+        let mut command = Command::new(program);
+        command.env("PATH", path).env_remove("CARGO_TARGET_DIR").current_dir(self.folder.path());
+        command
+    }
+
     /// Every member of a bundle, inflated.
     pub fn unpacked(&self, bundle: &str) -> String {
         self.shell(&format!("unzip -p {bundle}")).stdout

@@ -75,9 +75,8 @@ fn entry(path: &Path, name: &str, mut session: Session) -> String {
         Some(_) => "a comparison".into(),
         None => format!("{} {} · {}", scale.amount(scale.support.total), scale.metric, status.quality.headline()),
     };
-    let command = if meta.command.is_empty() { meta.origin.clone() } else { meta.command_line() };
     let title = path.file_name().unwrap_or_default().to_string_lossy();
-    let [title, command, figures] = [&*title, &command, &figures].map(|text| escape_html(&clip(text, 200)));
+    let [title, command, figures] = [&*title, &meta.title(), &figures].map(|text| escape_html(&clip(text, 200)));
     format!(
         r#"  <link rel="item" href="?profile={PROFILES}/{name}" title="{title}" data-command="{command}" data-figures="{figures}">"#
     ) + "\n  "

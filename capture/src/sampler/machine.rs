@@ -4,7 +4,7 @@
 use emberline_shared::profile::Machine;
 use std::fs;
 
-fn read(path: &str) -> Option<String> {
+pub fn read(path: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().into())
 }
 
@@ -13,9 +13,13 @@ pub fn setting(name: &str) -> Option<i64> {
     read(&format!("/proc/sys/{name}"))?.parse().ok()
 }
 
+fn field(path: &str, name: &str) -> Option<String> {
+    field_in(&read(path)?, name)
+}
+
 /// The value of a `Name: value` line.
-pub fn field(path: &str, name: &str) -> Option<String> {
-    read(path)?.lines().find_map(|line| {
+pub fn field_in(text: &str, name: &str) -> Option<String> {
+    text.lines().find_map(|line| {
         line.split_once(':').filter(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().into())
     })
 }

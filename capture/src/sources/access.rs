@@ -1,6 +1,7 @@
 //! Reads files as the profiled process could: in its file system, and with its user's rights.
 #![allow(unsafe_code)]
 
+use crate::sampler::machine;
 use emberline_shared::source::policy;
 use std::ffi::CString;
 use std::fs::File;
@@ -26,8 +27,9 @@ impl User {
         if unsafe { libc::geteuid() } != 0 {
             return None;
         }
+        let status = machine::read(&format!("/proc/{pid}/status")).unwrap_or_default();
         let numbers = |key: &str| {
-            let list = crate::sampler::machine::field(&format!("/proc/{pid}/status"), key)?;
+            let list = machine::field_in(&status, key)?;
             Some(list.split_whitespace().flat_map(str::parse).collect::<Vec<u32>>())
         };
         // The real ids: a set-user-id program must not lend its caller more.

@@ -1,7 +1,7 @@
 //! Asks git which repository a file is in, and which other versions of it there are.
 
 use emberline_shared::source::links::web_address;
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -15,14 +15,14 @@ pub struct Repository {
     pub head: Option<String>,
     pub address: Option<String>,
     /// One `git cat-file --batch` for all files: starting git for each would take longer than all else.
-    reader: RefCell<Option<Child>>,
+    reader: Cell<Option<Reader>>,
 }
 
-impl Drop for Repository {
+struct Reader(Child);
+
+impl Drop for Reader {
     fn drop(&mut self) {
-        if let Some(mut git) = self.reader.take() {
-            let _ = (git.kill(), git.wait());
-        }
+        let _ = (self.0.kill(), self.0.wait());
     }
 }
 
@@ -72,7 +72,7 @@ impl Repository {
 
     /// `None` without git, or where git does not trust the repository's owner.
     pub fn open(top: &Path) -> Option<Self> {
-        let mut repository = Self { top: top.into(), head: None, address: None, reader: RefCell::default() };
+        let mut repository = Self { top: top.into(), head: None, address: None, reader: Cell::default() };
         repository.run(&["rev-parse", "--git-dir"])?;
         repository.head = repository.lines(&["rev-parse", "--verify", "--quiet", "HEAD"]).pop();
         let mut remotes = repository.lines(&["config", "--get-regexp", r"^remote\..*\.url$"]);
@@ -102,15 +102,12 @@ impl Repository {
     fn blob(&self, name: &str) -> Option<Vec<u8>> {
         let start = || {
             let mut git = self.git(&["cat-file", "--batch"]);
-            git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()
+            git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok().map(Reader)
         };
         let mut git = self.reader.take().or_else(start)?;
-        let Some(found) = ask_for_blob(&mut git, name) else {
-            // It gives up on some objects, such as those that a partial clone lacks.
-            let _ = (git.kill(), git.wait());
-            return None;
-        };
-        self.reader.replace(Some(git));
+        // It gives up on some objects, such as those that a partial clone lacks. The next file then gets a new one.
+        let found = ask_for_blob(&mut git.0, name)?;
+        self.reader.set(Some(git));
         found
     }
 

@@ -10,8 +10,7 @@ use std::io::{self, Write};
 const MOST_NAME_CHARS: usize = 56;
 
 pub fn heading(out: &mut dyn Write, meta: &Meta, report: &Report) -> io::Result<()> {
-    let title = if meta.command.is_empty() { meta.origin.clone() } else { meta.command_line() };
-    let mut parts = vec![format!("{STRONG}{}{STRONG:#}", printable(&clip(&title, 80)))];
+    let mut parts = vec![format!("{STRONG}{}{STRONG:#}", printable(&clip(&meta.title(), 80)))];
     parts.extend(meta.runs.map(|runs| units::counted(runs.into(), "run")));
     if report.metric.name != "samples" {
         parts.push(format!("{} {}", report.scale.amount(report.total), printable(&report.metric.name)));

@@ -47,6 +47,11 @@ impl Meta {
         let words: Vec<_> = self.command.iter().map(|word| crate::text::shell_word(word)).collect();
         words.join(" ")
     }
+
+    /// The command, or where the profile came from if it names none.
+    pub fn title(&self) -> String {
+        if self.command.is_empty() { self.origin.clone() } else { self.command_line() }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -40,8 +40,7 @@ fn export_and_pass_on(viewer: &Viewer) {
 
 fn downloading() -> Viewer {
     let viewer = Viewer::new();
-    let wish = serde_json::json!({"behavior": "allow", "downloadPath": viewer.sandbox.path("")});
-    viewer.devtools("Browser.setDownloadBehavior", wish);
+    viewer.save_into(&viewer.sandbox.path(""));
     viewer
 }
 

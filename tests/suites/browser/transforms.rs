@@ -74,10 +74,7 @@ fn a_name_and_a_stack_are_copied_and_the_graph_is_saved() {
         "Browser.grantPermissions",
         serde_json::json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}),
     );
-    viewer.devtools(
-        "Browser.setDownloadBehavior",
-        serde_json::json!({"behavior": "allow", "downloadPath": viewer.sandbox.path("")}),
-    );
+    viewer.save_into(&viewer.sandbox.path(""));
     viewer.click_at(viewer.frame(GRAPH, 0.3, 3));
     for (key, copied) in [("c", "scan"), ("k", "scan\nlex\nmain")] {
         viewer.press(key);

@@ -14,10 +14,8 @@ fn inner() {
 ";
 
 fn cargo(sandbox: &Sandbox, arguments: &str) -> Run {
-    let path = format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap());
-    let mut cargo = std::process::Command::new("cargo");
-    cargo.args(arguments.split_whitespace()).env("PATH", path).env_remove("CARGO_TARGET_DIR");
-    Run::of(cargo.current_dir(sandbox.path("my project")))
+    let mut cargo = sandbox.with_emberline_installed("cargo");
+    Run::of(cargo.args(arguments.split_whitespace()).current_dir(sandbox.path("my project")))
 }
 
 fn project() -> Sandbox {

@@ -73,9 +73,8 @@ fn run(sandbox: &Sandbox, page: &str, line: &str) {
     } else {
         line
     };
-    let mut shell = Command::new("sh");
-    let path = format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap());
-    shell.args(["-ec", &script]).env("PATH", path).env_remove("CARGO_TARGET_DIR").current_dir(sandbox.path(""));
+    let mut shell = sandbox.with_emberline_installed("sh");
+    shell.args(["-ec", &script]);
     eprintln!("{page}: {script}");
     if is_server {
         Running::start(&mut shell).line_with("http://127.0.0.1");

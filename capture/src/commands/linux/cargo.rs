@@ -1,6 +1,6 @@
-use super::recorder::{Job, Recorder};
+use super::recorder::{Job, Recorder, fail};
 use crate::cargo::Selection;
-use crate::terminal;
+use crate::sampler::Failure;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
 
@@ -27,10 +27,7 @@ impl Cargo {
     pub fn run(mut self) -> u8 {
         match self.build() {
             Ok(job) => self.recorder.run(job),
-            Err(error) => {
-                terminal::error(&format!("{error:#}"));
-                125
-            }
+            Err(error) => fail(&Failure::other(format!("{error:#}"))),
         }
     }
 
