@@ -1,7 +1,7 @@
 //! The `emberline` command.
 
 // Other systems do without recording, which is the only user of some shared parts.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_variables))]
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_mut, unused_variables))]
 
 #[cfg(target_os = "linux")]
 mod assemble;

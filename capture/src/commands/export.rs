@@ -80,7 +80,8 @@ impl Export {
                     viewer: html::VIEWER_FILES.map(|name| viewer::file(name).unwrap_or_default().into()).into(),
                 };
                 Output::prepare(&self.output)?.write(|out| share.write(&session, out))?;
-                let sources = if self.no_source { 0 } else { session.profile.sources.len() as u64 };
+                let sources =
+                    if self.no_source { 0 } else { terminal::summary::count_included(session.profile.files.rows()) };
                 terminal::note(&format!(
                     "the page holds all samples and {}. Before you send it, see `emberline inspect {}`.",
                     units::counted(sources, "source file"),

@@ -65,12 +65,13 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 
 /// `options` are for a `perf.data` file, which on Linux is symbolised with the binaries here.
 fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Profile> {
-    let parse = || -> Result<Profile> {
+    // Whatever the format, so that a wrong option is refused.
+    #[cfg(target_os = "linux")]
+    let mut finder = crate::sources::Finder::new(options)?;
+    let mut parse = || -> Result<Profile> {
         let profile = match formats::Unpacked::of(bytes)? {
             #[cfg(target_os = "linux")]
-            file if formats::perf::is_perf_data(&file.bytes) => {
-                crate::perf_data::read(&file.bytes, &mut crate::sources::Finder::new(options)?)?
-            }
+            file if formats::perf::is_perf_data(&file.bytes) => crate::perf_data::read(&file.bytes, &mut finder)?,
             file => file.open(&|_| {})?,
         };
         bundle::check_sources(&profile)?;

@@ -2,7 +2,7 @@
 
 use super::{DOUBT, QUIET, STRONG, report as print, wrap};
 use emberline_shared::analysis::{Filter, Kind};
-use emberline_shared::profile::{Module, SymbolLevel, Trust};
+use emberline_shared::profile::{Module, SourceFile, SymbolLevel, Trust};
 use emberline_shared::query::{self, Report, Session};
 use emberline_shared::text::{base_name, printable, shell_word, units};
 use std::collections::BTreeSet;
@@ -41,11 +41,8 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
     super::calls::print(out, session)?;
     let size = std::fs::metadata(bundle).map(|metadata| units::bytes(metadata.len() as f64)).unwrap_or_default();
     let files = session.profile.files.rows();
-    let count = |trust: Trust| {
-        BTreeSet::from_iter(files.iter().filter(|file| file.trust == trust).map(|file| &file.path)).len()
-    };
-    let [verified, likely, stale, missing] = [Trust::Verified, Trust::Likely, Trust::Stale, Trust::Missing].map(count);
-    let sources = units::counted((verified + likely + stale) as u64, "source file");
+    let [verified, likely, stale, missing] = count_by_trust(files);
+    let sources = units::counted(count_included(files), "source file");
     if let Some(file) = files.iter().find(|file| file.trust == Trust::Stale) {
         let warning = format!("{} is stale, so its lines get no figures. {}", file.path, file.evidence);
         writeln!(out, "\n{}", wrap(&warning, &format!("{DOUBT}!{DOUBT:#} "), "  "))?;
@@ -74,4 +71,15 @@ fn own_module_without_lines(session: &mut Session) -> Option<Module> {
     });
     let (module, _) = tallies.iter().find(|(_, tally)| scope.support.share(tally.total.weight) >= 0.1)?;
     Some(profile.modules[*module].clone())
+}
+
+fn count_by_trust(files: &[SourceFile]) -> [u64; 4] {
+    let paths = |trust| BTreeSet::from_iter(files.iter().filter(|file| file.trust == trust).map(|file| &file.path));
+    [Trust::Verified, Trust::Likely, Trust::Stale, Trust::Missing].map(|trust| paths(trust).len() as u64)
+}
+
+/// By path, as `inspect` lists them. Several may have one text.
+pub fn count_included(files: &[SourceFile]) -> u64 {
+    let [verified, likely, stale, _] = count_by_trust(files);
+    verified + likely + stale
 }

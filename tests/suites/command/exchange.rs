@@ -245,3 +245,19 @@ fn packing_is_seen_through_and_a_bomb_is_refused() {
         sandbox.run(&format!("report {bomb}")).fails(1, "times its size");
     }
 }
+
+#[test]
+fn import_refuses_a_wrong_archive_whatever_the_format() {
+    let sandbox = Sandbox::default();
+    sandbox.write("stacks", "main;scan 5\n");
+    sandbox.run("import stacks --source-archive stacks -o a.ember").fails(1, "no tar or ZIP archive");
+}
+
+#[test]
+fn a_page_counts_its_source_files_as_the_bundle_does() {
+    let sandbox = Sandbox::default();
+    sandbox.shell("mkdir src; echo 'int main(void), scan(void);' | tee src/a.c src/b.c");
+    sandbox.write("stacks", "main (src/a.c:1);scan (src/b.c:1) 5\n");
+    assert_has(&sandbox.run("import stacks --source-root src -o a.ember").succeeds().stderr, "with 2 source files");
+    assert_has(&sandbox.run("export a.ember --format html -o a.html").succeeds().stderr, "and 2 source files");
+}
