@@ -111,7 +111,7 @@ impl Timeline {
         let weight = stream.weight(&stream.metrics[metric], row);
         Moment {
             time_ns,
-            wait: stream.labels.iter().find(|label| label.key == WAIT_LABEL).and_then(|label| {
+            wait: stream.label(LabelKey::Wait).and_then(|label| {
                 let word = self.profile.strings.get(label.values[row]?);
                 WaitClass::ALL.into_iter().find(|class| class.word() == word)
             }),

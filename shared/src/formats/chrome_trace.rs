@@ -79,9 +79,10 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     let (mut json, mut trace) =
         (Cursor::at_start(&text), Trace { builder: ProfileBuilder::new("Chrome trace"), ..Trace::default() });
     match trace.read(&mut json, progress) {
-        Err(reason) if json.is_cut => trace
-            .builder
-            .caveat("cut_short", format!("The events up to where {reason} are read, and the rest is missing.")),
+        Err(reason) if json.is_cut => trace.builder.add_caveat(
+            CaveatKind::CutShort,
+            format!("The events up to where {reason} are read, and the rest is missing."),
+        ),
         result => result?,
     }
     trace.finish()
@@ -251,13 +252,17 @@ impl<'a> Trace<'a> {
             }
         }
         for (count, kind, what) in [
-            (never_ended, "unmatched_events", "Spans that never end are taken to last until the trace does"),
-            (never_begun, "unmatched_events", "Ends of spans that never began are left out"),
-            (self.without_duration, "unmatched_events", "Spans without a duration are given their CPU time, or none"),
-            (overlaps, "overlapping_spans", "Spans that outlast their caller go on without it"),
+            (never_ended, CaveatKind::UnmatchedEvents, "Spans that never end are taken to last until the trace does"),
+            (never_begun, CaveatKind::UnmatchedEvents, "Ends of spans that never began are left out"),
+            (
+                self.without_duration,
+                CaveatKind::UnmatchedEvents,
+                "Spans without a duration are given their CPU time, or none",
+            ),
+            (overlaps, CaveatKind::OverlappingSpans, "Spans that outlast their caller go on without it"),
         ] {
             if count > 0 {
-                self.builder.caveat(kind, format!("{what} ({}).", units::counted(count, "event")));
+                self.builder.add_caveat(kind, format!("{what} ({}).", units::counted(count, "event")));
             }
         }
         if !stream.is_empty() || self.builder.profile.streams.is_empty() {

@@ -71,7 +71,7 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
             } else if end == text.len() {
                 let message =
                     format!("The file ends in the middle of line {number}, which is left out. It may be cut short.");
-                builder.profile.meta.caveats.push(Caveat::new("cut_short", message));
+                builder.profile.meta.caveats.push(Caveat::of(CaveatKind::CutShort, message));
             } else {
                 return Err(format!(
                     "line {number} does not end in a number: \"{}\"",
@@ -100,14 +100,14 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     }
     if is_differential {
         let message = "Every line ends in two numbers, so they are read as before and after. If the first is part of a name, add a line with one number, such as `x 0`.";
-        builder.profile.meta.caveats.push(Caveat::new("two_columns", message));
+        builder.profile.meta.caveats.push(Caveat::of(CaveatKind::TwoColumns, message));
     }
     if banner > 0 {
         let message = format!(
             "{} above the first stack did not end in a number, and so did not count.",
             units::counted(banner, "line")
         );
-        builder.profile.meta.caveats.push(Caveat::new("lines_skipped", message));
+        builder.profile.meta.caveats.push(Caveat::of(CaveatKind::LinesSkipped, message));
     }
     let metric = |name, weights| Metric::sampled(name, unit(text), Weights::Each(weights));
     let metrics = if is_differential {

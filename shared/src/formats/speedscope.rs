@@ -230,8 +230,8 @@ impl Part {
             }
         }
         if calls.innermost.is_some() {
-            builder.caveat(
-                "unmatched_events",
+            builder.add_caveat(
+                CaveatKind::UnmatchedEvents,
                 "Some frames are never closed. They are taken to last until their profile ends.",
             );
             calls.close(builder, self.end.max(now));

@@ -28,11 +28,16 @@ impl ProfileBuilder {
         self.function(function)
     }
 
-    /// The same message is kept once.
+    /// Adds a caveat, unless the same one is there already.
+    pub fn add_caveat(&mut self, kind: CaveatKind, message: impl Into<String>) {
+        self.caveat(kind.as_str(), message);
+    }
+
+    /// Like [`Self::add_caveat`], for a kind of the caller's own.
     pub fn caveat(&mut self, kind: &str, message: impl Into<String>) {
-        let (caveat, known) = (Caveat::new(kind, message), &mut self.profile.meta.caveats);
-        if !known.contains(&caveat) {
-            known.push(caveat);
+        let caveat = Caveat::new(kind, message);
+        if !self.profile.meta.caveats.contains(&caveat) {
+            self.profile.meta.caveats.push(caveat);
         }
     }
 
@@ -80,8 +85,8 @@ impl Profile {
                 .sum::<f64>()
         };
         if self.metrics().into_iter().any(|metric| sum(metric) >= (1u64 << 53) as f64) {
-            self.meta.caveats.push(Caveat::new(
-                "rounded_sums",
+            self.meta.caveats.push(Caveat::of(
+                CaveatKind::RoundedSums,
                 "The weights add up to 2^53 or more, so sums are rounded to 16 digits.",
             ));
         }

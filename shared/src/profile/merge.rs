@@ -172,8 +172,8 @@ impl Merger {
         self.builder.profile.meta.duration_ns = Some(self.elapsed_ns).filter(|&ns| ns > 0);
         if !self.dropped.is_empty() {
             let names = Vec::from_iter(self.dropped).join(", ");
-            self.builder.caveat(
-                "metrics_left_out",
+            self.builder.add_caveat(
+                CaveatKind::MetricsLeftOut,
                 format!("Only some of the merged files have these metrics, so they are left out: {names}."),
             );
         }

@@ -1,5 +1,6 @@
 //! What a profile says of itself: what ran, where, how it was sampled and what was lost.
 
+use super::Caveat;
 use serde::{Deserialize, Serialize};
 
 /// `None` always means that it is not known.
@@ -96,18 +97,5 @@ impl CallGraph {
             Self::Dwarf => "dwarf",
             Self::Fp => "fp",
         }
-    }
-}
-
-/// A reason to doubt the figures, with what to do about it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Caveat {
-    pub kind: String,
-    pub message: String,
-}
-
-impl Caveat {
-    pub fn new(kind: &str, message: impl Into<String>) -> Self {
-        Self { kind: kind.into(), message: message.into() }
     }
 }

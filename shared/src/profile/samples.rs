@@ -1,7 +1,7 @@
 //! Samples, in columns: one stream for each kind of event.
 
-use super::Strings;
 use super::ids::*;
+use super::{LabelKey, MetricName, Strings};
 use crate::text::units;
 use std::ops::Range;
 
@@ -47,6 +47,12 @@ pub enum Weights {
 pub struct Label {
     pub key: String,
     pub values: Vec<Option<StringId>>,
+}
+
+impl Label {
+    pub fn is(&self, key: LabelKey) -> bool {
+        self.key == key.as_str()
+    }
 }
 
 /// One row of one metric.
@@ -98,7 +104,18 @@ impl WaitClass {
     ];
 
     pub fn word(self) -> &'static str {
-        ["disk", "network", "pipe", "lock", "sleep", "child", "page-fault", "cpu", "other", "unknown"][self as usize]
+        match self {
+            Self::Disk => "disk",
+            Self::Network => "network",
+            Self::Pipe => "pipe",
+            Self::Lock => "lock",
+            Self::Sleep => "sleep",
+            Self::Child => "child",
+            Self::PageFault => "page-fault",
+            Self::Cpu => "cpu",
+            Self::Other => "other",
+            Self::Unknown => "unknown",
+        }
     }
 }
 
@@ -107,8 +124,12 @@ impl Metric {
         Self { name: name.into(), unit: unit.into(), exact: false, weights }
     }
 
+    pub fn is(&self, name: MetricName) -> bool {
+        self.name == name.as_str()
+    }
+
     pub fn sample_count() -> Self {
-        Self::sampled("samples", "samples", Weights::PerSample(1.0))
+        Self::sampled(MetricName::Samples.as_str(), "samples", Weights::PerSample(1.0))
     }
 
     /// Sampled, with a weight to come for each row.
@@ -145,6 +166,10 @@ impl Stream {
         self.stack.push(stack);
         self.time_ns.iter_mut().for_each(|times| times.push(time_ns));
         self.weight_columns().zip(weights).for_each(|(column, &weight)| column.push(weight));
+    }
+
+    pub fn label(&self, key: LabelKey) -> Option<&Label> {
+        self.labels.iter().find(|label| label.is(key))
     }
 
     pub fn label_last(&mut self, key: &str, value: StringId) {

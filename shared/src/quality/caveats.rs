@@ -19,7 +19,8 @@ pub(super) struct Facts<'a> {
 }
 
 pub(super) fn further(facts: &Facts) -> Vec<Caveat> {
-    let applies = |caveat: &&Caveat| caveat.kind != "wait_stacks_missed" || ["off-cpu", "wall"].contains(&facts.metric);
+    let applies =
+        |caveat: &&Caveat| !caveat.is(CaveatKind::WaitStacksMissed) || MetricName::includes_waiting(facts.metric);
     let rules = [in_step, throttled, unseen_time, unequal_weights, cut_stacks, unresolved_modules];
     rules
         .iter()
@@ -36,21 +37,23 @@ fn in_step(facts: &Facts) -> Option<Caveat> {
         "The program seems to run in step with the sampler: one of the two sampling clocks saw {name} in {a} of \
          its samples, the other in {b}. The shares may be far outside their intervals. Record again with another -F."
     );
-    Some(Caveat::new("in_step_with_sampling", message))
+    Some(Caveat::of(CaveatKind::InStepWithSampling, message))
 }
 
 fn throttled(facts: &Facts) -> Option<Caveat> {
     let times = units::counted(facts.profile.meta.throttles.filter(|&count| count > 0)?, "time");
     let message = format!("The kernel paused sampling {times} because it cost too much, so time is missing. Lower -F.");
-    Some(Caveat::new("throttled", message))
+    Some(Caveat::of(CaveatKind::Throttled, message))
 }
 
 fn unseen_time(facts: &Facts) -> Option<Caveat> {
     let meta = &facts.profile.meta;
     let (used, sampling) = (meta.cpu_time_ns? as f64, meta.sampling.as_ref()?);
-    facts.profile.streams_of("cpu").next().filter(|_| facts.profile.is_clocked(facts.metric))?;
+    if !facts.profile.has_metric(MetricName::Cpu) || !facts.profile.is_clocked(facts.metric) {
+        return None;
+    }
     let lost = meta.lost_samples.unwrap_or(0) as f64 * 1e9 / sampling.frequency_hz.max(1) as f64;
-    let unseen = used - Support::of_metric(facts.profile, "cpu").total - lost;
+    let unseen = used - Support::of_metric(facts.profile, MetricName::Cpu.as_str()).total - lost;
     if unseen < LEAST_UNSEEN_NS.max(used * LEAST_UNSEEN_SHARE) {
         return None;
     }
@@ -62,8 +65,8 @@ fn unseen_time(facts: &Facts) -> Option<Caveat> {
         }
     };
     let (share, [unseen, used]) = (units::percent(unseen / used), [unseen, used].map(units::duration));
-    Some(Caveat::new(
-        "unseen_cpu_time",
+    Some(Caveat::of(
+        CaveatKind::UnseenCpuTime,
         format!("The samples miss {unseen} of the {used} of CPU time used ({share}). {cause}"),
     ))
 }
@@ -77,7 +80,7 @@ fn unequal_weights(facts: &Facts) -> Option<Caveat> {
             units::count(samples),
             units::count(effective.round() as u64)
         );
-        Caveat::new("unequal_weights", message)
+        Caveat::of(CaveatKind::UnequalWeights, message)
     })
 }
 
@@ -91,7 +94,7 @@ fn cut_stacks(facts: &Facts) -> Option<Caveat> {
         units::percent(cut as f64 / facts.chains.sample_count as f64),
         cure_for_cut_stacks(&facts.profile.meta)
     );
-    Some(Caveat::new("cut_stacks", message))
+    Some(Caveat::of(CaveatKind::CutStacks, message))
 }
 
 pub fn cure_for_cut_stacks(meta: &Meta) -> &'static str {
@@ -125,5 +128,5 @@ fn unresolved_modules(facts: &Facts) -> Option<Caveat> {
         units::percent(facts.chains.unresolved_leaf_samples as f64 / facts.chains.sample_count as f64),
         named.join(", ")
     );
-    Some(Caveat::new("unresolved_modules", message))
+    Some(Caveat::of(CaveatKind::UnresolvedModules, message))
 }

@@ -4,7 +4,7 @@
 //! like work that never moves. A recording therefore uses two clocks whose rates have no common
 //! rhythm. A program can keep step with only one, and then the two disagree.
 
-use crate::profile::{CLOCK_LABEL, FunctionId, Profile, StackId, Table};
+use crate::profile::{FunctionId, LabelKey, Profile, StackId, Table};
 
 /// Chance alone passes six standard errors about once in 500 million comparisons.
 const LEAST_STANDARD_ERRORS: f64 = 6.0;
@@ -22,7 +22,7 @@ pub struct Disagreement {
 /// The call on which the clocks disagree most, if they disagree beyond chance.
 pub fn find(profile: &Profile, metric: &str) -> Option<Disagreement> {
     let (stream, _) = profile.streams_of(metric).next()?;
-    let clocks = &stream.labels.iter().find(|label| label.key == CLOCK_LABEL)?.values;
+    let clocks = &stream.label(LabelKey::Clock)?.values;
     let mut by_stack: Table<StackId, [f64; 2]> = Table::filled([0.0; 2], profile.stacks.len());
     let mut totals = [0.0; 2];
     for (row, &stack) in stream.stack.iter().enumerate() {

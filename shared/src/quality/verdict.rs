@@ -2,7 +2,7 @@
 
 use super::callchains::samples_by_stack;
 use super::{Callchains, DEFAULT_MINIMUM_SAMPLES, Support, caveats, half_width_percent, least_cpu_time_ns};
-use crate::profile::{Caveat, Profile};
+use crate::profile::{Caveat, CaveatKind, Profile};
 use crate::text::units;
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +62,7 @@ pub struct Evidence {
     pub callchains: Callchains,
 }
 
-const TOO_FEW: &str = "insufficient_sample_support";
+const TOO_FEW: CaveatKind = CaveatKind::InsufficientSampleSupport;
 
 impl Quality {
     /// The verdict on one metric of a profile. Without a minimum, the recording's own applies.
@@ -92,7 +92,7 @@ impl Quality {
         let rules = [too_few, loss, no_chains, mismatch];
         let mut applying = rules.iter().filter_map(|rule| rule(&evidence));
         let first = applying.next();
-        let too_few = first.as_ref().is_some_and(|caveat| caveat.kind == TOO_FEW);
+        let too_few = first.as_ref().is_some_and(|caveat| caveat.is(TOO_FEW));
         let (caveat_kind, caveat_message) = first.map(|caveat| (caveat.kind, caveat.message)).unzip();
         Self {
             state: if too_few { State::InsufficientSamples } else { State::SummaryWritten },
@@ -122,21 +122,21 @@ impl Quality {
     /// The same counts, under a verdict of failure.
     pub fn failed_after_all(mut self, cause: FailureCause, message: String) -> Self {
         let kind = match cause {
-            FailureCause::NoPerfEvents => "tool_unavailable",
-            FailureCause::Permission => "permission_denied",
-            FailureCause::UnsupportedEvent => "unsupported_event",
-            FailureCause::LockedMemory => "locked_memory_limit",
-            FailureCause::FileLimit => "file_limit",
-            FailureCause::CommandNotFound => "command_not_found",
-            FailureCause::CommandNotExecutable => "command_not_executable",
-            FailureCause::Killed => "killed",
-            FailureCause::Output => "output_not_writable",
-            FailureCause::Other => "recording_failed",
+            FailureCause::NoPerfEvents => CaveatKind::ToolUnavailable,
+            FailureCause::Permission => CaveatKind::PermissionDenied,
+            FailureCause::UnsupportedEvent => CaveatKind::UnsupportedEvent,
+            FailureCause::LockedMemory => CaveatKind::LockedMemoryLimit,
+            FailureCause::FileLimit => CaveatKind::FileLimit,
+            FailureCause::CommandNotFound => CaveatKind::CommandNotFound,
+            FailureCause::CommandNotExecutable => CaveatKind::CommandNotExecutable,
+            FailureCause::Killed => CaveatKind::Killed,
+            FailureCause::Output => CaveatKind::OutputNotWritable,
+            FailureCause::Other => CaveatKind::RecordingFailed,
         };
         self.demote_deciding_caveat();
-        self.caveats.retain(|caveat| caveat.kind != kind);
+        self.caveats.retain(|caveat| !caveat.is(kind));
         let state = if cause == FailureCause::NoPerfEvents { State::ToolMissing } else { State::ToolFailed };
-        Self { state, caveat_kind: Some(kind.into()), caveat_message: Some(message), ..self }
+        Self { state, caveat_kind: Some(kind.to_string()), caveat_message: Some(message), ..self }
     }
 
     /// The verdict on a selection of the samples. Loss and call chains still describe the whole run.
@@ -150,7 +150,7 @@ impl Quality {
         let message = format!("{} Select more, or record for longer.", shortfall(samples, self.minimum_samples));
         Self {
             state: State::InsufficientSamples,
-            caveat_kind: Some(TOO_FEW.into()),
+            caveat_kind: Some(TOO_FEW.to_string()),
             caveat_message: Some(message),
             ..narrowed
         }
@@ -216,7 +216,7 @@ fn too_few(evidence: &Evidence) -> Option<Caveat> {
         }
         (None, _) => "A recording made with Emberline counts them; one second of CPU time is enough.".into(),
     };
-    Some(Caveat::new(TOO_FEW, format!("{} {cure}", shortfall(evidence.samples, minimum))))
+    Some(Caveat::of(TOO_FEW, format!("{} {cure}", shortfall(evidence.samples, minimum))))
 }
 
 fn lost_percent(evidence: &Evidence) -> Option<f64> {
@@ -226,8 +226,8 @@ fn lost_percent(evidence: &Evidence) -> Option<f64> {
 
 fn loss(evidence: &Evidence) -> Option<Caveat> {
     match evidence.lost_samples {
-        None => Some(Caveat::new(
-            "sample_loss_unknown",
+        None => Some(Caveat::of(
+            CaveatKind::SampleLossUnknown,
             "The file does not say whether samples were lost, and loss need not be random. `emberline record` counts it.",
         )),
         Some(0) => None,
@@ -238,7 +238,7 @@ fn loss(evidence: &Evidence) -> Option<Caveat> {
                  --ring-size.",
                 units::counted(lost, "sample")
             );
-            Some(Caveat::new("samples_lost", message))
+            Some(Caveat::of(CaveatKind::SamplesLost, message))
         }
     }
 }
@@ -246,8 +246,8 @@ fn loss(evidence: &Evidence) -> Option<Caveat> {
 fn no_chains(evidence: &Evidence) -> Option<Caveat> {
     let chains = &evidence.callchains;
     (evidence.samples != Some(0) && chains.leaf_only_samples == chains.sample_count).then(|| {
-        Caveat::new(
-            "callchain_unavailable",
+        Caveat::of(
+            CaveatKind::CallchainUnavailable,
             "No sample has a call chain: self cost is known, but not who called what. Record with --call-graph auto \
              (perf: --call-graph dwarf).",
         )
@@ -271,7 +271,7 @@ fn mismatch(evidence: &Evidence) -> Option<Caveat> {
             units::counted(exact_count, "sample"),
             units::count(chains)
         );
-        Caveat::new("callchain_sample_mismatch", message)
+        Caveat::of(CaveatKind::CallchainSampleMismatch, message)
     })
 }
 

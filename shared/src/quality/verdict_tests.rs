@@ -28,10 +28,15 @@ fn enough_whole_samples_have_no_caveat() {
 #[test]
 fn too_few_samples_say_how_long_or_how_fast_to_record() {
     let phrases = ["100 samples", "400 needed", "±10.00", "4.04 s", "-F 436"];
-    check(Evidence { samples: Some(100), ..sound() }, State::InsufficientSamples, Some(TOO_FEW), &phrases);
-    check(Evidence { samples: Some(399), ..sound() }, State::InsufficientSamples, Some(TOO_FEW), &["399"]);
-    check(Evidence { samples: Some(0), ..sound() }, State::InsufficientSamples, Some(TOO_FEW), &["unknown"]);
-    check(Evidence { samples: None, ..sound() }, State::InsufficientSamples, Some(TOO_FEW), &["unknown", "400"]);
+    check(Evidence { samples: Some(100), ..sound() }, State::InsufficientSamples, Some(TOO_FEW.as_str()), &phrases);
+    check(Evidence { samples: Some(399), ..sound() }, State::InsufficientSamples, Some(TOO_FEW.as_str()), &["399"]);
+    check(Evidence { samples: Some(0), ..sound() }, State::InsufficientSamples, Some(TOO_FEW.as_str()), &["unknown"]);
+    check(
+        Evidence { samples: None, ..sound() },
+        State::InsufficientSamples,
+        Some(TOO_FEW.as_str()),
+        &["unknown", "400"],
+    );
 }
 
 #[test]
@@ -64,7 +69,7 @@ fn only_an_exact_count_is_compared_with_the_chains() {
 fn a_later_rule_is_listed_and_does_not_decide() {
     let callchains = Callchains::default();
     let quality = Quality::judge(Evidence { samples: Some(9), lost_samples: Some(1), callchains, ..sound() });
-    assert_eq!(quality.caveat_kind.as_deref(), Some(TOO_FEW));
+    assert_eq!(quality.caveat_kind.as_deref(), Some(TOO_FEW.as_str()));
     let kinds: Vec<_> = quality.caveats.iter().map(|caveat| caveat.kind.as_str()).collect();
     assert_eq!(kinds, ["samples_lost", "callchain_unavailable"]);
 }

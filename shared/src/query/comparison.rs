@@ -107,7 +107,7 @@ impl Query for ComparisonQuery {
         };
         let one_run = "With one run a side, the spread between runs could not be measured, and the intervals allow only for \
                        sampling. Machines drift: record with --repeat 5.";
-        let caveats = profile.meta.caveats.iter().filter(|caveat| caveat.kind != "comparison").cloned();
+        let caveats = profile.meta.caveats.iter().filter(|caveat| !caveat.is(CaveatKind::Comparison)).cloned();
         Some(Comparison {
             verdict,
             message,
@@ -119,7 +119,7 @@ impl Query for ComparisonQuery {
             },
             sides: profile.meta.sides.clone()?,
             caveats: (!changes.has_spread())
-                .then(|| Caveat::new("one_run", one_run))
+                .then(|| Caveat::of(CaveatKind::OneRun, one_run))
                 .into_iter()
                 .chain(caveats)
                 .collect(),

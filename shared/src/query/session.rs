@@ -111,13 +111,11 @@ impl Session {
 
     /// The timeline of the waits, if they were recorded.
     pub fn waits(&mut self) -> Option<Rc<Timeline>> {
-        let has_waits = self.profile.streams_of("off-cpu").next().is_some();
-        has_waits.then(|| {
-            self.timeline(&Filter {
-                samples: SampleFilter { metric: Some("off-cpu".into()), ..SampleFilter::default() },
-                ..Filter::default()
-            })
-        })
+        if !self.profile.has_metric(MetricName::OffCpu) {
+            return None;
+        }
+        let samples = SampleFilter { metric: Some(MetricName::OffCpu.to_string()), ..SampleFilter::default() };
+        Some(self.timeline(&Filter { samples, ..Filter::default() }))
     }
 
     pub fn tree(&mut self, filter: &Filter, kind: TreeKind, order: Order) -> Rc<RefCell<Tree>> {

@@ -70,7 +70,7 @@ impl Query for LabelsQuery {
         const MOST_LABELS: usize = 50;
         let (profile, mut weights) = (&session.profile, std::collections::BTreeMap::<_, f64>::new());
         for (stream, metric) in profile.streams_of(&self.0) {
-            for label in stream.labels.iter().filter(|label| label.key != CLOCK_LABEL) {
+            for label in stream.labels.iter().filter(|label| !label.is(LabelKey::Clock)) {
                 let rows = label.values.iter().enumerate().filter_map(|(row, value)| Some((row, (*value)?)));
                 rows.for_each(|(row, value)| {
                     *weights.entry((&label.key, value)).or_default() += stream.weight(metric, row)

@@ -1,6 +1,8 @@
 //! Runs the manual's commands, and the examples of `--help`.
 
+use emberline_shared::profile::CaveatKind;
 use emberline_tests::*;
+use std::collections::BTreeSet;
 use std::process::Command;
 
 /// These install, or run the tests themselves. `packaging/check` and `tests/run` run them.
@@ -152,4 +154,29 @@ fn every_option_and_link_in_the_manual_exists() {
             assert!(heading.is_empty() || has_heading(), "{name} links to {link}");
         }
     }
+}
+
+/// The words in backticks in every column of a table that is headed by one of `headings`.
+fn words_in_columns<'a>(text: &'a str, headings: &[&str]) -> BTreeSet<&'a str> {
+    let mut words = BTreeSet::new();
+    for table in text.split("\n\n").filter(|paragraph| paragraph.starts_with('|')) {
+        let mut rows = table.lines();
+        let column = rows.next().unwrap().split('|').position(|cell| headings.contains(&cell.trim()));
+        let Some(column) = column else { continue };
+        for row in rows {
+            words.extend(row.split('|').nth(column).unwrap().split('`').skip(1).step_by(2));
+        }
+    }
+    words
+}
+
+#[test]
+fn the_manual_lists_exactly_the_kinds_of_caveat_that_exist() {
+    let page = std::fs::read_to_string(root().join("docs/verdict.md")).unwrap();
+    let (before_findings, _) = page.split_once("\n## Findings").unwrap();
+    let mut documented = words_in_columns(before_findings, &["Kind", "`caveat_kind`"]);
+    documented.remove("null");
+    let existing: BTreeSet<&str> = CaveatKind::ALL.iter().map(|kind| kind.as_str()).collect();
+    assert!(existing.is_subset(&documented), "not in the manual: {:?}", &existing - &documented);
+    assert!(documented.is_subset(&existing), "only in the manual: {:?}", &documented - &existing);
 }

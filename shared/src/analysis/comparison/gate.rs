@@ -2,7 +2,7 @@
 
 use super::{Change, Changes};
 use crate::analysis::Scope;
-use crate::profile::StackId;
+use crate::profile::{MetricName, StackId};
 use crate::text::{clip, units};
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,11 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn word(self) -> &'static str {
-        ["Pass", "Regression", "Inconclusive"][self as usize]
+        match self {
+            Self::Pass => "Pass",
+            Self::Regression => "Regression",
+            Self::Inconclusive => "Inconclusive",
+        }
     }
 }
 
@@ -45,7 +49,7 @@ impl Judgement {
             format!("{name} changed by {growth:+.1}% ± {noise:.1} of the total before")
         };
         let (lost, kept) = (scope.profile.meta.lost_samples.unwrap_or(0), scope.support.samples.unwrap_or(u64::MAX));
-        if total.before <= 0.0 || total.after <= 0.0 && scope.metric == "cpu" {
+        if total.before <= 0.0 || total.after <= 0.0 && scope.metric == MetricName::Cpu.as_str() {
             return said(
                 Verdict::Inconclusive,
                 "One side has no samples. Record for longer, or at a higher frequency.".into(),

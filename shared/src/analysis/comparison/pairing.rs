@@ -82,7 +82,7 @@ fn assume_counts(profile: &mut Profile) {
         {
             stream.counts = Counts::Each(weights.iter().map(|&weight| weight as u64).collect());
             let message = "The numbers in folded stacks are taken for counts of samples. If they are times or bytes, the noise is larger than is shown.";
-            profile.meta.caveats.push(Caveat::new("counts_assumed", message));
+            profile.meta.caveats.push(Caveat::of(CaveatKind::CountsAssumed, message));
         }
     }
 }

@@ -119,7 +119,7 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     progress(0.6);
     file.meta.describe(&mut builder);
     if let Some(version) = file.meta.preprocessed_profile_version.filter(|&version| version > NEWEST_KNOWN_VERSION) {
-        builder.caveat("newer_format", format!("The file is of version {version}, and was read as {NEWEST_KNOWN_VERSION}. Compare the figures with the Firefox Profiler's."));
+        builder.add_caveat(CaveatKind::NewerFormat, format!("The file is of version {version}, and was read as {NEWEST_KNOWN_VERSION}. Compare the figures with the Firefox Profiler's."));
     }
     let shared = file.stacks(&mut builder, &file.shared)?;
     let mut allocations = Vec::new();

@@ -38,7 +38,10 @@ pub fn read(bytes: &[u8], progress: Progress) -> Result<Profile, String> {
         let chunk = match Chunk::parse(&bytes[offset..]) {
             Ok(chunk) => chunk,
             Err((0, what)) if offset > 0 => {
-                builder.caveat("cut_short", format!("At byte {offset}, {what}. The chunks before it are read."));
+                builder.add_caveat(
+                    CaveatKind::CutShort,
+                    format!("At byte {offset}, {what}. The chunks before it are read."),
+                );
                 break;
             }
             Err((at, what)) => return Err(format!("at byte {}, {what}", offset.saturating_add(at))),
@@ -86,8 +89,8 @@ impl ChunkReader<'_> {
         for event in chunk.events(|name| position(name).is_some() || name == DATA_LOSS) {
             let (name, event) = event?;
             let Some(index) = position(&name) else {
-                self.builder.caveat(
-                    "events_lost",
+                self.builder.add_caveat(
+                    CaveatKind::EventsLost,
                     "The recorder lost some events. Give it larger buffers (-XX:FlightRecorderOptions).",
                 );
                 continue;

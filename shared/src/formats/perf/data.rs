@@ -66,7 +66,7 @@ pub fn read(bytes: &[u8], _: Progress) -> Result<Profile, String> {
     })?;
     builder.profile.meta = meta;
     let lacking = if has_copies { "names, lines and the unwinding of its stacks" } else { "names and lines" };
-    builder.caveat("no_binaries", format!("A perf.data file leaves {lacking} to the binaries. Where those are, run `emberline import perf.data -o profile.ember`, and open that."));
+    builder.add_caveat(CaveatKind::NoBinaries, format!("A perf.data file leaves {lacking} to the binaries. Where those are, run `emberline import perf.data -o profile.ember`, and open that."));
     tasks.add_idle_threads();
     (builder.profile.processes, builder.profile.threads) = (tasks.processes, tasks.threads);
     super::add_streams(&mut builder, streams);

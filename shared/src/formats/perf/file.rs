@@ -4,7 +4,7 @@
 use super::{FileIdentity, Layout, RawRecord, Record};
 use crate::formats::binary::Reader;
 use crate::formats::packing;
-use crate::profile::{Caveat, Machine, Meta, Stream};
+use crate::profile::{Caveat, CaveatKind, Machine, Meta, Stream};
 use foldhash::HashMap;
 
 const PIPE_HEADER_BYTES: u64 = 16;
@@ -88,7 +88,7 @@ impl<'a> PerfFile<'a> {
         } else if whole_until < end {
             let message =
                 format!("The file is cut short or damaged at byte {whole_until}. The samples before that are read.");
-            file.meta.caveats.push(Caveat::new("cut_short", message));
+            file.meta.caveats.push(Caveat::of(CaveatKind::CutShort, message));
         }
         match file.events.len() {
             1..=MOST_EVENTS => Ok(file),
@@ -112,7 +112,7 @@ impl<'a> PerfFile<'a> {
         if size == 0 {
             let message =
                 "The file was never finished, as when `perf record` is killed, so its last samples are missing.";
-            self.meta.caveats.push(Caveat::new("cut_short", message));
+            self.meta.caveats.push(Caveat::of(CaveatKind::CutShort, message));
             return Some((start, bytes.len()));
         }
         let end = start.saturating_add(size.try_into().unwrap_or(usize::MAX));

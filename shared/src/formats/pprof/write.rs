@@ -102,7 +102,7 @@ impl Encoder {
                 let own = stream
                     .labels
                     .iter()
-                    .filter(|label| label.key != CLOCK_LABEL)
+                    .filter(|label| !label.is(LabelKey::Clock))
                     .filter_map(|label| Some((&*label.key, profile.strings.get(label.values[row]?))));
                 let has_threads = profile.threads.len() > 1;
                 let texts =

@@ -128,8 +128,8 @@ impl<'a> CpuProfile<'a> {
         let indexes: Vec<_> = self.samples.iter().map(|id| tree.indexes.get(id).map(|&index| index as u32)).collect();
         let missing = indexes.iter().filter(|index| index.is_none()).count() as u64;
         if missing > 0 {
-            builder.caveat(
-                "missing_nodes",
+            builder.add_caveat(
+                CaveatKind::MissingNodes,
                 format!(
                     "{} name a node that the file lacks. They count, under [no stack].",
                     units::counted(missing, "sample")

@@ -1,0 +1,96 @@
+//! Reasons to doubt the figures. A test holds `docs/verdict.md` against the table of their kinds.
+
+use super::names::words;
+use serde::{Deserialize, Serialize};
+
+/// A reason to doubt the figures, with what to do about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Caveat {
+    /// A string, because a bundle of a newer version may hold a kind that [`CaveatKind`] lacks.
+    pub kind: String,
+    pub message: String,
+}
+
+impl Caveat {
+    /// A caveat of a kind of the caller's own. Emberline's kinds go through [`Caveat::of`].
+    pub fn new(kind: &str, message: impl Into<String>) -> Self {
+        Self { kind: kind.into(), message: message.into() }
+    }
+
+    pub fn of(kind: CaveatKind, message: impl Into<String>) -> Self {
+        Self::new(kind.as_str(), message)
+    }
+
+    pub fn is(&self, kind: CaveatKind) -> bool {
+        self.kind == kind.as_str()
+    }
+}
+
+words! {
+    /// Every kind of caveat that Emberline gives. The manual's page on the verdict says what each means.
+    pub enum CaveatKind {
+        // Why there is no recording.
+        ToolUnavailable = "tool_unavailable",
+        PermissionDenied = "permission_denied",
+        UnsupportedEvent = "unsupported_event",
+        LockedMemoryLimit = "locked_memory_limit",
+        FileLimit = "file_limit",
+        CommandNotFound = "command_not_found",
+        CommandNotExecutable = "command_not_executable",
+        Killed = "killed",
+        OutputNotWritable = "output_not_writable",
+        RecordingFailed = "recording_failed",
+
+        // The rules of the verdict.
+        InsufficientSampleSupport = "insufficient_sample_support",
+        SampleLossUnknown = "sample_loss_unknown",
+        SamplesLost = "samples_lost",
+        CallchainUnavailable = "callchain_unavailable",
+        CallchainSampleMismatch = "callchain_sample_mismatch",
+
+        // Derived from the samples whenever a profile is read.
+        InStepWithSampling = "in_step_with_sampling",
+        Throttled = "throttled",
+        UnseenCpuTime = "unseen_cpu_time",
+        UnequalWeights = "unequal_weights",
+        CutStacks = "cut_stacks",
+        UnresolvedModules = "unresolved_modules",
+
+        // Met while recording.
+        MappingsLost = "mappings_lost",
+        EndedDuringDelay = "ended_during_delay",
+        LeftRunning = "left_running",
+        Crashed = "crashed",
+        Recovered = "recovered",
+        WaitsUnreadable = "waits_unreadable",
+        WaitStacksMissed = "wait_stacks_missed",
+        AllocationsUnavailable = "allocations_unavailable",
+        FreesMissed = "frees_missed",
+        InterpreterUnreadable = "interpreter_unreadable",
+        InterpreterUndersampled = "interpreter_undersampled",
+        CallsLimited = "calls_limited",
+        CallsInlined = "calls_inlined",
+        CallsMissing = "calls_missing",
+        CallsUnavailable = "calls_unavailable",
+
+        // Met while importing.
+        CutShort = "cut_short",
+        LinesSkipped = "lines_skipped",
+        TwoColumns = "two_columns",
+        MissingNodes = "missing_nodes",
+        UnmatchedEvents = "unmatched_events",
+        OverlappingSpans = "overlapping_spans",
+        EventsLost = "events_lost",
+        NewerFormat = "newer_format",
+        NoBinaries = "no_binaries",
+        RoundedSums = "rounded_sums",
+
+        // Met while making one profile from others.
+        MetricsLeftOut = "metrics_left_out",
+        Comparison = "comparison",
+        OneRun = "one_run",
+        CountsAssumed = "counts_assumed",
+        SharesOnly = "shares_only",
+        KernelOnOneSide = "kernel_on_one_side",
+    }
+}

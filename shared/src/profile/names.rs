@@ -1,0 +1,112 @@
+//! The names that steer logic: of metrics, of label keys and of the sides of a comparison.
+//!
+//! A profile stores them as strings, since an imported file can bring any name. Code that treats a name specially
+//! takes it from here.
+
+use super::{CLOCK_LABEL, RUN_LABEL, SIDE_LABEL, SIDES, WAIT_LABEL};
+use serde::{Deserialize, Serialize};
+
+/// Declares an enum of which each variant stands for one fixed word.
+macro_rules! words {
+    ($(#[$attribute:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $word:expr,)* }) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The word that stands for it in a bundle, in JSON and on the command line.
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+
+            /// `None` for a word that this version does not know.
+            pub fn parse(word: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|known| known.as_str() == word)
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+                out.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(super) use words;
+
+words! {
+    /// A metric that Emberline records. Other metrics are named after their event, or by the file that they came in.
+    pub enum MetricName {
+        Cpu = "cpu",
+        /// Time that threads spent waiting.
+        OffCpu = "off-cpu",
+        /// The sum of `Cpu` and `OffCpu`.
+        Wall = "wall",
+        PageFaults = "page-faults",
+        Allocated = "allocated",
+        LiveAtPeak = "live-at-peak",
+        LiveAtExit = "live-at-exit",
+        Calls = "calls",
+        /// The number of samples behind the default metric.
+        Samples = "samples",
+    }
+}
+
+impl MetricName {
+    /// Whether a metric of this name counts time spent waiting.
+    pub fn includes_waiting(name: &str) -> bool {
+        matches!(Self::parse(name), Some(Self::OffCpu | Self::Wall))
+    }
+}
+
+words! {
+    /// The key of a label that Emberline gives to samples.
+    pub enum LabelKey {
+        /// Which of a recording's two sampling clocks took the sample.
+        Clock = CLOCK_LABEL,
+        /// Which run the sample is of, counted from 1.
+        Run = RUN_LABEL,
+        /// Which side of a comparison the sample is on. Its values are those of [`SideName`].
+        Side = SIDE_LABEL,
+        /// What the thread waited for. Its values are those of [`WaitClass`](super::WaitClass).
+        Wait = WAIT_LABEL,
+        /// Which work of a language's runtime the sample is in, such as collecting garbage.
+        Work = "work",
+    }
+}
+
+words! {
+    /// One of the two sides of a comparison.
+    #[derive(Serialize, Deserialize)]
+    pub enum SideName {
+        Before = SIDES[0],
+        After = SIDES[1],
+    }
+}
+
+impl SideName {
+    /// In the order in which every pair of values for the two sides is kept.
+    pub const BOTH: [Self; 2] = [Self::Before, Self::After];
+
+    pub fn other(self) -> Self {
+        match self {
+            Self::Before => Self::After,
+            Self::After => Self::Before,
+        }
+    }
+
+    /// Its place in a pair.
+    pub fn index(self) -> usize {
+        match self {
+            Self::Before => 0,
+            Self::After => 1,
+        }
+    }
+}
