@@ -7,200 +7,165 @@
 //! P end id:line id:line …                       the methods up to this address, innermost first
 //! ```
 //!
-//! Fields are separated by tabs, and numbers are decimal. Functions are called by their numbers in the JVMTI specification.
+//! Fields are separated by tabs, and numbers are decimal. A name that is not known is empty, and such a line is 0.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+mod jvmti;
+
+use jvmti::{
+    Capability, Class, CompileInfo, Event, EventCallbacks, Failed, JavaVm, Jvmti, LineNumberEntry, Method, Unused,
+};
+use std::collections::HashMap;
+use std::ffi::{CStr, c_char, c_int};
 use std::fmt::Write as _;
+use std::fs::File;
 use std::io::Write as _;
 use std::sync::OnceLock;
 
-/// A pointer to a table of functions.
-type Environment = *const *const *const c_void;
-type Handle = *const c_void;
+const JNI_OK: c_int = 0;
+/// The clock by which the recorder times its samples.
+const CLOCK_MONOTONIC: c_int = 1;
 
-const VERSION_1_0: c_int = 0x3001_0000;
-/// Source file names, line numbers, and events for compiled methods.
-const CAPABILITIES: [u32; 4] = [1 << 11 | 1 << 12 | 1 << 27, 0, 0, 0];
-const FIRST_EVENT: usize = 50;
-const INLINE_RECORD: c_int = 2;
+static LOG: OnceLock<File> = OnceLock::new();
 
-static LOG: OnceLock<std::fs::File> = OnceLock::new();
-
-#[repr(C)]
-struct InlineRecord {
-    kind: c_int,
-    version: [c_int; 2],
-    next: *const InlineRecord,
-    count: c_int,
-    places: *const Place,
-}
-
-#[repr(C)]
-struct Place {
-    address: usize,
-    depth: c_int,
-    methods: *const Handle,
-    bytecodes: *const c_int,
-}
-
-#[repr(C)]
-struct LineStart {
-    bytecode: i64,
-    line: c_int,
-}
-
-unsafe extern "C" {
-    safe fn clock_gettime(clock: c_int, time: &mut [i64; 2]) -> c_int;
-}
-
-/// Calls a function of an environment by its number, and says whether it succeeded.
-macro_rules! call {
-    ($environment:expr, $number:expr $(, $argument:expr => $type:ty)*) => {
-        std::mem::transmute::<Handle, unsafe extern "C" fn(Environment $(, $type)*) -> c_int>(*(*$environment).add($number - 1))($environment $(, $argument)*) == 0
-    };
-}
-
-/// What a function of one handle gives in an array that the JVM allocates.
-unsafe fn with_array<T, R: Default>(jvm: Environment, number: usize, of: Handle, read: impl FnOnce(&[T]) -> R) -> R {
-    let (mut count, mut array) = (0, std::ptr::null::<T>());
-    // SAFETY: the function fills both in, and the array is given back after it is read.
-    unsafe {
-        if !call!(jvm, number, of => Handle, &mut count => &mut c_int, &mut array => &mut *const T) || array.is_null() {
-            return R::default();
-        }
-        let result = read(std::slice::from_raw_parts(array, count as usize));
-        let _ = call!(jvm, 47, array => *const T);
-        result
-    }
-}
-
-/// The first of up to three strings that a function of one handle gives; the others are not asked for.
-unsafe fn string(jvm: Environment, number: usize, of: Handle) -> String {
-    let mut text = std::ptr::null::<c_char>();
-    // SAFETY: as above. A C function ignores arguments beyond its own.
-    unsafe {
-        if !call!(jvm, number, of => Handle, &mut text => &mut *const c_char, 0 => usize, 0 => usize) {
-            return String::new();
-        }
-        let copy = CStr::from_ptr(text).to_string_lossy().replace(['\t', '\n'], " ");
-        let _ = call!(jvm, 47, text => *const c_char);
-        copy
-    }
-}
-
-/// One write to a file that is appended to, so that threads need no lock and a killed JVM loses nothing.
-fn log(lines: &str) {
-    let _ = LOG.get().map(|mut file| file.write_all(lines.as_bytes()));
-}
-
-fn now_ns() -> i64 {
-    let mut time = [0; 2];
-    clock_gettime(1, &mut time);
-    time[0] * 1_000_000_000 + time[1]
-}
-
-unsafe extern "C" fn class_prepared(jvm: Environment, _: Handle, _: Handle, class: Handle) {
-    // SAFETY: the JVM passes a live class. In HotSpot, a method's id points to its address.
-    unsafe {
-        let (name, file) = (string(jvm, 48, class), string(jvm, 50, class));
-        let line = |&method: &Handle| {
-            format!(
-                "M\t{}\t{}\t{name}\t{}\t{file}\n",
-                method as usize,
-                *method.cast::<usize>(),
-                string(jvm, 64, method)
-            )
-        };
-        log(&with_array(jvm, 52, class, |methods| methods.iter().map(line).collect::<String>()));
-    }
-}
-
-/// The earliest classes are prepared before any event is sent.
-unsafe extern "C" fn started(jvm: Environment, native: Handle, thread: Handle) {
-    let (mut count, mut classes) = (0, std::ptr::null::<Handle>());
-    // SAFETY: as in `with_array`.
-    unsafe {
-        if call!(jvm, 78, &mut count => &mut c_int, &mut classes => &mut *const Handle) {
-            std::slice::from_raw_parts(classes, count as usize)
-                .iter()
-                .for_each(|&class| class_prepared(jvm, native, thread, class));
-            let _ = call!(jvm, 47, classes => *const Handle);
-        }
-        let _ = call!(jvm, 123, 68 => c_int);
-    }
-}
-
-unsafe extern "C" fn stub_generated(_: Environment, name: *const c_char, start: usize, size: c_int) {
-    // SAFETY: the JVM passes a string.
-    log(&format!("S\t{}\t{start}\t{size}\t{}\n", now_ns(), unsafe { CStr::from_ptr(name) }.to_string_lossy()));
-}
-
-unsafe extern "C" fn method_compiled(
-    jvm: Environment,
-    method: Handle,
-    size: c_int,
-    start: usize,
-    _: c_int,
-    _: Handle,
-    records: *const InlineRecord,
-) {
-    let (mut lines, mut tables) =
-        (format!("C\t{}\t{start}\t{size}\t{}\n", now_ns(), method as usize), std::collections::HashMap::new());
-    // SAFETY: the records are laid out as in `jvmticmlr.h`, and live during the call.
-    unsafe {
-        let records = std::iter::successors(records.as_ref(), |record| record.next.as_ref());
-        for record in records.filter(|record| record.kind == INLINE_RECORD) {
-            for place in (0..record.count as usize).map(|index| &*record.places.add(index)) {
-                let _ = write!(lines, "P\t{}", place.address);
-                for (method, bytecode) in
-                    (0..place.depth as usize).map(|depth| (*place.methods.add(depth), *place.bytecodes.add(depth)))
-                {
-                    let copy =
-                        |starts: &[LineStart]| Vec::from_iter(starts.iter().map(|start| (start.bytecode, start.line)));
-                    let starts = tables.entry(method).or_insert_with(|| with_array(jvm, 70, method, copy));
-                    let line = starts
-                        .iter()
-                        .filter(|start| start.0 <= bytecode.max(0).into())
-                        .max()
-                        .map_or(0, |start| start.1);
-                    let _ = write!(lines, "\t{}:{line}", method as usize);
-                }
-                lines.push('\n');
-            }
-        }
-    }
-    log(&lines);
-}
-
-/// `folder` is where to log. It never fails: the program must run, with or without names.
+/// The JVM calls this as it starts. The agent's options are the folder in which to log.
+///
+/// It never reports a failure, since that would end the JVM: the program must run, with or without names.
 ///
 /// # Safety
 /// Only a JVM may call it.
 #[unsafe(no_mangle)]
 #[allow(non_snake_case)]
-pub unsafe extern "C" fn Agent_OnLoad(machine: Environment, folder: *const c_char, _: Handle) -> c_int {
-    let events = [
-        (50, started as Handle),
-        (56, class_prepared as Handle),
-        (68, method_compiled as Handle),
-        (70, stub_generated as Handle),
-    ];
-    let (mut jvm, mut callbacks): (Environment, _) = (std::ptr::null(), [std::ptr::null(); 21]);
-    events.iter().for_each(|&(event, callback)| callbacks[event - FIRST_EVENT] = callback);
-    // SAFETY: the numbers and signatures are those of the specifications of JNI (the first) and JVMTI.
-    unsafe {
-        let path = format!("{}/jvm-{}.log", CStr::from_ptr(folder).to_string_lossy(), std::process::id());
-        if std::fs::File::options().create(true).append(true).open(path).is_ok_and(|file| LOG.set(file).is_ok())
-            && call!(machine, 7, &mut jvm => &mut Environment, VERSION_1_0 => c_int)
-            && call!(jvm, 142, &CAPABILITIES => &[u32; 4])
-            && call!(jvm, 122, callbacks.as_ptr() => *const Handle, size_of_val(&callbacks) as c_int => c_int)
-        {
-            let switch = std::mem::transmute::<
-                Handle,
-                unsafe extern "C" fn(Environment, c_int, c_int, Handle, ...) -> c_int,
-            >(*(*jvm).add(1));
-            events.iter().for_each(|&(event, _)| _ = switch(jvm, 1, event as c_int, std::ptr::null()));
-        }
+pub unsafe extern "C" fn Agent_OnLoad(vm: JavaVm, options: *const c_char, _reserved: Unused) -> c_int {
+    // SAFETY: the recorder always gives the agent its options, and the JVM passes them on as a C string.
+    let folder = unsafe { CStr::from_ptr(options) }.to_string_lossy();
+    if open_log(&folder) {
+        let _ = subscribe(vm);
     }
-    0
+    JNI_OK
+}
+
+/// Says whether there is a new log to fill. There is none if the same JVM has loaded this agent before.
+fn open_log(folder: &str) -> bool {
+    let path = format!("{folder}/jvm-{}.log", std::process::id());
+    match File::options().create(true).append(true).open(path) {
+        Ok(file) => LOG.set(file).is_ok(),
+        Err(_) => false,
+    }
+}
+
+fn subscribe(vm: JavaVm) -> Result<(), Failed> {
+    let jvmti = vm.get_env()?;
+    jvmti.add_capabilities(&[
+        Capability::GetSourceFileName,
+        Capability::GetLineNumbers,
+        Capability::GenerateCompiledMethodLoadEvents,
+    ])?;
+    jvmti.set_event_callbacks(&EventCallbacks {
+        vm_init,
+        class_prepare,
+        compiled_method_load,
+        dynamic_code_generated,
+    })?;
+    for event in [Event::VmInit, Event::ClassPrepare, Event::CompiledMethodLoad, Event::DynamicCodeGenerated] {
+        // If one event is refused, the others still name some of the code.
+        let _ = jvmti.enable_event(event);
+    }
+    Ok(())
+}
+
+/// Catches up on the classes that were prepared, and the methods that were compiled, before the JVM sent any event.
+extern "C" fn vm_init(jvmti: Jvmti, _jni: Unused, _thread: Unused) {
+    for class in jvmti.get_loaded_classes().unwrap_or_default() {
+        log_methods(jvmti, class);
+    }
+    let _ = jvmti.generate_events(Event::CompiledMethodLoad);
+}
+
+extern "C" fn class_prepare(jvmti: Jvmti, _jni: Unused, _thread: Unused, class: Class) {
+    log_methods(jvmti, class);
+}
+
+fn log_methods(jvmti: Jvmti, class: Class) {
+    let class_name = field(jvmti.get_class_signature(class));
+    let file = field(jvmti.get_source_file_name(class));
+    let mut lines = String::new();
+    for method in jvmti.get_class_methods(class).unwrap_or_default() {
+        // SAFETY: the reference to the class keeps it loaded until the callback returns.
+        let address = unsafe { method.hotspot_address() };
+        let name = field(jvmti.get_method_name(method));
+        let _ = writeln!(lines, "M\t{}\t{address}\t{class_name}\t{name}\t{file}", method.id());
+    }
+    log(&lines);
+}
+
+/// A name as a field of the log. The JVM allows a name to hold the log's separators.
+fn field(name: Result<String, Failed>) -> String {
+    name.unwrap_or_default().replace(['\t', '\n'], " ")
+}
+
+extern "C" fn compiled_method_load(
+    jvmti: Jvmti,
+    method: Method,
+    code_size: c_int,
+    code_address: usize,
+    _map_length: c_int,
+    _map: Unused,
+    compile_info: CompileInfo<'_>,
+) {
+    let mut lines = format!("C\t{}\t{code_address}\t{code_size}\t{}\n", now_ns(), method.id());
+    let mut line_tables = HashMap::new();
+    for stack in compile_info.pc_stacks() {
+        let _ = write!(lines, "P\t{}", stack.pc);
+        for frame in stack.frames() {
+            let table = line_tables
+                .entry(frame.method)
+                .or_insert_with(|| jvmti.get_line_number_table(frame.method).unwrap_or_default());
+            let line = line_at(table, frame.bytecode_index).unwrap_or(0);
+            let _ = write!(lines, "\t{}:{line}", frame.method.id());
+        }
+        lines.push('\n');
+    }
+    log(&lines);
+}
+
+/// The last line that begins at or before a bytecode. The table may be in any order.
+fn line_at(table: &[LineNumberEntry], bytecode_index: c_int) -> Option<c_int> {
+    // The code that enters a method counts as its first bytecode.
+    let location = i64::from(bytecode_index.max(0));
+    let begun = table.iter().filter(|entry| entry.start_location <= location);
+    let last = begun.max_by_key(|entry| (entry.start_location, entry.line_number))?;
+    Some(last.line_number)
+}
+
+/// # Safety
+/// `name` must be a C string.
+unsafe extern "C" fn dynamic_code_generated(_jvmti: Jvmti, name: *const c_char, address: usize, length: c_int) {
+    // SAFETY: the JVM passes a C string that lives until the callback returns.
+    let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+    log(&format!("S\t{}\t{address}\t{length}\t{name}\n", now_ns()));
+}
+
+/// Appends the lines in one write, so that threads need no lock and a killed JVM loses nothing.
+fn log(lines: &str) {
+    if let Some(mut file) = LOG.get() {
+        let _ = file.write_all(lines.as_bytes());
+    }
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Timespec {
+    seconds: i64,
+    nanoseconds: i64,
+}
+
+// SAFETY: this is the C library's signature on 64-bit Linux, and the function writes only to `time`.
+unsafe extern "C" {
+    safe fn clock_gettime(clock: c_int, time: &mut Timespec) -> c_int;
+}
+
+fn now_ns() -> i64 {
+    let mut time = Timespec::default();
+    clock_gettime(CLOCK_MONOTONIC, &mut time);
+    time.seconds * 1_000_000_000 + time.nanoseconds
 }
