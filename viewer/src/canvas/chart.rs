@@ -1,57 +1,17 @@
-//! Draws a flame graph or a flame chart, and says which box is at a point.
+//! Draws a flame graph or a flame chart.
 
 use super::Surface;
 use super::palette::{Palette, SHADES, TRENDS};
+use super::viewport::{Rectangle, Viewport};
 use emberline_shared::analysis::Kind;
-use emberline_shared::query::{Chart, ChartBox, Place, Window};
-use std::ops::Range;
+use emberline_shared::query::{Chart, ChartBox, Place};
+use emberline_shared::text::clip;
 use wasm_bindgen::JsCast;
 use web_sys::{CanvasPattern, CanvasRenderingContext2d, HtmlCanvasElement};
 
-pub const ROW_PX: f64 = 20.0;
 const FONT_PX: f64 = 12.0;
 const PADDING_PX: f64 = 5.0;
 const LEAST_LABELLED_PX: f64 = 28.0;
-
-/// Which part of a chart is in view, in CSS pixels.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Viewport {
-    pub width: f64,
-    pub height: f64,
-    pub window: Window,
-    /// How far the root has been scrolled out of view.
-    pub scrolled: f64,
-    pub row_height: f64,
-    pub root_below: bool,
-}
-
-impl Viewport {
-    pub fn x_of(&self, share: f64) -> f64 {
-        (share - self.window.start) / self.window.width() * self.width
-    }
-
-    pub fn share_at(&self, x: f64) -> f64 {
-        self.window.start + x / self.width * self.window.width()
-    }
-
-    pub fn top_of(&self, row: u32) -> f64 {
-        let from_root = f64::from(row) * self.row_height - self.scrolled;
-        if self.root_below { self.height - from_root - self.row_height } else { from_root }
-    }
-
-    pub fn rows(&self) -> Range<u32> {
-        (self.scrolled / self.row_height) as u32..((self.scrolled + self.height) / self.row_height).ceil() as u32
-    }
-
-    pub fn box_at<'a>(&self, chart: &'a Chart, x: f64, y: f64) -> Option<&'a ChartBox> {
-        let from_root = self.scrolled + if self.root_below { self.height - y } else { y };
-        let (row, share) = ((from_root / self.row_height) as u32, self.share_at(x));
-        chart
-            .boxes
-            .iter()
-            .find(|found| found.place.row == row && (found.place.span.start..found.place.span.end).contains(&share))
-    }
-}
 
 pub struct Painter<'a> {
     pub surface: &'a Surface,
@@ -62,21 +22,8 @@ pub struct Painter<'a> {
 }
 
 impl Painter<'_> {
-    /// Left, top, width and height in device pixels, less the gap to the neighbours.
-    fn rectangle(&self, place: Place) -> Option<[f64; 4]> {
-        let (surface, viewport) = (self.surface, &self.viewport);
-        let edge = |share| (viewport.x_of(share) * surface.ratio).round().clamp(0.0, surface.width);
-        let (left, right) = (edge(place.span.start), edge(place.span.end));
-        let top = viewport.top_of(place.row) * surface.ratio;
-        let (top, bottom) = (top.round(), (top + viewport.row_height * surface.ratio).round());
-        let gap = if viewport.row_height < ROW_PX { 0.0 } else { surface.device(1.0) };
-        let width = right - left - if right - left > 3.0 * gap && right < surface.width { gap } else { 0.0 };
-        (width > 0.0 && bottom > 0.0 && top < surface.height).then_some([
-            left,
-            top,
-            width,
-            (bottom - top - gap).max(1.0),
-        ])
+    fn rectangle(&self, place: Place) -> Option<Rectangle> {
+        self.viewport.rectangle(place, self.surface.ratio)
     }
 
     fn is_dimmed(&self, chart: &Chart, found: &ChartBox) -> bool {
@@ -101,7 +48,9 @@ impl Painter<'_> {
                 colour => self.palette.trend((colour - PLAIN) as i8 - 3),
             });
             context.set_global_alpha([1.0, if self.searching { 0.2 } else { 0.35 }][batch % 2]);
-            rectangles.iter().for_each(|&[left, top, width, height]| context.fill_rect(left, top, width, height));
+            for &Rectangle { left, top, width, height } in rectangles {
+                context.fill_rect(left, top, width, height);
+            }
         }
         context.set_global_alpha(1.0);
     }
@@ -111,7 +60,9 @@ impl Painter<'_> {
         let context = &self.surface.context;
         context.set_fill_style_canvas_pattern(&self.hatching()?);
         let thin = chart.boxes.iter().filter(|found| found.thin).filter_map(|found| self.rectangle(found.place));
-        for [left, top, width, height] in thin.filter(|&[_, _, width, _]| width >= 3.0 * self.surface.ratio) {
+        for Rectangle { left, top, width, height } in
+            thin.filter(|rectangle| rectangle.width >= 3.0 * self.surface.ratio)
+        {
             context.fill_rect(left, top, width, height);
         }
         Some(())
@@ -136,13 +87,14 @@ impl Painter<'_> {
 
     pub fn labels(&self, chart: &Chart) {
         let Surface { context, ratio, .. } = self.surface;
+        let measure = |text: &str| context.measure_text(text).map_or(0.0, |metrics| metrics.width());
         for inlined in [false, true] {
             self.surface.font(if inlined { "italic" } else { "normal" }, FONT_PX);
             let mut colour = "";
             for found in chart.boxes.iter().filter(|found| found.inlined == inlined) {
                 let rectangle =
-                    self.rectangle(found.place).filter(|&[_, _, width, _]| width >= LEAST_LABELLED_PX * ratio);
-                let (Some(label), Some([left, top, width, height])) = (found.label, rectangle) else {
+                    self.rectangle(found.place).filter(|rectangle| rectangle.width >= LEAST_LABELLED_PX * ratio);
+                let (Some(label), Some(Rectangle { left, top, width, height })) = (found.label, rectangle) else {
                     continue;
                 };
                 let wanted = match (self.is_dimmed(chart, found), found.spot) {
@@ -154,7 +106,7 @@ impl Painter<'_> {
                 if std::mem::replace(&mut colour, wanted) != wanted {
                     context.set_fill_style_str(wanted);
                 }
-                let text = fit(context, &chart.labels[label as usize], width - 1.5 * PADDING_PX * ratio);
+                let text = fit(&chart.labels[label as usize], width - 1.5 * PADDING_PX * ratio, measure);
                 let _ = context.fill_text(
                     &text,
                     left + (PADDING_PX * ratio).round(),
@@ -165,7 +117,7 @@ impl Painter<'_> {
     }
 
     pub fn outline(&self, place: Place, css_thickness: f64) {
-        if let Some([left, top, width, height]) = self.rectangle(place) {
+        if let Some(Rectangle { left, top, width, height }) = self.rectangle(place) {
             let (context, thickness) = (&self.surface.context, self.surface.device(css_thickness));
             context.set_stroke_style_str(self.palette.ink);
             context.set_line_width(thickness);
@@ -174,20 +126,53 @@ impl Painter<'_> {
     }
 }
 
-/// The label, or else its last part, or else as much of that as fits.
-fn fit(context: &CanvasRenderingContext2d, label: &str, room: f64) -> String {
-    let width = |text: &str| context.measure_text(text).map_or(0.0, |metrics| metrics.width());
-    if width(label) <= room {
+/// The label, or else its last part, or else as much of that as fits. `measure` gives the width of a text.
+fn fit(label: &str, room: f64, measure: impl Fn(&str) -> f64) -> String {
+    if measure(label) <= room {
         return label.into();
     }
-    let label = label.rsplit_once("::").map(|(_, last)| last).filter(|last| !last.starts_with('{')).unwrap_or(label);
+    let label = match label.rsplit_once("::") {
+        // A last part such as `{closure#0}` says nothing by itself.
+        Some((_, last)) if !last.starts_with('{') => last,
+        _ => label,
+    };
     let mut kept = label.chars().count();
     loop {
-        let text = emberline_shared::text::clip(label, kept);
-        let needed = width(&text);
-        if needed <= room || kept <= 2 {
-            return if needed <= room { text.into() } else { String::new() };
+        let text = clip(label, kept);
+        let needed = measure(&text);
+        if needed <= room {
+            return text.into();
         }
+        if kept <= 2 {
+            return String::new();
+        }
+        // Measuring is slow, so the next try is a guess by proportion rather than one character fewer.
         kept = ((kept as f64 * room / needed) as usize).clamp(2, kept - 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In a font whose characters are all ten pixels wide.
+    fn fitted(label: &str, room: f64) -> String {
+        fit(label, room, |text| 10.0 * text.chars().count() as f64)
+    }
+
+    #[test]
+    fn a_label_loses_its_path_first_and_then_its_end() {
+        let labels = [150.0, 149.0, 79.0, 20.0, 19.0].map(|room| fitted("lexer::tokenise", room));
+        assert_eq!(labels, ["lexer::tokenise", "tokenise", "tokeni…", "t…", ""]);
+    }
+
+    #[test]
+    fn a_closure_keeps_the_function_that_it_is_in() {
+        assert_eq!(fitted("parse::{closure#0}", 120.0), "parse::{clo…");
+    }
+
+    #[test]
+    fn a_label_is_cut_between_characters() {
+        assert_eq!(fitted("größenänderung", 50.0), "größ…");
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod chart;
 pub mod palette;
+pub mod viewport;
 
 use wasm_bindgen::JsCast;
 use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement};
@@ -35,9 +36,8 @@ impl Surface {
         (width > 0.0 && height > 0.0).then_some(Self { context, width, height, ratio })
     }
 
-    /// A length in CSS pixels as a whole number of device pixels, at least one.
     pub fn device(&self, css: f64) -> f64 {
-        (css * self.ratio).round().max(1.0)
+        device_px(css, self.ratio)
     }
 
     pub fn font(&self, style: &str, css_size: f64) {
@@ -45,4 +45,9 @@ impl Surface {
             .set_font(&format!("{style} {}px system-ui, -apple-system, 'Segoe UI', sans-serif", css_size * self.ratio));
         self.context.set_text_baseline("middle");
     }
+}
+
+/// A length in CSS pixels as a whole number of device pixels, at least one.
+fn device_px(css: f64, ratio: f64) -> f64 {
+    (css * ratio).round().max(1.0)
 }

@@ -67,3 +67,41 @@ impl Palette {
         self.kinds[kind as usize].1
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The relative luminance of `#rrggbb`, as WCAG 2 defines it.
+    fn luminance(colour: &str) -> f64 {
+        let channel = |start: usize| {
+            let value = f64::from(u8::from_str_radix(&colour[start..start + 2], 16).unwrap()) / 255.0;
+            if value <= 0.04045 { value / 12.92 } else { ((value + 0.055) / 1.055).powf(2.4) }
+        };
+        0.2126 * channel(1) + 0.7152 * channel(3) + 0.0722 * channel(5)
+    }
+
+    #[track_caller]
+    fn assert_legible(text: &str, fill: &str) {
+        let lighter = luminance(text).max(luminance(fill));
+        let darker = luminance(text).min(luminance(fill));
+        let contrast = (lighter + 0.05) / (darker + 0.05);
+        assert!(contrast >= 4.5, "{text} on {fill} has a contrast of {contrast:.2}");
+    }
+
+    /// The browser tests check the contrast of the page's elements, but cannot look into a canvas.
+    #[test]
+    fn every_label_has_the_contrast_that_wcag_asks_of_small_text() {
+        for palette in [&LIGHT, &DARK] {
+            assert_legible(palette.quiet, palette.ground);
+            for kind in Kind::ALL {
+                for shade in 0..SHADES as u8 {
+                    assert_legible(palette.text(kind), palette.fill(kind, shade));
+                }
+            }
+            for trend in -3..=3 {
+                assert_legible(palette.ink, palette.trend(trend));
+            }
+        }
+    }
+}

@@ -4,7 +4,6 @@ use super::Page;
 use crate::engine::Asker;
 use emberline_shared::query::Query;
 use gloo::events::{EventListener, EventListenerOptions};
-use std::ops::Range;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use web_sys::{Element, ResizeObserver};
@@ -125,54 +124,4 @@ pub fn use_size(node: &NodeRef) -> (f64, f64) {
         move || drop(watch)
     });
     *size
-}
-
-/// A scrolling list of equal rows, of which only those in view exist.
-#[derive(Clone)]
-pub struct Rows {
-    pub node: NodeRef,
-    pub onscroll: Callback<Event>,
-    /// With some to spare on both sides.
-    pub visible: Range<u32>,
-    pub height_px: f64,
-}
-
-impl Rows {
-    pub fn style_of_all(&self, rows: u32) -> String {
-        format!("height:{}px", f64::from(rows) * self.height_px)
-    }
-
-    pub fn style_of(&self, row: u32) -> String {
-        format!("top:{}px", f64::from(row) * self.height_px)
-    }
-
-    /// Scrolls a row to the middle; unless `always`, only if it is out of view.
-    pub fn reveal(&self, row: u32, always: bool) {
-        if let Some(element) = self.node.cast::<Element>() {
-            let (top, height) = (f64::from(row) * self.height_px, f64::from(element.client_height()));
-            let in_view = (0.0..height - 2.0 * self.height_px).contains(&(top - f64::from(element.scroll_top())));
-            if always || !in_view {
-                element.set_scroll_top((top - (height - self.height_px) / 2.0) as i32);
-            }
-        }
-    }
-}
-
-#[hook]
-pub fn use_rows(height_px: f64) -> Rows {
-    const BLOCK: u32 = 16;
-    let node = use_node_ref();
-    let (_, viewport_px) = use_size(&node);
-    let block = use_state_eq(|| 0);
-    let (scroller, setter) = (node.clone(), block.setter());
-    let scrolled = move |_| {
-        setter.set(
-            scroller
-                .cast::<Element>()
-                .map_or(0, |element| (f64::from(element.scroll_top()) / height_px) as u32 / BLOCK),
-        )
-    };
-    let first = *block * BLOCK;
-    let visible = first.saturating_sub(BLOCK)..first + (viewport_px / height_px) as u32 + 2 * BLOCK;
-    Rows { node, onscroll: scrolled.into(), visible, height_px }
 }

@@ -35,18 +35,7 @@ impl Origin {
     /// One file is opened, two are compared, and more are merged.
     pub fn of_files(files: &web_sys::FileList) -> Option<Self> {
         let mut files: Vec<_> = (0..files.length()).filter_map(|index| files.get(index)).map(Self::of_file).collect();
-        // A file manager lists `after` and `new` first.
-        let has = |file: &Self, words: [&str; 3]| {
-            words.iter().any(|word| {
-                file.name()
-                    .to_ascii_lowercase()
-                    .split(|c: char| !c.is_ascii_alphabetic())
-                    .any(|part| part.starts_with(word))
-            })
-        };
-        files.arrange_by_key(|file| {
-            i8::from(has(file, ["after", "new", "head"])) - i8::from(has(file, ["before", "old", "base"]))
-        });
+        files.arrange_by_key(|file| lateness(&file.name()));
         match files.len() {
             ..2 => files.pop(),
             2 => Some(Self::Several(files.into_iter().map(|file| (file.name(), vec![file])).collect())),
@@ -66,6 +55,18 @@ impl Origin {
             Self::Url(url) => base_name(url.split(['?', '#']).next().unwrap_or(url)).into(),
         }
     }
+}
+
+/// Sorts the files of a comparison by what their names say, since a file manager lists `after` and `new` first.
+fn lateness(name: &str) -> i8 {
+    let name = name.to_ascii_lowercase();
+    let has_word_starting = |starts: [&str; 3]| {
+        let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
+        words.any(|word| starts.iter().any(|start| word.starts_with(start)))
+    };
+    let is_later = has_word_starting(["after", "new", "head"]);
+    let is_earlier = has_word_starting(["before", "old", "base"]);
+    i8::from(is_later) - i8::from(is_earlier)
 }
 
 pub fn parameter(name: &str) -> Option<String> {
@@ -153,4 +154,36 @@ async fn fetch(url: &str) -> Result<Blob, String> {
         return Err(format!("the server answered {} {}. Check the address", response.status(), response.status_text()));
     }
     Ok(JsFuture::from(response.blob().map_err(unreachable)?).await.map_err(unreachable)?.unchecked_into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_names_of_two_files_say_which_came_first() {
+        for (earlier, later) in [
+            ("before.ember", "after.ember"),
+            ("parse_OLD.pb.gz", "parse_NEW.pb.gz"),
+            ("baseline.json", "attempt.json"),
+            ("main.ember", "HEAD.ember"),
+            ("header-before.ember", "header-after.ember"),
+            ("base64-old.ember", "base64-new.ember"),
+        ] {
+            assert!(lateness(earlier) < lateness(later), "{earlier} and {later}");
+        }
+    }
+
+    #[test]
+    fn the_inside_of_a_word_says_nothing() {
+        assert_eq!(["database.ember", "renew.folded"].map(lateness), [0, 0]);
+    }
+
+    #[test]
+    fn a_profile_from_a_url_is_named_by_its_file() {
+        let url = |url: &str| Origin::Url(url.into());
+        assert_eq!(url("runs/7/cpu.ember?from=ci/main#tab=time").name(), "cpu.ember");
+        let sides = vec![("Monday".into(), vec![url("a")]), ("Tuesday".into(), vec![url("b")])];
+        assert_eq!(Origin::Several(sides).name(), "Monday and Tuesday");
+    }
 }

@@ -1,19 +1,21 @@
 //! What pointer, wheel, fingers and keys do to a chart.
 
-use super::ChartView;
+use super::pointers::Point;
+use super::{ChartView, power};
 use crate::browser;
-use crate::canvas::chart::ROW_PX;
+use crate::canvas::viewport::ROW_PX;
 use crate::state::{Anchor, Pointed, select};
 use emberline_shared::analysis::Order;
-use emberline_shared::query::{ChartBox, ChartKind, Place, Step, StepQuery, Target, Window};
+use emberline_shared::query::{ChartBox, ChartKind, Place, Step, StepQuery, Target, View, Window};
 use gloo::events::{EventListener, EventListenerOptions};
 use wasm_bindgen::JsCast;
 use web_sys::Element;
 use yew::prelude::*;
 
-/// A press that moves less than this is a click.
-const CLICK_SLACK_PX: f64 = 4.0;
+/// One notch of a mouse wheel is worth many events of a touchpad, and would zoom too far if all of it counted.
+const MOST_ZOOM_PX: f64 = 40.0;
 
+#[cfg_attr(test, derive(Debug, PartialEq))]
 pub enum Gesture {
     Down(PointerEvent),
     Move(PointerEvent),
@@ -32,71 +34,101 @@ pub enum Gesture {
     Enter,
 }
 
+/// What a wheel event says.
+struct Wheel {
+    right_px: f64,
+    down_px: f64,
+    client_x: f64,
+    /// Whether Ctrl or Cmd is held. A pinch on a touchpad also comes as a wheel with Ctrl.
+    zooms: bool,
+}
+
+impl Wheel {
+    fn of(event: &WheelEvent) -> Self {
+        let unit_px = if event.delta_mode() == WheelEvent::DOM_DELTA_PIXEL { 1.0 } else { ROW_PX };
+        Self {
+            right_px: event.delta_x() * unit_px,
+            down_px: event.delta_y() * unit_px,
+            client_x: event.client_x().into(),
+            zooms: event.ctrl_key() || event.meta_key(),
+        }
+    }
+}
+
 impl Gesture {
-    /// A plain wheel scrolls, as anywhere. A pinch on a touchpad comes as a wheel with Ctrl.
-    pub fn of_wheel(event: &WheelEvent) -> Option<Self> {
-        let scale = if event.delta_mode() == WheelEvent::DOM_DELTA_PIXEL { 1.0 } else { ROW_PX };
-        let (x, y) = (event.delta_x() * scale, event.delta_y() * scale);
-        let gesture = if event.ctrl_key() || event.meta_key() {
-            Self::Zoom {
-                factor: js_sys::Math::exp(y.clamp(-40.0, 40.0) / 100.0),
-                client_x: Some(event.client_x().into()),
-            }
-        } else {
-            (x.abs() > y.abs()).then_some(Self::Pan { px: x })?
-        };
-        event.prevent_default();
-        Some(gesture)
+    /// `None` for a plain turn of the wheel, which scrolls as it does anywhere.
+    fn of_wheel(wheel: Wheel) -> Option<Self> {
+        if wheel.zooms {
+            let factor = power(std::f64::consts::E, wheel.down_px.clamp(-MOST_ZOOM_PX, MOST_ZOOM_PX) / 100.0);
+            return Some(Self::Zoom { factor, client_x: Some(wheel.client_x) });
+        }
+        if wheel.right_px.abs() > wheel.down_px.abs() {
+            return Some(Self::Pan { px: wheel.right_px });
+        }
+        None
     }
 
-    fn of_key(event: &KeyboardEvent, root_below: bool) -> Option<Self> {
-        let [up, down] = if root_below { [Step::Child, Step::Parent] } else { [Step::Parent, Step::Child] };
-        Some(match (event.key().as_str(), event.shift_key()) {
-            _ if browser::is_taken(event) => return None,
-            ("ArrowLeft", true) => Self::Pan { px: -100.0 },
-            ("ArrowRight", true) => Self::Pan { px: 100.0 },
-            ("ArrowLeft", _) => Self::Walk(Step::Previous),
-            ("ArrowRight", _) => Self::Walk(Step::Next),
-            ("ArrowUp", _) => Self::Walk(up),
-            ("ArrowDown", _) => Self::Walk(down),
-            ("+" | "=", _) => Self::Zoom { factor: 0.6, client_x: None },
-            ("-", _) => Self::Zoom { factor: 1.0 / 0.6, client_x: None },
-            ("Enter", _) => Self::Enter,
+    fn of_key(key: Key, root_below: bool) -> Option<Self> {
+        Some(match key.name {
+            "ArrowLeft" if key.with_shift => Self::Pan { px: -100.0 },
+            "ArrowRight" if key.with_shift => Self::Pan { px: 100.0 },
+            "ArrowLeft" => Self::Walk(Step::Previous),
+            "ArrowRight" => Self::Walk(Step::Next),
+            "ArrowUp" => Self::Walk(if root_below { Step::Child } else { Step::Parent }),
+            "ArrowDown" => Self::Walk(if root_below { Step::Parent } else { Step::Child }),
+            "+" | "=" => Self::Zoom { factor: 0.6, client_x: None },
+            "-" => Self::Zoom { factor: 1.0 / 0.6, client_x: None },
+            "Enter" => Self::Enter,
             _ => return None,
         })
     }
 }
 
-#[derive(Default)]
-pub struct Pointers {
-    /// The id and last position of each that is down.
-    down: Vec<(i32, f64, f64)>,
-    travelled_px: f64,
-    _listeners: Vec<EventListener>,
+struct Key<'a> {
+    name: &'a str,
+    with_shift: bool,
 }
 
-impl Pointers {
-    /// These must cancel their events at once, which a message to the component is too late for.
-    pub fn listen(&mut self, canvas: &Element, send: Callback<Gesture>) {
-        let (options, element, send_menu) =
-            (EventListenerOptions::enable_prevent_default(), canvas.clone(), send.clone());
-        let keys = EventListener::new_with_options(canvas, "keydown", options, move |event| {
-            let root_below = matches!(element.closest(".root-below"), Ok(Some(_)));
-            if let Some(gesture) = Gesture::of_key(event.unchecked_ref(), root_below) {
+/// Listens for the events that must be cancelled at once, which a message to the component is too late for.
+pub fn listen(canvas: &Element, send: &Callback<Gesture>) -> Vec<EventListener> {
+    let on = |name: &'static str, read: fn(&Event) -> Option<Gesture>| {
+        let send = send.clone();
+        EventListener::new_with_options(canvas, name, EventListenerOptions::enable_prevent_default(), move |event| {
+            if let Some(gesture) = read(event) {
                 event.prevent_default();
                 send.emit(gesture);
             }
-        });
-        let menu = EventListener::new_with_options(canvas, "contextmenu", options, move |event| {
-            event.prevent_default();
-            send_menu.emit(Gesture::Menu(event.clone().unchecked_into()));
-        });
-        self._listeners = vec![keys, menu];
-    }
+        })
+    };
+    vec![
+        on("wheel", |event| Gesture::of_wheel(Wheel::of(event.unchecked_ref()))),
+        on("keydown", |event| read_key(event.unchecked_ref())),
+        on("contextmenu", |event| Some(Gesture::Menu(event.clone().unchecked_into()))),
+    ]
 }
 
-fn position(event: &MouseEvent) -> (f64, f64) {
-    (event.client_x().into(), event.client_y().into())
+fn read_key(event: &KeyboardEvent) -> Option<Gesture> {
+    if browser::is_taken(event) {
+        return None;
+    }
+    let root_below = browser::is_within(event, ".root-below");
+    Gesture::of_key(Key { name: &event.key(), with_shift: event.shift_key() }, root_below)
+}
+
+fn position(event: &MouseEvent) -> Point {
+    Point { x: event.client_x().into(), y: event.client_y().into() }
+}
+
+/// Makes a box fill the chart's width.
+fn zoom_to(view: &mut View, kind: ChartKind, found: ChartBox) {
+    let is_sliver = found.spot.is_none() && found.label.is_none();
+    if matches!(kind, ChartKind::Tree(..)) && !is_sliver {
+        // A node is named by its stack, so the zoom outlives a change of filter. The root has none, and zooms out.
+        view.zoom = found.spot;
+        view.window = None;
+    } else {
+        view.window = Some(found.place.span);
+    }
 }
 
 impl ChartView {
@@ -105,35 +137,31 @@ impl ChartView {
         let page = &context.props().page;
         match gesture {
             Gesture::Down(event) if event.button() == 0 => {
-                let (x, y) = position(&event);
-                self.pointers.travelled_px = if self.pointers.down.is_empty() { 0.0 } else { CLICK_SLACK_PX };
-                self.pointers.down.push((event.pointer_id(), x, y));
+                self.pointers.press(event.pointer_id(), position(&event));
                 self.canvas.cast::<Element>().map(|canvas| canvas.set_pointer_capture(event.pointer_id()));
             }
             Gesture::Down(_) => {}
-            Gesture::Move(event) if self.pointers.down.is_empty() => self.hover(context, Some(&event)),
-            Gesture::Move(event) => self.drag(context, &event),
+            Gesture::Move(event) if self.pointers.any_down() => self.drag(context, &event),
+            Gesture::Move(event) => self.hover(context, Some(&event)),
             Gesture::Up(event) => {
-                let was_down = self.pointers.down.extract_if(.., |down| down.0 == event.pointer_id()).count() > 0;
-                if let Some(found) =
-                    self.box_under(&event).filter(|_| was_down && self.pointers.travelled_px < CLICK_SLACK_PX)
-                {
+                let is_click = self.pointers.release(event.pointer_id());
+                if is_click && let Some(found) = self.box_under(&event) {
                     self.hover(context, None);
                     self.activate(context, found);
                 }
             }
             Gesture::Leave(event) => {
-                self.pointers.down.retain(|down| down.0 != event.pointer_id());
+                self.pointers.cancel(event.pointer_id());
                 self.hover(context, None);
             }
             Gesture::Menu(event) => {
-                self.pointers.down.clear();
-                let pointed = self.box_under(&event).and_then(|found| self.pointed(context, found, position(&event).0));
+                self.pointers.cancel_all();
+                let pointed = self.box_under(&event).and_then(|found| self.pointed(context, found, position(&event).x));
                 self.hover(context, None);
                 page.channels.menu.send(pointed);
             }
             Gesture::Zoom { factor, client_x } => {
-                let x = client_x.map_or(self.viewport.width / 2.0, |x| x - self.corner().0);
+                let x = client_x.map_or(self.viewport.width / 2.0, |x| x - self.corner().x);
                 self.slide(context, x, x, factor);
             }
             Gesture::Pan { px } => self.slide(context, px, 0.0, 1.0),
@@ -149,18 +177,21 @@ impl ChartView {
         false
     }
 
-    fn corner(&self) -> (f64, f64) {
-        let bounds = self.canvas.cast::<Element>().map(|canvas| canvas.get_bounding_client_rect());
-        bounds.map_or((0.0, 0.0), |bounds| (bounds.left(), bounds.top()))
+    /// The top left corner of the canvas.
+    fn corner(&self) -> Point {
+        let Some(canvas) = self.canvas.cast::<Element>() else { return Point { x: 0.0, y: 0.0 } };
+        let bounds = canvas.get_bounding_client_rect();
+        Point { x: bounds.left(), y: bounds.top() }
     }
 
     fn box_under(&self, event: &MouseEvent) -> Option<ChartBox> {
-        let ((x, y), (left, top)) = (position(event), self.corner());
-        self.viewport.box_at(self.chart.as_ref()?, x - left, y - top).copied()
+        let point = position(event);
+        let corner = self.corner();
+        self.viewport.box_at(self.chart.as_ref()?, point.x - corner.x, point.y - corner.y).copied()
     }
 
     fn pointed(&self, context: &Context<Self>, found: ChartBox, x: f64) -> Option<Pointed> {
-        let top = self.corner().1 + self.viewport.top_of(found.place.row);
+        let top = self.corner().y + self.viewport.top_of(found.place.row);
         let target = Target { spot: found.spot?, tree: Some(Self::tree_kind(context.props())) };
         let remark = self.chart.as_ref()?.describe_time(found.place);
         Some(Pointed { target, anchor: Anchor { x, top, bottom: top + ROW_PX }, remark })
@@ -168,7 +199,7 @@ impl ChartView {
 
     pub(super) fn hover(&mut self, context: &Context<Self>, event: Option<&PointerEvent>) {
         let page = &context.props().page;
-        let found = event.and_then(|event| Some((self.box_under(event)?, position(event).0)));
+        let found = event.and_then(|event| Some((self.box_under(event)?, position(event).x)));
         let place: Option<Place> = found.map(|(found, _)| found.place);
         if std::mem::replace(&mut self.hovered, place) != place {
             page.channels.preview.send(found.and_then(|(found, x)| self.pointed(context, found, x)));
@@ -182,46 +213,38 @@ impl ChartView {
             if let Some(spot) = found.spot {
                 select(view, Target { spot, tree: Some(Self::tree_kind(props)) });
             }
-            let is_sliver = found.spot.is_none() && found.label.is_none();
-            match props.kind {
-                _ if !props.zoomable => {}
-                ChartKind::Tree(..) if !is_sliver => (view.zoom, view.window) = (found.spot, None),
-                _ => view.window = Some(found.place.span),
+            if props.zoomable {
+                zoom_to(view, props.kind, found);
             }
         });
     }
 
     fn drag(&mut self, context: &Context<Self>, event: &PointerEvent) {
-        let Some(index) = self.pointers.down.iter().position(|down| down.0 == event.pointer_id()) else { return };
-        let (x, y) = position(event);
-        let (_, last_x, last_y) = std::mem::replace(&mut self.pointers.down[index], (event.pointer_id(), x, y));
-        self.pointers.travelled_px += (x - last_x).abs() + (y - last_y).abs();
-        if self.pointers.travelled_px < CLICK_SLACK_PX {
-            return;
-        }
-        // A second finger stays where it is, and the chart stretches between the two.
-        let other = self.pointers.down.iter().find(|down| down.0 != event.pointer_id());
-        let factor = other.map_or(1.0, |other| (last_x - other.1).abs().max(20.0) / (x - other.1).abs().max(20.0));
-        let left = self.corner().0;
-        self.slide(context, last_x - left, x - left, factor);
-        if let Some(scroller) = self.scroller.cast::<Element>().filter(|_| event.pointer_type() == "mouse") {
-            scroller.set_scroll_top(scroller.scroll_top() - (y - last_y) as i32);
+        let Some(drag) = self.pointers.move_to(event.pointer_id(), position(event)) else { return };
+        let left = self.corner().x;
+        self.slide(context, drag.from.x - left, drag.to.x - left, drag.factor);
+        // The browser scrolls for a finger by itself, but not for a mouse.
+        if event.pointer_type() == "mouse"
+            && let Some(scroller) = self.scroller.cast::<Element>()
+        {
+            scroller.set_scroll_top(scroller.scroll_top() - (drag.to.y - drag.from.y) as i32);
         }
     }
 
     /// Moves what is at `from_x` to `to_x`, and multiplies the window's width.
     fn slide(&mut self, context: &Context<Self>, from_x: f64, to_x: f64, factor: f64) {
-        let width = (self.viewport.window.width() * factor).clamp(Window::NARROWEST, 1.0);
-        let window = Window::fitted(self.viewport.share_at(from_x) - width * to_x / self.viewport.width, width);
-        if context.props().zoomable && window != self.viewport.window {
-            self.hover(context, None);
-            (self.viewport.window, self.goal, self.glide) = (window, window, None);
-            context
-                .props()
-                .page
-                .store
-                .adjust(&|view| (view.zoom, view.window) = (None, (window != Window::WHOLE).then_some(window)));
+        let window = self.viewport.slid(from_x, to_x, factor);
+        if !context.props().zoomable || window == self.viewport.window {
+            return;
         }
+        self.hover(context, None);
+        self.viewport.window = window;
+        self.goal = window;
+        self.glide = None;
+        context.props().page.store.adjust(&|view| {
+            view.zoom = None;
+            view.window = (window != Window::WHOLE).then_some(window);
+        });
     }
 
     fn walk(&self, context: &Context<Self>, step: Step) {
@@ -236,5 +259,95 @@ impl ChartView {
                 page.store.adjust(&|view| select(view, Target { spot, tree: Some(kind) }));
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use emberline_shared::analysis::{Kind, Spot, TreeKind};
+
+    fn turn(right_px: f64, down_px: f64) -> Wheel {
+        Wheel { right_px, down_px, client_x: 300.0, zooms: false }
+    }
+
+    fn key(name: &str) -> Key<'_> {
+        Key { name, with_shift: false }
+    }
+
+    #[track_caller]
+    fn zoom_factor(gesture: Option<Gesture>) -> f64 {
+        match gesture {
+            Some(Gesture::Zoom { factor, .. }) => factor,
+            other => panic!("{other:?} is no zoom"),
+        }
+    }
+
+    #[test]
+    fn a_plain_wheel_pans_sideways_and_leaves_the_rest_to_the_browser() {
+        assert_eq!(Gesture::of_wheel(turn(-30.0, 10.0)), Some(Gesture::Pan { px: -30.0 }));
+        assert_eq!(Gesture::of_wheel(turn(10.0, -30.0)), None);
+        assert_eq!(Gesture::of_wheel(turn(0.0, 0.0)), None);
+    }
+
+    #[test]
+    fn a_wheel_with_ctrl_zooms_around_the_pointer_by_at_most_a_half() {
+        let zoom = |down_px| Gesture::of_wheel(Wheel { zooms: true, ..turn(0.0, down_px) });
+        assert_eq!(zoom(0.0), Some(Gesture::Zoom { factor: 1.0, client_x: Some(300.0) }));
+        let percents = [-1000.0, -10.0, 10.0, 1000.0].map(|down_px| (100.0 * zoom_factor(zoom(down_px))).round());
+        assert_eq!(percents, [67.0, 90.0, 111.0, 149.0]);
+    }
+
+    #[test]
+    fn up_and_down_follow_the_screen_whichever_way_up_the_chart_is() {
+        assert_eq!(Gesture::of_key(key("ArrowUp"), false), Some(Gesture::Walk(Step::Parent)));
+        assert_eq!(Gesture::of_key(key("ArrowDown"), false), Some(Gesture::Walk(Step::Child)));
+        assert_eq!(Gesture::of_key(key("ArrowUp"), true), Some(Gesture::Walk(Step::Child)));
+        assert_eq!(Gesture::of_key(key("ArrowDown"), true), Some(Gesture::Walk(Step::Parent)));
+    }
+
+    #[test]
+    fn shift_turns_a_step_into_a_pan_and_tab_is_left_alone() {
+        assert_eq!(Gesture::of_key(key("ArrowLeft"), false), Some(Gesture::Walk(Step::Previous)));
+        let shifted = Key { name: "ArrowLeft", with_shift: true };
+        assert_eq!(Gesture::of_key(shifted, false), Some(Gesture::Pan { px: -100.0 }));
+        assert_eq!(Gesture::of_key(key("Tab"), false), None);
+    }
+
+    #[test]
+    fn minus_undoes_plus() {
+        let closer = zoom_factor(Gesture::of_key(Key { name: "+", with_shift: true }, false));
+        let further = zoom_factor(Gesture::of_key(key("-"), false));
+        assert_eq!(closer, 0.6);
+        assert!((closer * further - 1.0).abs() < 1e-12);
+    }
+
+    #[test]
+    fn a_frame_of_a_tree_is_zoomed_to_by_its_stack_and_any_other_box_by_its_span() {
+        let span = Window { start: 0.25, end: 0.5 };
+        let spot = Some(Spot::at(7.into()));
+        let frame = ChartBox {
+            place: Place { row: 3, span },
+            spot,
+            label: Some(0),
+            kind: Kind::Mine,
+            shade: 0,
+            inlined: false,
+            thin: false,
+            trend: None,
+            matched: false,
+        };
+        let root = ChartBox { spot: None, ..frame };
+        let sliver = ChartBox { label: None, ..root };
+        let tree = ChartKind::Tree(TreeKind::TopDown, Order::Heaviest);
+        let zoomed = |kind, found| {
+            let mut view = View { window: Some(Window { start: 0.0, end: 0.75 }), ..View::default() };
+            zoom_to(&mut view, kind, found);
+            view
+        };
+        assert_eq!(zoomed(tree, frame), View { zoom: spot, ..View::default() });
+        assert_eq!(zoomed(tree, root), View::default());
+        assert_eq!(zoomed(tree, sliver), View { window: Some(span), ..View::default() });
+        assert_eq!(zoomed(ChartKind::Time(0.into()), frame), View { window: Some(span), ..View::default() });
     }
 }
