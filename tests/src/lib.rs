@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the benchmarks share: a scratch folder with the built command in it,
-//! and a real browser. Whatever is missing makes a test fail; none is skipped.
+//! and a real browser. A missing tool makes a test fail. What cannot be installed, such as the corpus, is told of
+//! through [`not_run`].
 
 mod browser;
 mod sandbox;
@@ -9,7 +10,36 @@ pub use browser::{Browser, keys};
 pub use sandbox::{Report, Run, Running, Sandbox, built, is_root, root};
 pub use site::{Site, http};
 
+use std::io::Write;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
+
+/// Names a file in which `tests/run` gathers what was not run, to say it again at its end.
+const NOT_RUN_LIST: &str = "EMBERLINE_NOT_RUN_LIST";
+
+/// Says that the caller leaves a check out, and why. Rust's harness can only report such a test as passed.
+#[track_caller]
+pub fn not_run(reason: &str) {
+    let line = format!("NOT RUN: {}: {reason}\n", std::panic::Location::caller());
+    // The harness hides what a passing test prints with `eprintln!`, but not what it writes to the stream itself.
+    write!(std::io::stderr(), "\n{line}").unwrap();
+    if let Some(path) = std::env::var_os(NOT_RUN_LIST) {
+        let mut list = std::fs::File::options().create(true).append(true).open(path).unwrap();
+        list.write_all(line.as_bytes()).unwrap();
+    }
+}
+
+/// The folder of other projects' public profiles, which is kept beside the checkout. If it is absent, this says that
+/// the caller is not run.
+#[track_caller]
+pub fn corpus() -> Option<PathBuf> {
+    let folder = root().join("../shared/corpus");
+    if !folder.exists() {
+        not_run(&format!("this test needs the corpus of public profiles, and there is none at {}", folder.display()));
+        return None;
+    }
+    Some(folder)
+}
 
 /// Waits for something to come true. The limit is for a broken product, and measures nothing.
 #[track_caller]

@@ -3,7 +3,6 @@
 use emberline_shared::text::demangle::demangle;
 use emberline_tests::*;
 use serde_json::Value;
-use std::io::Write;
 
 /// The self cost of a frame as its file spells it, which may include its place.
 fn cost_of(by_line: &Report, spelt: &str) -> f64 {
@@ -19,15 +18,13 @@ fn cost_of(by_line: &Report, spelt: &str) -> f64 {
 
 #[test]
 fn every_file_of_the_corpus_comes_out_right() {
-    let corpus = root().join("../shared/corpus");
-    if !corpus.exists() {
-        return writeln!(std::io::stderr(), "\nNOT CHECKED: there is no corpus at {}", corpus.display()).unwrap();
-    }
+    let Some(corpus) = corpus() else { return };
     let sandbox = Sandbox::default();
     for folder in ["public", "reports"].map(|name| corpus.join(name)) {
-        for expected in
-            serde_json::from_slice::<Vec<Value>>(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap()
-        {
+        let listing: Vec<Value> =
+            serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+        assert!(!listing.is_empty(), "{} lists no file", folder.display());
+        for expected in listing {
             let name = expected["file"].as_str().unwrap();
             sandbox.write("file", std::fs::read(folder.join(name)).unwrap());
             if let Some(phrase) = expected["refused"].as_str() {

@@ -44,6 +44,8 @@ fn each_wait_is_classified() {
     // A folder in memory has no disk to wait for.
     if sandbox.shell("stat -f -c %T .").stdout != "tmpfs\n" {
         assert!(sandbox.report("profile.ember --metric off-cpu --label wait=disk").percent("on_disk", "total") > 50.0);
+    } else {
+        not_run("the check of waits for a disk needs TMPDIR to name a folder on one");
     }
     sandbox.build("split.c", "").write("rivals", "taskset -c 0 ./app 0.2 & taskset -c 0 ./app 0.2; wait");
     sandbox.record("--off-cpu -- sh rivals");

@@ -67,15 +67,10 @@ fn names_stay_text_in_a_terminal() {
 /// Public files are not part of the project. They are checked where they lie beside the checkout.
 #[test]
 fn public_files_of_the_known_formats_give_their_known_totals() {
+    let Some(corpus) = corpus() else { return };
     let sandbox = Sandbox::default();
-    for folder in ["public", "reports"].map(|name| root().join("../shared/corpus").join(name)) {
-        let Ok(listing) = std::fs::read(folder.join("expected.json")) else {
-            return std::io::Write::write_all(
-                &mut std::io::stderr(),
-                b"\nNOT RUN: there is no corpus of public files beside the checkout\n",
-            )
-            .unwrap();
-        };
+    for folder in ["public", "reports"].map(|name| corpus.join(name)) {
+        let listing = std::fs::read(folder.join("expected.json")).unwrap();
         for entry in serde_json::from_slice::<Vec<Value>>(&listing).unwrap() {
             let options = match entry["format"].as_str().unwrap() {
                 "folded" => "",
