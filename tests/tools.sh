@@ -49,9 +49,18 @@ install_tools() {
 install_from_conda() {
     if has "$1" || ! has micromamba; then return 0; fi
     echo "Installing from conda-forge: $2"
-    micromamba create -y -q -p "$tools/conda/$1" -c conda-forge "$2"
+    micromamba create -y -q -p "$tools/conda/$1" -c conda-forge "$2" || return
     mkdir -p "$tools/bin"
     ln -sf "$tools/conda/$1/${3-bin/$1}" "$tools/bin/$1"
+}
+
+# It reads rustdoc's JSON, whose format changes with Rust, so a newer Rust may need a newer version here.
+install_semver_checks() {
+    local version=0.51.0
+    install_from_conda cargo-semver-checks "cargo-semver-checks>=$version" || echo "Building it from its crate instead."
+    # It has one small crate to check, so optimising it would take far longer than it saves.
+    has cargo-semver-checks || cargo install --locked --force --root "$tools" --version "$version" cargo-semver-checks \
+        --debug --config profile.dev.debug=false --config 'profile.dev.package."*".opt-level=0'
 }
 
 install_heavy_tools() {
