@@ -22,7 +22,7 @@ const NOT_RUN_LIST: &str = "EMBERLINE_NOT_RUN_LIST";
 pub fn not_run(reason: &str) {
     let line = format!("NOT RUN: {}: {reason}\n", std::panic::Location::caller());
     // The harness hides what a passing test prints with `eprintln!`, but not what it writes to the stream itself.
-    write!(std::io::stderr(), "\n{line}").unwrap();
+    std::io::stderr().write_all(format!("\n{line}").as_bytes()).unwrap();
     if let Some(path) = std::env::var_os(NOT_RUN_LIST) {
         let mut list = std::fs::File::options().create(true).append(true).open(path).unwrap();
         list.write_all(line.as_bytes()).unwrap();
