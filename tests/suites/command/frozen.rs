@@ -35,14 +35,23 @@ fn every_frozen_bundle_opens_whole() {
         }
         count += 1;
     }
-    assert!(count >= 10, "only {count} bundles");
+    assert!(count >= 15, "only {count} bundles");
 }
 
 #[test]
 fn frozen_bundles_keep_their_source() {
     let sandbox = Sandbox::default();
-    for name in ["native", "python", "node"] {
+    for (name, function) in [
+        ("native", "heavy"),
+        ("python", "heavy"),
+        ("node", "heavy"),
+        ("ruby", "heavy"),
+        ("go", "main.heavy"),
+        ("java", "sample.Split.heavy"),
+        ("dotnet", "Work.Split.Heavy"),
+    ] {
         std::fs::copy(root().join(format!("tests/frozen/1/{name}.ember")), sandbox.path("old.ember")).unwrap();
-        assert!(sandbox.run("annotate old.ember heavy").succeeds().stdout.contains("the hot line"), "{name}");
+        let annotated = sandbox.run(&format!("annotate old.ember {function}")).succeeds().stdout;
+        assert!(annotated.contains("the hot line"), "{name}");
     }
 }
