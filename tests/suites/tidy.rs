@@ -4,11 +4,9 @@ use emberline_tests::root;
 use std::path::{Path, PathBuf};
 
 const LAYERS: [&str; 8] = ["text", "profile", "quality", "source", "bundle", "formats", "analysis", "query"];
-const TALK_TO_THE_KERNEL: [&str; 4] = [
+const TALK_TO_THE_KERNEL: [&str; 2] = [
     "capture/src/sampler/",
-    "capture/src/files/mapping.rs",
-    "capture/src/symbols/image.rs",
-    "capture/src/sources/access.rs",
+    "capture/src/os/",
 ];
 
 fn sources(folder: &Path) -> Vec<(PathBuf, String)> {

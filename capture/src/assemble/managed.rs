@@ -1,9 +1,9 @@
 //! The frames of generated code and of scripts.
 
+use crate::binaries::BinaryId;
 use crate::runtimes::{CodeMaps, Runtimes, Site};
 use crate::sources::{Build, Request};
 use crate::spool::Recording;
-use crate::symbols::BinaryId;
 use emberline_shared::profile::*;
 use foldhash::HashMap;
 use std::collections::BTreeMap;

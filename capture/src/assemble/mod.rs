@@ -1,5 +1,6 @@
 //! Turns a recording's addresses into a profile, with names, lines, assembly and source.
 
+pub mod enrich;
 mod managed;
 mod native;
 mod stacks;

@@ -1,8 +1,8 @@
 //! The frames of code that is in a binary.
 
+use crate::binaries::{self, BinaryId, Place, Resolved};
 use crate::sources::{Build, Finder, Keep, Request};
 use crate::spool::{Location, Recording, Rows, Stream};
-use crate::symbols::{self, BinaryId, Place, Resolved};
 use emberline_shared::profile::{
     FileId, Frame, FrameId, Function, Instruction, Module, ModuleId, ProfileBuilder, Role, StackId,
 };
@@ -85,7 +85,7 @@ impl<'a> ModuleFrames<'a> {
     pub fn frames(&mut self, address: u64, keep_address: bool) -> Vec<FrameId> {
         let file = |place: Place| place.file.map(|index| self.files[index]);
         let sites = self.resolved.sites.get(&address).into_iter().flatten().enumerate();
-        let frame = |(depth, site): (usize, &symbols::Site)| {
+        let frame = |(depth, site): (usize, &binaries::Site)| {
             let function = Function {
                 file: file(site.definition),
                 line: site.definition.line,

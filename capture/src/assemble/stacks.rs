@@ -1,8 +1,8 @@
 //! From a recording's chains of locations to a profile's stacks of frames.
 
 use super::managed::ManagedFrames;
+use crate::binaries;
 use crate::spool::{Ending, Location, Recording};
-use crate::symbols;
 use emberline_shared::analysis::runtime_work::{self, Work};
 use emberline_shared::profile::*;
 use emberline_shared::text::base_name;
@@ -118,7 +118,7 @@ impl<'a> Stacks<'a> {
             Location::Script(index) => [self.managed.script(builder, index)].into(),
             Location::Kernel(address) => {
                 let name = (!self.recording.has_foreign_kernel)
-                    .then(|| self.kernel_names.get_or_insert_with(|| Box::new(symbols::kernel_symbols()))(address));
+                    .then(|| self.kernel_names.get_or_insert_with(|| Box::new(binaries::kernel_symbols()))(address));
                 [kernel_frame(builder, name.flatten())].into()
             }
             _ => [nameless_frame(builder, "[unknown]", None, Space::User)].into(),

@@ -1,7 +1,7 @@
 //! Which generated code was at an address at a time, from jitdump files, perf maps and the JVM agent's log.
 
 use super::{Held, Managed, Runtime, Site, dotnet, java, node};
-use crate::sources::access;
+use crate::os::access;
 use emberline_shared::formats::binary::Reader;
 use emberline_shared::profile::SourceFile;
 use emberline_shared::text::encoding;

@@ -6,7 +6,7 @@
 
 use super::code::{Code, Namer};
 use super::{Managed, Site};
-use crate::symbols::dotnet;
+use crate::binaries::dotnet;
 use emberline_shared::profile::{Line, SourceFile};
 use emberline_shared::source::{assembly, pdb::PortablePdb};
 use foldhash::HashMap;
@@ -34,7 +34,8 @@ impl Assemblies {
     fn first_line(&mut self, assembly: &str, method: &str) -> Option<(String, Option<Line>)> {
         let read = || {
             let mut paths = self.folders.iter().map(|folder| folder.join(format!("{assembly}.dll")));
-            let (path, bytes) = paths.find_map(|path| crate::files::read_small(&path).map(|bytes| (path, bytes)))?;
+            let (path, bytes) =
+                paths.find_map(|path| crate::os::files::read_small(&path).map(|bytes| (path, bytes)))?;
             let (pdb, names) =
                 (dotnet::pdbs(&path, &bytes).ok()?.pop()?, assembly::method_names(dotnet::metadata(&bytes)?)?);
             let mut first_points = HashMap::<_, Vec<_>>::default();

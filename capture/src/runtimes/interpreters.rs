@@ -3,10 +3,10 @@
 //! A reading is no sample. It only names the perf sample that is nearest to it in time, so each moment counts once.
 
 use super::Site;
+use crate::binaries::BinaryId;
 use crate::sampler::journal::Journal;
 use crate::sampler::{self, cpu_time_ns, monotonic_ns};
 use crate::spool::{Location, Stream};
-use crate::symbols::BinaryId;
 use emberline_shared::profile::line;
 use foldhash::HashMap;
 use std::collections::VecDeque;

@@ -31,7 +31,7 @@ fn code_of(fields: &[&str]) -> Option<Code> {
 /// The interpreter is among the first things that a JVM generates.
 pub fn interpreter(log: &Path) -> Option<Range<u64>> {
     let mut start = String::new();
-    crate::files::open_regular(log).ok()?.take(1 << 18).read_to_string(&mut start).ok()?;
+    crate::os::files::open_regular(log).ok()?.take(1 << 18).read_to_string(&mut start).ok()?;
     Some(code_of(&start.lines().find(|line| line.ends_with("\tInterpreter"))?.split('\t').collect::<Vec<_>>())?.range)
 }
 
@@ -101,7 +101,7 @@ impl<'a> Methods<'a> {
             path.rsplit_once('/').map_or(String::new(), |(package, _)| package.replace('/', "."))
         );
         let declares = |found: &&PathBuf| {
-            crate::files::read_small(found)
+            crate::os::files::read_small(found)
                 .is_some_and(|text| memchr::memmem::find(&text, package.as_bytes()).is_some())
         };
         let found = if in_package.is_empty() { namesakes.iter().filter(declares).collect() } else { in_package };

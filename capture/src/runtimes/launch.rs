@@ -114,7 +114,7 @@ impl Launch {
         }
         let (mut start, file) =
             (Vec::new(), if words[0].contains('/') { words[0].clone().into() } else { on_path(words[0].as_ref())? });
-        crate::files::open_regular(&file).ok()?.take(1 << 16).read_to_end(&mut start).ok()?;
+        crate::os::files::open_regular(&file).ok()?.take(1 << 16).read_to_end(&mut start).ok()?;
         let script = if start.starts_with(b"#!") {
             String::from_utf8_lossy(&start)
         } else {

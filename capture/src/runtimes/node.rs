@@ -9,7 +9,7 @@
 
 use super::Site;
 use super::code::{Code, Namer};
-use crate::sources::access::{self, Root};
+use crate::os::access::{self, Root};
 use emberline_shared::formats::binary::Reader;
 use emberline_shared::profile::Line;
 use emberline_shared::text::encoding;

@@ -15,7 +15,7 @@ pub struct Definitions(HashMap<(String, usize), Option<Line>>);
 impl Definitions {
     pub fn find(&mut self, pid: i32, path: &str, last_line: usize) -> Option<Line> {
         *self.0.entry((path.into(), last_line)).or_insert_with(|| {
-            let file = crate::sources::access::read(None, format!("/proc/{pid}/root/{path}").as_ref()).ok()?;
+            let file = crate::os::access::read(None, format!("/proc/{pid}/root/{path}").as_ref()).ok()?;
             first_line(&encoding::lenient(&file.bytes), last_line)
         })
     }

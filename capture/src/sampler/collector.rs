@@ -4,9 +4,9 @@
 use super::heap::{self, Blocks};
 use super::journal::Journal;
 use super::waits::{self, Probe, Waiting};
+use crate::binaries::Binaries;
 use crate::runtimes::Runtimes;
 use crate::spool::{Ending, Entry, Location, Recording, Row, Spool, Stream};
-use crate::symbols::Binaries;
 use crate::unwind::{AddressSpace, Registers, Walker};
 use emberline_shared::formats::perf::{Mapping, Record, Sample, Tasks};
 use emberline_shared::profile::{CallGraph, WaitClass};
@@ -29,7 +29,7 @@ pub enum Input {
     Probe(Probe),
     Heap(heap::Message),
     /// With the stack, if a function was entered.
-    Call(crate::calls::Event, Option<Snapshot>),
+    Call(crate::binaries::signatures::Event, Option<Snapshot>),
 }
 
 /// A thread's registers and stack, taken from outside perf.
@@ -124,7 +124,7 @@ impl Collector {
                     let stack = self.journal.stack(&chain, ending);
                     self.row(Stream::Calls, (snapshot.pid, snapshot.tid), time_ns, stack, 0, 1);
                 }
-                if matches!(&event, crate::calls::Event::Caveat(kind, _) if kind == "calls_limited") {
+                if matches!(&event, crate::binaries::signatures::Event::Caveat(kind, _) if kind == "calls_limited") {
                     self.traps.clear();
                 }
                 self.journal.spool.push(&Entry::Call(event));

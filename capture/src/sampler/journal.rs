@@ -1,8 +1,8 @@
 //! The collector's pen: numbers what it finds, and writes each thing to the spool once.
 
+use crate::binaries::{Binaries, BinaryId};
 use crate::runtimes::Site;
 use crate::spool::{Ending, Entry, Location, Recording, Row, Spool};
-use crate::symbols::{Binaries, BinaryId};
 use emberline_shared::formats::perf::Tasks;
 use emberline_shared::profile::{Caveat, Id};
 use foldhash::{HashMap, HashSet};

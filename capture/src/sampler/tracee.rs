@@ -1,7 +1,7 @@
 //! One thread under `ptrace`, and its debug registers. x86-64 only.
 #![allow(unsafe_code)]
 
-use crate::calls::Machine;
+use crate::binaries::signatures::Machine;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;

@@ -6,8 +6,8 @@
 use super::collector::{Input, Snapshot};
 use super::tracee::{self, DEBUG_REGISTERS, Tracee, Trap};
 use super::{Failure, Settings, machine, monotonic_ns};
-use crate::calls::{self, Absence, Event, Machine, Traced};
-use crate::symbols::Image;
+use crate::binaries::Image;
+use crate::binaries::signatures::{self as calls, Absence, Event, Machine, Traced};
 use crate::unwind::Registers;
 use foldhash::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;

@@ -1,6 +1,7 @@
 //! Picks source archives by build ID.
 
-use crate::{files, terminal};
+use crate::os::console;
+use crate::os::files;
 use emberline_shared::formats::archives::{self, BUILD_ID_ENTRY};
 use emberline_shared::source::supply::path_parts;
 use emberline_shared::text::base_name;
@@ -72,7 +73,7 @@ impl Archives {
                 Ok(files) => {
                     archived.extend(files.into_iter().map(|(path, bytes)| (key(&path), (bytes, from.clone()))))
                 }
-                Err(error) => terminal::warning(&format!("cannot use {}: {error:#}", path.display())),
+                Err(error) => console::warning(&format!("cannot use {}: {error:#}", path.display())),
             }
         }
         archived

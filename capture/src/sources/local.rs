@@ -1,11 +1,11 @@
 //! Looks for a file on this machine: where it was built, in package caches, under roots, and in git.
 
-use super::access::{self, OnDisk};
 use super::git::{Repository, Version};
 use super::go::Go;
 use super::rust::{self, Crates, Toolchains};
 use super::stated::Stated;
 use super::{Build, Found, Options, Wanted, recovery};
+use crate::os::access::{self, OnDisk};
 use emberline_shared::analysis::Kind;
 use emberline_shared::profile::{FileState, Trust, Upstream};
 use emberline_shared::source::supply::{Accepted, path_parts};
@@ -240,7 +240,7 @@ impl<'a> Local<'a> {
             let locks = self
                 .near
                 .iter()
-                .filter_map(|folder| String::from_utf8(crate::files::read_small(&folder.join("Cargo.lock"))?).ok());
+                .filter_map(|folder| String::from_utf8(crate::os::files::read_small(&folder.join("Cargo.lock"))?).ok());
             let source = locks
                 .flat_map(|lock| lock.lines().find(|line| line.ends_with(&format!("#{commit}\""))).map(String::from))
                 .next()?;

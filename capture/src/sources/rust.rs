@@ -116,11 +116,11 @@ impl Crates {
                 .chain(home("CARGO_HOME", ".cargo"));
             let mut copies = homes.flat_map(|home: PathBuf| folders_in(&home.join("registry/cache")));
             let archive =
-                copies.find_map(|registry| crate::files::read_small(&registry.join(format!("{name}.crate"))))?;
+                copies.find_map(|registry| crate::os::files::read_small(&registry.join(format!("{name}.crate"))))?;
             let line = format!("checksum = \"{}\"", sha256_hex(&archive));
             let lists_it = |lock: Vec<u8>| String::from_utf8_lossy(&lock).contains(&line);
             let locked =
-                near.iter().filter_map(|folder| crate::files::read_small(&folder.join("Cargo.lock"))).any(lists_it);
+                near.iter().filter_map(|folder| crate::os::files::read_small(&folder.join("Cargo.lock"))).any(lists_it);
             Some(Package { files: archives::extract(&archive, &|_| true).ok()?.into_iter().collect(), locked })
         });
         let Package { files, locked } = package.as_ref()?;

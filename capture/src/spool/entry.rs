@@ -1,7 +1,7 @@
 //! The things that a recording finds. Stacks, binaries, scripts' frames and runtimes are numbered as they come.
 
+use crate::binaries::BinaryId;
 use crate::runtimes::{Managed, Site};
-use crate::symbols::BinaryId;
 use emberline_shared::profile::{Caveat, Meta, Process, ProcessId, Thread, ThreadId};
 use serde::{Deserialize, Serialize};
 
@@ -99,7 +99,7 @@ pub enum Entry {
     },
     Caveat(Caveat),
     /// An entry into a function follows its row.
-    Call(crate::calls::Event),
+    Call(crate::binaries::signatures::Event),
     /// All up to this time is in the log.
     Checkpoint {
         time_ns: u64,

@@ -49,7 +49,7 @@ impl Spool {
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
-        let (mut file, mut magic) = (crate::files::open_regular(path)?, [0; MAGIC.len()]);
+        let (mut file, mut magic) = (crate::os::files::open_regular(path)?, [0; MAGIC.len()]);
         if file.read_exact(&mut magic).is_err() || magic != MAGIC.as_bytes() {
             let is_spool = magic.starts_with(b"emberline spool");
             return Err(io::Error::other(if is_spool {

@@ -1,9 +1,9 @@
 //! A spool, read back into columns.
 
 use super::{Entry, Header, Location, Row, Spool, Stream};
-use crate::calls::Event;
+use crate::binaries::signatures::Event;
+use crate::binaries::{Binaries, BinaryId};
 use crate::runtimes::{Managed, Site};
-use crate::symbols::{Binaries, BinaryId};
 use emberline_shared::profile::{Call, Caveat, Id, Process, ProcessId, Table, Thread, ThreadId};
 use std::collections::BTreeMap;
 

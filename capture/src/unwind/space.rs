@@ -1,7 +1,7 @@
 //! The executable mappings of one process.
 
+use crate::binaries::{Binary, BinaryId, Bytes};
 use crate::spool::Location;
-use crate::symbols::{Binary, BinaryId, Bytes};
 use emberline_shared::formats::perf::Mappings;
 use foldhash::HashSet;
 use framehop::{MayAllocateDuringUnwind, Unwinder as _, UnwinderNative};
@@ -75,7 +75,7 @@ impl AddressSpace {
     /// Whether Go's own table says that there is no frame at an address, so that the frame pointer is the caller's.
     pub fn is_frameless_go(&self, address: u64) -> bool {
         let ask = |(binary, offset): (&Binary, u64)| {
-            Some(crate::symbols::go::Table::of(binary.image.as_ref()?)?.is_frameless(binary.address_of(offset)?))
+            Some(crate::binaries::go::Table::of(binary.image.as_ref()?)?.is_frameless(binary.address_of(offset)?))
         };
         self.binary_at(address).and_then(|(binary, offset)| ask((binary, offset))) == Some(true)
     }

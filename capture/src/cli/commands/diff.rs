@@ -1,0 +1,112 @@
+use super::filters::Filters;
+use super::view::Serving;
+use crate::cli::load;
+use crate::cli::terminal::comparison as print;
+use crate::os::Output;
+use anyhow::{Context, Result, anyhow};
+use emberline_shared::analysis::comparison::{self, Verdict};
+use emberline_shared::bundle;
+use emberline_shared::profile::Profile;
+use emberline_shared::query::{ComparisonQuery, Query, Session};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+/// Compare two profiles, or two sets of runs, and tell change from noise
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  emberline diff old.ember new.ember --open\n  \
+    emberline diff --before a1.ember a2.ember --after b1.ember b2.ember --fail-above 5")]
+pub struct Diff {
+    /// BEFORE and AFTER, in any format; or one comparison that -o saved
+    #[arg(value_name = "FILE", num_args = 1..=2, required_unless_present = "before", conflicts_with_all = ["before", "after"])]
+    files: Vec<PathBuf>,
+    /// Runs before the change (repeatable)
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "after")]
+    before: Vec<PathBuf>,
+    /// Runs after it (repeatable)
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "before")]
+    after: Vec<PathBuf>,
+    /// Exit with 3 if the total, or a function, grew by over this much of the total before; with 4 if noise hides it
+    #[arg(long, value_name = "PERCENT", value_parser = parse_threshold, allow_hyphen_values = true)]
+    fail_above: Option<f64>,
+    /// Compare shares of each side's total instead of costs
+    #[arg(long)]
+    shares: bool,
+    /// How to print it
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Save the comparison as one bundle, with both versions of the source
+    #[arg(short, long, value_name = "OUT.ember")]
+    output: Option<PathBuf>,
+    /// Open it in the browser
+    #[arg(long, conflicts_with = "fail_above")]
+    open: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Markdown,
+}
+
+fn parse_threshold(text: &str) -> Result<f64, &'static str> {
+    let percent =
+        text.trim_end_matches('%').parse().ok().filter(|percent: &f64| percent.is_finite() && *percent >= 0.0);
+    percent.ok_or("give a percentage of 0 or more, such as 5")
+}
+
+fn side(paths: &[PathBuf]) -> Result<(String, Vec<Profile>)> {
+    let name = paths[0].file_name().unwrap_or_default().to_string_lossy();
+    let name = if paths.len() > 1 { format!("{name} and {} more", paths.len() - 1) } else { name.into() };
+    Ok((name, paths.iter().map(|path| load::profile(path)).collect::<Result<_>>()?))
+}
+
+impl Diff {
+    /// Gives the exit status.
+    pub fn run(self) -> Result<u8> {
+        let output = self.output.as_deref().map(Output::prepare).transpose()?;
+        let pair = |before, after| {
+            comparison::pair([side(before)?, side(after)?], self.filters.metric.as_deref())
+                .context("the files cannot be compared")
+        };
+        let profile = match self.files.len() {
+            1 => load::profile(&self.files[0])?,
+            2 => pair(&self.files[..1], &self.files[1..])?,
+            _ => pair(&self.before, &self.after)?,
+        };
+        profile.validate().map_err(|reason| anyhow!("the files cannot be compared: {reason}"))?;
+        let (filter, mut session) = (self.filters.resolve(&profile)?, Session::new(profile, None));
+        let format = if self.json { Format::Json } else { self.format };
+        let query = ComparisonQuery {
+            filter,
+            shares: self.shares,
+            threshold_percent: self.fail_above,
+            most_rows: (format != Format::Json).then_some(15),
+        };
+        let compared =
+            query.answer(&mut session).context("that file is no comparison. Give two: emberline diff BEFORE AFTER")?;
+        output.map(|output| output.write(|out| bundle::write(&session.profile, out))).transpose()?;
+
+        let (out, source) = (&mut anstream::stdout().lock(), print::worst_source(&mut session, &query, &compared));
+        match format {
+            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&compared).map_err(io::Error::from)?)?,
+            Format::Table => print::table(out, &compared, source.as_ref())?,
+            Format::Markdown => print::markdown(out, &compared, source.as_ref())?,
+        }
+        if self.open {
+            let mut bytes = Vec::new();
+            bundle::write(&session.profile, &mut bytes)?;
+            Serving::default().serve("comparison.ember".as_ref(), bytes)?;
+        }
+        Ok(match self.fail_above.and(Some(compared.verdict)) {
+            Some(Verdict::Regression) => 3,
+            Some(Verdict::Inconclusive) => 4,
+            Some(Verdict::Pass) | None => 0,
+        })
+    }
+}

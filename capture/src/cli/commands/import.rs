@@ -1,0 +1,43 @@
+use crate::cli::load;
+use crate::cli::terminal;
+use crate::os::Output;
+use crate::sources::folders;
+use crate::sources::options;
+use anyhow::Result;
+use emberline_shared::bundle;
+use emberline_shared::query::Session;
+use std::path::PathBuf;
+
+/// Turn another profiler's file into a bundle, with its source
+///
+/// A perf.data file is unwound and symbolised with the binaries on this machine, and gets its source as a recording does.
+/// For any other format, source is read only from under --source-root.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  emberline import perf.data -o profile.ember\n  emberline import cpu.pprof --source-root . -o profile.ember"
+)]
+pub struct Import {
+    /// A profile; - is standard input
+    file: PathBuf,
+    /// Where to write
+    #[arg(short, long, value_name = "OUT.ember", default_value = "profile.ember")]
+    output: PathBuf,
+    #[command(flatten)]
+    sources: options::Options,
+}
+
+impl Import {
+    pub fn run(self) -> Result<()> {
+        let output = Output::prepare(&self.output)?;
+        let mut profile = load::profile_with(&self.file, &self.sources)?;
+        let is_symbolised_here = profile.meta.origin == "perf.data";
+        for root in self.sources.roots().filter(|_| !is_symbolised_here) {
+            terminal::note(&folders::attach(&mut profile, root));
+        }
+        self.sources.drop_unwanted(&mut profile);
+        output.write(|out| bundle::write(&profile, out))?;
+        // The bundle is written, so a summary that cannot be shown is no failure.
+        let _ = terminal::summary::print(&mut anstream::stderr(), &mut Session::new(profile, None), &self.output);
+        Ok(())
+    }
+}

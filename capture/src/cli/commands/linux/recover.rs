@@ -1,0 +1,64 @@
+use crate::assemble;
+use crate::binaries::Binaries;
+use crate::cli::terminal;
+use crate::os::Output;
+use crate::runtimes::{self, Runtime, Runtimes};
+use crate::sampler::machine;
+use crate::sources::{self, Finder};
+use crate::spool::{Recording, Spool};
+use anyhow::{Context, Result, ensure};
+use emberline_shared::bundle;
+use emberline_shared::profile::Caveat;
+use emberline_shared::query::Session;
+use std::path::PathBuf;
+
+/// Finish a recording whose recorder was killed, from the spool that it left
+///
+/// Run it on the same machine, while the binaries are still there. The spool is removed once the bundle is written.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  emberline recover profile.ember.spool -o profile.ember")]
+pub struct Recover {
+    spool: PathBuf,
+    /// Where to write
+    #[arg(short, long, value_name = "OUT.ember")]
+    output: PathBuf,
+    #[command(flatten)]
+    sources: sources::Options,
+}
+
+impl Recover {
+    pub fn run(self) -> Result<()> {
+        let (output, cannot) = (Output::prepare(&self.output)?, || format!("cannot recover {}", self.spool.display()));
+        let mut spool = Spool::open(&self.spool).with_context(cannot)?;
+        let mut recording = Recording::read(&mut spool, Binaries::of_the_past(true)).with_context(cannot)?;
+        ensure!(
+            recording.header.meta.sampling.is_some(),
+            "{}: the recorder ended before it had begun, so there is nothing in it",
+            cannot()
+        );
+        recording.has_foreign_kernel = recording.header.boot != machine::boot();
+        let message = "The recorder was killed, and this is what it had written. The last moments are missing, and so are waits that had not ended.";
+        recording.header.meta.caveats.push(Caveat::new("recovered", message));
+        let (scratch, managed) = (recording.header.scratch.clone(), recording.managed.clone());
+        let profile = assemble::profile(recording, &Runtimes::default(), &mut Finder::new(&self.sources)?);
+        profile.validate().map_err(anyhow::Error::msg).with_context(cannot)?;
+        output.write(|out| bundle::write(&profile, out))?;
+
+        if let Some(scratch) = scratch.filter(|scratch| runtimes::is_scratch(scratch)) {
+            managed.values().filter(|managed| managed.runtime == Runtime::Node).for_each(runtimes::tidy_after);
+            // A program that is still running may yet start a JVM that needs its agent.
+            if profile
+                .processes
+                .rows()
+                .iter()
+                .all(|process| process.pid.is_none_or(|pid| !machine::is_alive(pid as i32)))
+            {
+                let _ = std::fs::remove_dir_all(scratch);
+            }
+        }
+        spool.remove();
+        // The bundle is written, so a summary that cannot be shown is no failure.
+        let _ = terminal::summary::print(&mut anstream::stderr(), &mut Session::new(profile, None), &self.output);
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! The options that say what to sample and how, which `record` and `watch` share.
+
+use crate::cli::terminal;
+use crate::sampler::catalogue::Event;
+use crate::sampler::{self, Failure, Settings, machine};
+use emberline_shared::profile::CallGraph;
+use emberline_shared::quality;
+
+/// The kernel's timer fires at most every 10 µs.
+const HIGHEST_FREQUENCY_HZ: u64 = 100_000;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sampling")]
+pub struct Sampling {
+    /// Samples for each second of CPU time [default: 999; for watch, 99]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = quality::parse_frequency)]
+    frequency: Option<u64>,
+    /// How stacks are walked: by unwind tables (dwarf), frame pointers (fp), or both [default: auto]
+    #[arg(long, value_name = "auto|dwarf|fp", value_parser = quality::parse_call_graph)]
+    call_graph: Option<CallGraph>,
+    /// The low-overhead preset: -F 99 --call-graph fp
+    #[arg(long)]
+    light: bool,
+    /// Also record where threads wait, and for what: the metrics off-cpu and wall
+    #[arg(long)]
+    off_cpu: bool,
+    /// Also sample page faults, and allocations: allocated, live-at-peak and live-at-exit
+    #[arg(long)]
+    pub memory: bool,
+    /// Also sample a software, hardware or tracepoint event, named as for perf (repeatable)
+    #[arg(short, long, value_name = "EVENT", value_delimiter = ',')]
+    event: Vec<String>,
+    /// Take one sample in this many of each -e event
+    #[arg(short = 'c', long, value_name = "N", requires = "event", value_parser = clap::value_parser!(u64).range(1..1 << 62))]
+    period: Option<u64>,
+    /// Change nothing about how Node, Java or .NET start, and do not read Python's or Ruby's stacks
+    #[arg(long)]
+    no_runtime_setup: bool,
+    /// How much of the stack is copied for unwinding; deeper stacks are cut
+    #[arg(long, value_name = "BYTES", default_value_t = Settings::default().stack_bytes, value_parser = clap::value_parser!(u32).range(8..=65536))]
+    stack_size: u32,
+    /// The kernel's buffer for each CPU; it is halved until the kernel grants it
+    #[arg(long, value_name = "KIB", default_value_t = sampler::DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
+    ring_size: u32,
+    /// The fewest samples to trust
+    #[arg(long, value_name = "N", default_value_t = quality::DEFAULT_MINIMUM_SAMPLES, value_parser = quality::parse_minimum_samples)]
+    pub min_samples: u64,
+    /// Reports leave out rows under this percentage
+    #[arg(long, value_name = "P", default_value_t = quality::DEFAULT_PERCENT_LIMIT, value_parser = quality::parse_percent_limit, allow_hyphen_values = true)]
+    percent_limit: f64,
+}
+
+impl Sampling {
+    /// Warns if the kernel allows less than is asked for.
+    pub fn frequency_hz(&self, usual_hz: u64) -> u64 {
+        let asked = self.frequency.unwrap_or(if self.light { quality::LIGHT_FREQUENCY_HZ } else { usual_hz });
+        let cap = machine::setting("kernel/perf_event_max_sample_rate")
+            .map_or(u64::MAX, |cap| cap.max(1) as u64)
+            .min(HIGHEST_FREQUENCY_HZ);
+        if asked > cap {
+            terminal::warning(&format!(
+                "{asked} Hz is above the kernel's cap (kernel.perf_event_max_sample_rate); lowered to {cap} Hz."
+            ));
+        }
+        asked.min(cap)
+    }
+
+    pub fn settings(&self, frequency_hz: u64) -> Result<Settings, Failure> {
+        let mut seen = std::collections::BTreeSet::new();
+        let mut events: Vec<_> = self
+            .event
+            .iter()
+            .filter(|name| seen.insert(&***name))
+            .map(|name| Event::named(name, self.period))
+            .collect::<Result<_, _>>()?;
+        let implied =
+            (self.memory && !seen.contains("page-faults")).then(|| Event::named("page-faults", None)).transpose()?;
+        let implied_events = implied.iter().len();
+        events.extend(implied);
+        Ok(Settings {
+            frequency_hz,
+            call_graph: self.call_graph.unwrap_or(if self.light { CallGraph::Fp } else { CallGraph::Auto }),
+            // The kernel takes a multiple of eight that fits 16 bits.
+            stack_bytes: self.stack_size.next_multiple_of(8).min(65528),
+            ring_kib: self.ring_size,
+            minimum_samples: self.min_samples,
+            percent_limit: self.percent_limit,
+            off_cpu: self.off_cpu,
+            memory: self.memory,
+            events,
+            implied_events,
+            runtime_setup: !self.no_runtime_setup,
+            ..Settings::default()
+        })
+    }
+}

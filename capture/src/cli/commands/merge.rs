@@ -1,0 +1,44 @@
+use crate::cli::load;
+use crate::cli::terminal;
+use crate::os::Output;
+use anyhow::{Context, Result, anyhow};
+use emberline_shared::bundle;
+use emberline_shared::profile::{Merger, Profile};
+use std::path::PathBuf;
+
+/// Add profiles up, whatever their formats
+///
+/// Their default metrics are added, and the others that all of them have. Units of time are converted; other units must match.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  emberline merge monday.ember tuesday.pb.gz -o week.ember")]
+pub struct Merge {
+    /// The profiles; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Where to write
+    #[arg(short, long, value_name = "OUT.ember")]
+    output: PathBuf,
+    /// Add up this metric instead of each file's default
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+}
+
+pub fn merged(paths: &[PathBuf], metric: Option<&str>) -> Result<Profile> {
+    let mut merger = Merger::default();
+    for path in paths {
+        merger.add(load::profile(path)?, metric).with_context(|| format!("cannot add {}", path.display()))?;
+    }
+    let profile = merger.finish();
+    profile.validate().map_err(|reason| anyhow!("the profiles cannot be added: {reason}"))?;
+    Ok(profile)
+}
+
+impl Merge {
+    pub fn run(self) -> Result<()> {
+        let (output, profile) = (Output::prepare(&self.output)?, merged(&self.files, self.metric.as_deref())?);
+        output.write(|out| bundle::write(&profile, out))?;
+        profile.meta.caveats.iter().for_each(|caveat| terminal::warning(&caveat.message));
+        terminal::note(&format!("wrote {}.", self.output.display()));
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! What the command prints. Text from a profile passes through `printable` on its way out.
+
+pub mod annotation;
+pub mod calls;
+pub mod comparison;
+#[cfg(target_os = "linux")]
+pub mod progress;
+pub mod report;
+pub mod summary;
+
+pub use crate::os::console::{DOUBT, GOOD, HOT, QUIET, STRONG, error, note, warning};
+
+use anstyle::Style;
+use emberline_shared::profile::Trust;
+use emberline_shared::text::printable;
+
+pub fn trust_style(trust: Trust) -> Style {
+    match trust {
+        Trust::Verified => GOOD,
+        Trust::Likely => QUIET,
+        Trust::Stale | Trust::Missing => DOUBT,
+    }
+}
+
+/// Breaks a sentence into lines that each start with `indent`, but for the first, which starts with `lead`.
+pub fn wrap(text: &str, lead: &str, indent: &str) -> String {
+    const WIDTH: usize = 100;
+    let (mut wrapped, mut column) = (lead.to_string(), indent.len());
+    // A command at the end stays on one line, to be copied.
+    let text = printable(text);
+    let (prose, command) = text.rfind("sudo ").map_or((&*text, ""), |at| text.split_at(at));
+    for word in prose.split(' ').chain([command]).filter(|word| !word.is_empty()) {
+        let length = word.chars().count();
+        if column > indent.len() && column + 1 + length > WIDTH {
+            wrapped.extend(["\n", indent]);
+            column = indent.len();
+        } else if column > indent.len() {
+            wrapped.push(' ');
+            column += 1;
+        }
+        wrapped.push_str(word);
+        column += length;
+    }
+    wrapped
+}

@@ -1,0 +1,87 @@
+//! Writes files whole or not at all.
+
+use anyhow::{Context, Result, bail};
+use std::fs::{self, OpenOptions};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use tempfile::NamedTempFile;
+
+/// A place to write to, checked before the work that fills it is done.
+pub struct Output {
+    path: PathBuf,
+    /// A pipe or a device, such as `/dev/null`, must be written to, not replaced.
+    is_stream: bool,
+}
+
+impl Output {
+    pub fn prepare(path: &Path) -> Result<Self> {
+        if path == "-" || path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd") {
+            return Ok(Self { path: if path == "-" { "/dev/stdout".into() } else { path.into() }, is_stream: true });
+        }
+        let existing = fs::metadata(path).ok();
+        if existing.as_ref().is_some_and(|existing| existing.is_dir())
+            || path.as_os_str().as_encoded_bytes().ends_with(b"/")
+        {
+            bail!("cannot write {}: it is a folder. Give a file name", path.display());
+        }
+        let is_stream = existing.is_some_and(|existing| !existing.is_file());
+        // A link stays a link: the file behind it is replaced.
+        let resolved = fs::canonicalize(path).ok().filter(|_| !is_stream && path.is_symlink());
+        let output = Self { path: resolved.unwrap_or(path.into()), is_stream };
+        if !is_stream {
+            output
+                .temporary()
+                .with_context(|| format!("cannot write {}; choose another place with -o", path.display()))?;
+        }
+        Ok(output)
+    }
+
+    /// `None` for a pipe or a device.
+    pub fn file(&self) -> Option<&Path> {
+        (!self.is_stream).then_some(&self.path)
+    }
+
+    fn temporary(&self) -> io::Result<NamedTempFile> {
+        let folder = self.path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(
+            fs::metadata(&self.path)
+                .map_or(std::os::unix::fs::PermissionsExt::from_mode(0o666), |old| old.permissions()),
+        );
+        let made = builder.prefix(".emberline-").tempfile_in(folder);
+        // The library's message names the temporary file, which means nothing to the user.
+        made.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other(format!("the folder {} does not exist", folder.display())),
+            kind => kind.into(),
+        })
+    }
+
+    pub fn write_json(&self, value: &impl serde::Serialize) -> Result<()> {
+        self.write(|out| {
+            serde_json::to_writer_pretty(&mut *out, value)?;
+            writeln!(out)
+        })
+    }
+
+    pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let fill = |file: &mut dyn Write| {
+            let mut writer = BufWriter::new(file);
+            fill(&mut writer)?;
+            writer.flush()
+        };
+        let write = || -> io::Result<()> {
+            if self.is_stream {
+                return match self.path == Path::new("/dev/stdout") {
+                    true => fill(&mut io::stdout().lock()),
+                    false => fill(&mut OpenOptions::new().append(true).open(&self.path)?),
+                };
+            }
+            let temporary = self.temporary()?;
+            fill(&mut temporary.as_file())?;
+            temporary.as_file().sync_data()?;
+            temporary.persist(&self.path).map(drop).map_err(|failure| failure.error)
+        };
+        write().with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}

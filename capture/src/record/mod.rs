@@ -1,0 +1,4 @@
+//! Runs the steps of a recording.
+
+pub mod cargo;
+pub mod perf_data;
