@@ -91,3 +91,22 @@ pub fn random_profile(seed: u64) -> Profile {
     builder.profile.attach_source(file, b"one\ntwo\nthree\n".to_vec(), Trust::Likely, "a test".into());
     builder.finish()
 }
+
+/// Makes a recorded call of each row of the first stream, whose one argument is the number of that row.
+pub fn with_calls(mut profile: Profile) -> Profile {
+    let Stream { thread, stack, time_ns, .. } = profile.streams[0].clone();
+    let parameters = vec![Parameter { name: "row".into(), type_name: "int".into() }];
+    let signature = Signature { name: "lookup".into(), language: Language::C, parameters, result_type: "void".into() };
+    let call = |row: usize| Call {
+        function: 0,
+        thread: thread[row],
+        stack: stack[row],
+        arguments: vec![Value::Unsigned(row as u64)],
+        returned: Some(Value::Nothing),
+        duration_ns: Some(1000),
+    };
+    profile.meta.calls = Calls { functions: vec![signature], rows: (0..stack.len()).map(call).collect(), added_ns: 0 };
+    let counted = Metric::sampled(MetricName::Calls.as_str(), "count", Weights::PerSample(1.0));
+    profile.streams.push(Stream { thread, stack, time_ns, ..Stream::new("calls", vec![counted]) });
+    profile
+}

@@ -2,7 +2,8 @@
 //!
 //! The crate takes bytes and returns values. It touches no file, clock, kernel or DOM, so it runs
 //! unchanged in a browser. Each module imports only from those listed before it:
-//! [`text`], [`profile`], [`quality`], [`source`], [`bundle`], [`formats`], [`analysis`], [`query`].
+//! [`text`], [`profile`], [`quality`], [`source`], [`bundle`], [`formats`], [`analysis`], [`edit`], [`view`],
+//! [`export`], [`query`]. An item that has moved from one to another is still reachable at its old path.
 //!
 //! # The hottest lines of a bundle
 //!
@@ -25,7 +26,9 @@
 //! let report = Report::new(&mut session, &filter, 0.5);
 //!
 //! // Read the verdict before the numbers.
-//! report.quality.messages().for_each(|caveat| eprintln!("{caveat}"));
+//! for caveat in report.quality.messages() {
+//!     eprintln!("{caveat}");
+//! }
 //!
 //! let mut lines = Vec::new();
 //! for row in report.rows.iter().take(10).filter(|row| row.own > 0.0) {
@@ -40,6 +43,8 @@
 pub mod analysis;
 mod blocks;
 pub mod bundle;
+pub mod edit;
+pub mod export;
 pub mod formats;
 pub mod profile;
 pub mod quality;
@@ -47,6 +52,7 @@ pub mod query;
 pub mod sorting;
 pub mod source;
 pub mod text;
+pub mod view;
 
 /// How files say what wrote them.
 pub const WRITER: &str = concat!("emberline ", env!("CARGO_PKG_VERSION"));

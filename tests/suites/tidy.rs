@@ -3,7 +3,8 @@
 use emberline_tests::root;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 8] = ["text", "profile", "quality", "source", "bundle", "formats", "analysis", "query"];
+const LAYERS: [&str; 11] =
+    ["text", "profile", "quality", "source", "bundle", "formats", "analysis", "edit", "view", "export", "query"];
 const TALK_TO_THE_KERNEL: [&str; 2] = [
     "capture/src/sampler/",
     "capture/src/os/",
@@ -22,7 +23,9 @@ fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
 fn a_shared_module_imports_only_from_those_before_it() {
     for (index, layer) in LAYERS.iter().enumerate() {
         for (path, text) in sources(&root().join("shared/src").join(layer)) {
-            let names = |later: &&&str| text.contains(&format!("crate::{later}"));
+            // A re-export keeps a moved item at the path where it was released.
+            let code = Vec::from_iter(text.lines().filter(|line| !line.starts_with("pub use crate::"))).join("\n");
+            let names = |later: &&&str| code.contains(&format!("crate::{later}"));
             assert_eq!(LAYERS[index + 1..].iter().find(names), None, "{} reaches forward", path.display());
             assert!(
                 !text.contains("crate::{"),

@@ -103,8 +103,7 @@ pub fn kinds(profile: &Profile) -> Table<FunctionId, Kind> {
             }
             _ if by_file.is_some_and(|kind| kind != Kind::Mine) => by_file.unwrap_or(Kind::Mine),
             _ if by_file.is_none() && is_standard_name(name) => Kind::Standard,
-            _ if SYSTEM_FOLDERS.iter().any(|folder| module_path.starts_with(folder)) => Kind::Dependency,
-            _ if module_path.contains("/.rustup/toolchains/") => Kind::Dependency,
+            _ if is_installed(module_path) => Kind::Dependency,
             _ if by_file.is_some() => Kind::Mine,
             (Role::Unresolved, _) if module.is_none() => Kind::Unknown,
             // The compiler wrote it: a stub into a library, or the `main` that starts a Rust program.
@@ -116,6 +115,16 @@ pub fn kinds(profile: &Profile) -> Table<FunctionId, Kind> {
         }
     };
     profile.functions.map(classify)
+}
+
+/// Whether a module is where the system or a toolchain keeps its libraries.
+fn is_installed(module_path: &str) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| module_path.starts_with(folder)) || module_path.contains("/.rustup/toolchains/")
+}
+
+/// A folder that says no more of a module than whether it is an installed library.
+pub(crate) fn stand_in_folder_of_module(module_path: &str) -> &'static str {
+    if is_installed(module_path) { "/usr/lib/" } else { "" }
 }
 
 /// A file of a system library is not the user's, whatever its path looks like.

@@ -1,6 +1,6 @@
 //! What to count, and how to reshape the stacks first.
 
-use crate::profile::{FunctionId, Profile, StackId, ThreadId};
+use crate::profile::{FunctionId, LabelKey, Profile, SideName, StackId, ThreadId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,35 @@ impl Filter {
         };
         self.samples.threads.iter().all(|&thread| profile.threads.has(thread))
             && self.shape.transforms.iter().all(exists)
+    }
+
+    /// The same filter for one side of a comparison, or for both.
+    pub fn on_side(&self, side: Option<SideName>) -> Self {
+        let mut filter = self.clone();
+        filter.samples.labels.retain(|(key, _)| key != LabelKey::Side.as_str());
+        if let Some(side) = side {
+            filter.samples.labels.push((LabelKey::Side.as_str().into(), side.as_str().into()));
+        }
+        filter
+    }
+
+    /// The side of a comparison that it keeps. `None` if it keeps both.
+    pub fn chosen_side(&self) -> Option<SideName> {
+        let labels = &self.samples.labels;
+        let is_chosen = |side: &SideName| {
+            labels.iter().any(|(key, value)| key == LabelKey::Side.as_str() && value == side.as_str())
+        };
+        SideName::BOTH.into_iter().find(is_chosen)
+    }
+
+    /// [`Self::on_side`], with 0 for before and 1 for after.
+    pub fn for_side(&self, side: Option<usize>) -> Self {
+        self.on_side(side.map(|index| SideName::BOTH[index]))
+    }
+
+    /// [`Self::chosen_side`], with 0 for before and 1 for after.
+    pub fn side(&self) -> Option<usize> {
+        self.chosen_side().map(SideName::index)
     }
 }
 

@@ -6,7 +6,7 @@ use super::{BundleError, MAJOR_VERSION, MOST_INFLATED_BYTES, MOST_ROWS, archive,
 use crate::profile::*;
 use crate::text::{clip, units};
 
-const MOST_MANIFEST_BYTES: u64 = 256_000_000;
+pub(super) const MOST_MANIFEST_BYTES: u64 = 256_000_000;
 
 /// Reads the first profile of a bundle, and tells `progress` what share is done.
 /// Source text is checked only when it is used, or by [`check_sources`].

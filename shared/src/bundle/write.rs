@@ -8,6 +8,13 @@ use std::io::{self, Write};
 
 /// Writes the same bytes for the same profile.
 pub fn write(profile: &Profile, output: impl Write) -> io::Result<()> {
+    let mut archive = archive::Writer::new(output);
+    archive.add(MEMBER, &manifest(profile)?)?;
+    members(profile, &mut |name, bytes| archive.add(name, bytes))?;
+    archive.finish()
+}
+
+pub(super) fn manifest(profile: &Profile) -> io::Result<Vec<u8>> {
     let manifest = Manifest {
         format: FORMAT.into(),
         major_version: MAJOR_VERSION,
@@ -15,14 +22,17 @@ pub fn write(profile: &Profile, output: impl Write) -> io::Result<()> {
         writer: crate::WRITER.into(),
         profiles: vec![entry(profile)],
     };
-    let mut archive = archive::Writer::new(output);
-    archive.add(MEMBER, &serde_json::to_vec(&manifest)?)?;
-    write_columns(profile, &mut |name, bytes| archive.add(&format!("profiles/0/{name}"), bytes))?;
+    Ok(serde_json::to_vec(&manifest)?)
+}
+
+/// Hands the name and the bytes of every member but the manifest to `add`.
+pub(super) fn members(profile: &Profile, add: &mut dyn FnMut(&str, &[u8]) -> io::Result<()>) -> io::Result<()> {
+    write_columns(profile, &mut |name, bytes| add(&format!("profiles/0/{name}"), bytes))?;
     for (hash, blob) in &profile.sources {
         let bytes = blob.bytes().ok_or_else(|| io::Error::other(format!("source {hash} is damaged")))?;
-        archive.add(&format!("sources/{hash}"), &bytes)?;
+        add(&format!("sources/{hash}"), &bytes)?;
     }
-    archive.finish()
+    Ok(())
 }
 
 fn entry(profile: &Profile) -> ProfileEntry {

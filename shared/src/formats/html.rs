@@ -96,6 +96,17 @@ fn write_payload(out: &mut dyn Write, name: &str, packing: &str, bytes: &[u8]) -
     )
 }
 
+/// An attribute of the element that gives the name and the view of such a page, if this is one.
+pub(crate) fn heading_attribute(bytes: &[u8], attribute: &str) -> Option<String> {
+    bundle_in(bytes)?;
+    let page = to_utf8(bytes);
+    let page = String::from_utf8_lossy(&page);
+    let (_, element) = page.split_once("<meta name=\"emberline-profile\"")?;
+    let (_, rest) = element.split_once(&format!(" {attribute}=\""))?;
+    let (escaped, _) = rest.split_once('"')?;
+    Some(escaped.replace("&quot;", "\"").replace("&gt;", ">").replace("&lt;", "<").replace("&amp;", "&"))
+}
+
 /// The bundle in such a page, if this is one. `Some(None)` is a page that is cut short or damaged.
 pub(super) fn bundle_in(bytes: &[u8]) -> Option<Option<Vec<u8>>> {
     let start = to_utf8(&bytes[..bytes.len().min(4096)]);

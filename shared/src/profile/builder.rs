@@ -34,6 +34,18 @@ impl ProfileBuilder {
         Self { profile, ..Self::default() }
     }
 
+    /// Starts from these strings, and finds them again when they are added.
+    pub(crate) fn with_strings(strings: Strings) -> Self {
+        let mut builder = Self::default();
+        let hash_of = |id: &StringId| builder.hasher.hash_one(strings.get(*id));
+        for id in (0..strings.iter().len()).map(StringId::from_index) {
+            let is_equal = |known: &StringId| strings.get(*known) == strings.get(id);
+            builder.strings.entry(hash_of(&id), is_equal, hash_of).or_insert(id);
+        }
+        builder.profile.strings = strings;
+        builder
+    }
+
     pub fn string(&mut self, text: &str) -> StringId {
         let (strings, hasher) = (&mut self.profile.strings, &self.hasher);
         let hash = hasher.hash_one(text);

@@ -87,6 +87,7 @@ words! {
 
         // Met while making one profile from others.
         MetricsLeftOut = "metrics_left_out",
+        NewerPartsLeftOut = "newer_parts_left_out",
         Comparison = "comparison",
         OneRun = "one_run",
         CountsAssumed = "counts_assumed",

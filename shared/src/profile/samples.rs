@@ -119,6 +119,15 @@ impl WaitClass {
     }
 }
 
+/// What a value in one unit is to be multiplied by, to be in another.
+pub fn conversion(from: &str, to: &str) -> Option<f64> {
+    if let (Some(from_ns), Some(to_ns)) = (units::nanoseconds_in(from), units::nanoseconds_in(to)) {
+        return Some(from_ns / to_ns);
+    }
+    let is_count = |unit: &str| ["count", "samples", "none"].contains(&unit);
+    (from == to || is_count(from) && is_count(to)).then_some(1.0)
+}
+
 impl Metric {
     pub fn sampled(name: &str, unit: &str, weights: Weights) -> Self {
         Self { name: name.into(), unit: unit.into(), exact: false, weights }

@@ -1,25 +1,11 @@
 //! A comparison as a whole: its verdict, and its table of changes.
 
-use super::{Completion, MetricName, Query, Session};
+use super::{MetricName, Query, Session};
 use crate::analysis::comparison::{self, Change, Judgement, Verdict};
 use crate::analysis::{Filter, Spot};
 use crate::profile::*;
 use crate::sorting::Arrange;
 use serde::{Deserialize, Serialize};
-
-impl Filter {
-    /// The same, for one side of a comparison, or for both.
-    pub fn for_side(&self, side: Option<usize>) -> Self {
-        let mut filter = self.clone();
-        filter.samples.labels.retain(|(key, _)| key != SIDE_LABEL);
-        filter.samples.labels.extend(side.map(|side| (SIDE_LABEL.into(), SIDES[side].into())));
-        filter
-    }
-
-    pub fn side(&self) -> Option<usize> {
-        SIDES.iter().position(|side| self.samples.labels.iter().any(|label| label.0 == SIDE_LABEL && label.1 == *side))
-    }
-}
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ComparisonQuery {
@@ -85,7 +71,7 @@ impl Query for ComparisonQuery {
     type Answer = Option<Comparison>;
 
     fn answer(&self, session: &mut Session) -> Option<Comparison> {
-        let (scope, changes) = (session.scope(&self.filter.for_side(None)), session.changes(&self.filter)?);
+        let (scope, changes) = (session.scope(&self.filter.on_side(None)), session.changes(&self.filter)?);
         let (profile, total, mut rows) = (&scope.profile, changes.total(self.shares), changes.rows(self.shares));
         let threshold_percent = self.threshold_percent.unwrap_or(comparison::DEFAULT_THRESHOLD_PERCENT);
         let Judgement { verdict, message, more } = Judgement::of(&scope, &changes, total, &rows, threshold_percent);
@@ -127,27 +113,5 @@ impl Query for ComparisonQuery {
             rows_left_out: count - rows.len(),
             rows: rows.iter().map(row).collect(),
         })
-    }
-}
-
-/// The same comparison, the other way round.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct SwapQuery;
-
-impl Query for SwapQuery {
-    type Answer = Completion;
-
-    fn answer(&self, session: &mut Session) -> Completion {
-        let mut builder = ProfileBuilder::extending(Profile::clone(&session.profile));
-        let [before, after] = SIDES.map(|side| Some(builder.string(side)));
-        let (mut profile, mut bytes) = (builder.finish(), Vec::new());
-        let labels =
-            profile.streams.iter_mut().flat_map(|stream| &mut stream.labels).filter(|label| label.key == SIDE_LABEL);
-        labels
-            .flat_map(|label| &mut label.values)
-            .for_each(|side| *side = if *side == before { after } else { before });
-        profile.meta.sides.iter_mut().for_each(|sides| sides.reverse());
-        let bundle = crate::bundle::write(&profile, &mut bytes).ok().map(|()| bytes);
-        Completion { message: "Before and after have changed places.".into(), bundle, ..Completion::default() }
     }
 }

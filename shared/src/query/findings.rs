@@ -37,7 +37,9 @@ impl Query for FindingsQuery {
             let view = |stack| {
                 let selection = Some(Target { spot: Spot::at(stack), tree: None });
                 let mut filter = self.0.clone();
-                filter.samples.metric = is_of_calls.then(|| "calls".into()).or(filter.samples.metric);
+                if is_of_calls {
+                    filter.samples.metric = Some(crate::profile::MetricName::Calls.to_string());
+                }
                 View { filter, selection, panel: Panel::Source, line, ..View::default() }
             };
             Finding {

@@ -1,6 +1,6 @@
 //! The windows of a folder that `watch` fills, as the command lists them for the page.
 
-use crate::profile::Profile;
+use crate::profile::{MetricName, Profile};
 use crate::quality::Support;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -19,7 +19,7 @@ impl HistoryEntry {
     /// `None` if the profile does not say when it was recorded.
     pub fn of(file: &str, profile: &Profile) -> Option<Self> {
         let (started_unix_ms, duration_ns) = (profile.meta.started_unix_ms?, profile.meta.duration_ns?.max(1));
-        let cpus = Support::of_metric(profile, "cpu").total / duration_ns as f64;
+        let cpus = Support::of_metric(profile, MetricName::Cpu.as_str()).total / duration_ns as f64;
         Some(Self { file: file.into(), started_unix_ms, duration_ns, cpus, labels: profile.meta.labels.clone() })
     }
 

@@ -3,6 +3,7 @@
 use super::Sort;
 use crate::analysis::timeline::Timeline;
 use crate::analysis::*;
+use crate::bundle::UnknownParts;
 use crate::profile::*;
 use crate::quality::Quality;
 use crate::source::SourceText;
@@ -37,6 +38,7 @@ pub struct Session {
     pub kinds: Table<FunctionId, Kind>,
     /// Overrides the recording's own minimum in the verdict.
     minimum_samples: Option<u64>,
+    unknown_parts: Option<UnknownParts>,
     shapes: Recent<ShapeFilter, Shape>,
     scopes: Recent<Filter, Scope>,
     trees: Recent<(Filter, TreeKind, Order), RefCell<Tree>>,
@@ -61,6 +63,7 @@ impl Session {
             kinds: classify::kinds(&profile),
             profile: Rc::new(profile),
             minimum_samples,
+            unknown_parts: None,
             shapes: Recent::default(),
             scopes: Recent::default(),
             trees: Recent::default(),
@@ -72,6 +75,15 @@ impl Session {
             texts: Recent::default(),
             changes: Recent::default(),
         }
+    }
+
+    /// Remembers what the profile's bundle held besides, so that a copy can keep that or say that it did not.
+    pub fn with_unknown_parts(self, unknown_parts: Option<UnknownParts>) -> Self {
+        Self { unknown_parts, ..self }
+    }
+
+    pub fn unknown_parts(&self) -> Option<&UnknownParts> {
+        self.unknown_parts.as_ref()
     }
 
     /// The limit that was asked for, or else the recording's own.
@@ -94,7 +106,8 @@ impl Session {
 
     /// Of both sides, whichever the filter picks. `None` if the profile is no comparison.
     pub fn changes(&mut self, filter: &Filter) -> Option<Rc<comparison::Changes>> {
-        let both = self.profile.meta.sides.as_ref().map(|_| filter.for_side(None))?;
+        self.profile.meta.sides.as_ref()?;
+        let both = filter.on_side(None);
         let scope = self.scope(&both);
         Option::clone(
             &self.changes.get(both.clone(), 2, || comparison::Changes::new(&scope, &both.samples).map(Rc::new)),

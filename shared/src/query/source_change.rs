@@ -3,7 +3,7 @@
 use super::{DetailsQuery, Query, Session, Source, Target};
 use crate::analysis::comparison::Change;
 use crate::analysis::{Filter, Order};
-use crate::profile::{SourceFile, Trust};
+use crate::profile::{SideName, SourceFile, Trust};
 use crate::source::{SourceText, Span};
 use serde::{Deserialize, Serialize};
 use similar::{Algorithm, DiffTag};
@@ -72,15 +72,15 @@ impl Query for SourceChangeQuery {
     type Answer = Option<SourceChange>;
 
     fn answer(&self, session: &mut Session) -> Option<SourceChange> {
-        let (scope, changes) = (session.scope(&self.filter.for_side(None)), session.changes(&self.filter)?);
+        let (scope, changes) = (session.scope(&self.filter.on_side(None)), session.changes(&self.filter)?);
         let stack = scope.shape.paths.resolve(self.target.spot.stack)?;
         let details = |side| DetailsQuery {
-            filter: self.filter.for_side(Some(side)),
+            filter: self.filter.on_side(Some(side)),
             target: self.target,
             order: self.order,
             whole: false,
         };
-        let sources = [0, 1].map(|side| {
+        let sources = SideName::BOTH.map(|side| {
             details(side).answer(session).and_then(|details| Some((details.source?, details.scale.support.total)))
         });
         let texts = sources.each_ref().map(|source| source.as_ref().map(|(source, _)| session.text(source.id)));

@@ -1,11 +1,11 @@
-//! The files of `export --format summaries`: folded stacks, and three tables as TSV and JSON.
+//! The tables of `export --format summaries`, as TSV and JSON.
 
 use super::{MetricName, Report, ReportRow, Session};
 use crate::analysis::*;
 use crate::profile::*;
 use crate::quality::{Callchains, State};
 use crate::sorting::Arrange;
-use crate::text::{printable, spreadsheet_cell};
+use crate::text::spreadsheet_cell;
 use serde::Serialize;
 use std::io::{self, Write};
 
@@ -107,23 +107,4 @@ impl SummaryTable {
         }
         Ok(())
     }
-}
-
-/// One line for each call path, in alphabetical order, weighted by the filter's metric.
-pub fn write_folded(session: &mut Session, filter: &Filter, out: &mut dyn Write) -> io::Result<()> {
-    let mut tree = Tree::new(session.scope(filter), TreeKind::TopDown, Order::Alphabetical);
-    let (mut path, mut pending) = (String::new(), vec![(Tree::root(), 0)]);
-    while let Some((node, caller_length)) = pending.pop() {
-        path.truncate(caller_length);
-        if let Some(group) = tree.nodes[node].group {
-            path.extend((caller_length > 0).then_some(';'));
-            // The format has no escape for its separator.
-            path += &printable(&tree.scope.shape.groups[group].name).replace(';', ":");
-        }
-        if tree.nodes[node].own.weight > 0.0 {
-            writeln!(out, "{} {}", if path.is_empty() { "[no stack]" } else { &path }, tree.nodes[node].own.weight)?;
-        }
-        pending.extend(tree.children(node).rev().map(|child| (child, path.len())));
-    }
-    Ok(())
 }

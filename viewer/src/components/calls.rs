@@ -2,6 +2,7 @@
 
 use crate::state::{select, use_page, use_query};
 use emberline_shared::analysis::{Spot, TreeKind};
+use emberline_shared::profile::MetricName;
 use emberline_shared::query::{CallSummary, CallsQuery, SlowCall, Target};
 use emberline_shared::text::units;
 use yew::prelude::*;
@@ -15,7 +16,7 @@ pub fn CallsView() -> Html {
         // The caller may have no CPU sample, but it has its calls.
         let onclick = page.on(move |view| {
             if let Some((stack, line)) = caller {
-                view.filter.samples.metric = Some("calls".into());
+                view.filter.samples.metric = Some(MetricName::Calls.to_string());
                 select(view, Target { spot: Spot::at(stack), tree: Some(TreeKind::TopDown) });
                 view.line = line;
             }

@@ -6,6 +6,8 @@ use crate::canvas::palette::Palette;
 use crate::state::supply::Supply;
 use crate::state::{Anchor, Page, Pointed, select, use_page, use_query};
 use emberline_shared::analysis::TreeKind;
+use emberline_shared::analysis::comparison::Verdict;
+use emberline_shared::profile::SideName;
 use emberline_shared::query::{ChangeRow, ChartKind, Comparison, ComparisonQuery, Target};
 use emberline_shared::text::{clip, units};
 use yew::prelude::*;
@@ -17,7 +19,7 @@ pub fn ComparisonView() -> Html {
     let page = use_page();
     let view = &page.view;
     let query = ComparisonQuery {
-        filter: view.filter.for_side(None),
+        filter: view.filter.on_side(None),
         shares: view.shares,
         threshold_percent: None,
         most_rows: Some(MOST_ROWS),
@@ -25,14 +27,23 @@ pub fn ComparisonView() -> Html {
     let answer = use_query(&page, Some(query));
     let compared = answer.as_deref().and_then(Option::as_ref);
     let switch = |text: &str, pressed: bool, onclick: Callback<MouseEvent>| html! { <button aria-pressed={pressed.to_string()} {onclick}>{text}</button> };
-    let sides = [("Before", Some(0)), ("After", Some(1)), ("Both", None)].map(|(text, side)| {
-        switch(text, view.filter.side() == side, page.on(move |view| view.filter = view.filter.for_side(side)))
-    });
+    let sides =
+        [("Before", Some(SideName::Before)), ("After", Some(SideName::After)), ("Both", None)].map(|(text, side)| {
+            switch(
+                text,
+                view.filter.chosen_side() == side,
+                page.on(move |view| view.filter = view.filter.on_side(side)),
+            )
+        });
     let modes = [("Absolute", false), ("Shares", true)]
         .map(|(text, shares)| switch(text, view.shares == shares, page.on(move |view| view.shares = shares)));
     let key = [(3, "Worse"), (0, "Within noise"), (-3, "Better")].map(|(trend, text)| {
         html! { <li><i class="swatch" ~style={format!("background:{}", Palette::of(*page.preferences.dark).trend(trend))} />{text}</li> }
     });
+    let widths = match view.filter.chosen_side() {
+        Some(side) => format!("Widths are the cost {side}."),
+        None => "Widths are before plus after.".into(),
+    };
     html! {
         <>
             <div class="toolbar comparing">
@@ -52,7 +63,7 @@ pub fn ComparisonView() -> Html {
                     <ul class="legend" aria-label="Legend">
                         <li class="quiet">{"With its callees, a frame is"}</li>
                         {for key}
-                        <li class="quiet">{["Widths are the cost before.", "Widths are the cost after.", "Widths are before plus after."][view.filter.side().unwrap_or(2)]}</li>
+                        <li class="quiet">{widths}</li>
                     </ul>
                 </div>
                 <aside class="panel changes" aria-label="Changes">
@@ -65,7 +76,11 @@ pub fn ComparisonView() -> Html {
 }
 
 fn verdict(compared: &Comparison) -> Html {
-    let class = ["sound", "weak", "wary"][compared.verdict as usize];
+    let class = match compared.verdict {
+        Verdict::Pass => "sound",
+        Verdict::Regression => "weak",
+        Verdict::Inconclusive => "wary",
+    };
     html! {
         <div class="verdict">
             <p><strong class={classes!("word", class)}>{compared.verdict.word()}</strong>{&compared.message}</p>

@@ -3,8 +3,9 @@
 use super::{dialogs, disclosure};
 use crate::state::{Page, use_page, use_query};
 use crate::{assets, browser};
+use emberline_shared::export::PageHeading;
 use emberline_shared::formats::html::VIEWER_FILES;
-use emberline_shared::query::{Disclosed, DisclosureQuery, Redaction, ShareQuery};
+use emberline_shared::query::{Disclosed, DisclosureQuery, Redaction, ShareQuery, View};
 use emberline_shared::text::units;
 use yew::prelude::*;
 
@@ -21,16 +22,23 @@ const MOST_UNFOLDED: usize = 3;
 
 #[component]
 pub fn Share() -> Html {
-    let (page, left_out, said) = (use_page(), use_state(|| None::<Redaction>), use_state(String::new));
-    let (chosen, choose, say) = (left_out.unwrap_or_default(), left_out.setter(), said.setter());
+    let page = use_page();
+    // It is `None` until the dialog is first opened, so that nothing is listed before then.
+    let left_out = use_state(|| None::<Redaction>);
+    let said = use_state(String::new);
+    let chosen = left_out.unwrap_or_default();
+    let choose = left_out.setter();
+    let say = said.setter();
     page.channels.share.listen(Callback::from(move |()| {
         choose.set(Some(chosen));
         say.set(String::new());
         dialogs::show("#share");
     }));
     let sections = use_query(&page, left_out.map(DisclosureQuery));
+    let heading = heading(&page, chosen).disclosed();
     let switch = |(label, part): Part| {
-        let (mut toggled, choose) = (chosen, left_out.setter());
+        let choose = left_out.setter();
+        let mut toggled = chosen;
         *part(&mut toggled) ^= true;
         html! { <label><input type="checkbox" checked={*part(&mut toggled)} onchange={move |_| choose.set(Some(toggled))} />{label}</label> }
     };
@@ -45,7 +53,8 @@ pub fn Share() -> Html {
     };
     let say = said.setter();
     let onclick = move |_| {
-        let (page, say) = (page.clone(), say.clone());
+        let page = page.clone();
+        let say = say.clone();
         say.set("Packing…".into());
         wasm_bindgen_futures::spawn_local(async move {
             say.set(
@@ -61,6 +70,7 @@ pub fn Share() -> Html {
             <div class="controls parts" role="group" aria-label="Include"><b>{"Include"}</b>{for PARTS.map(switch)}</div>
             <h3>{"Whoever gets it can read"}</h3>
             <div class="disclosure disclosed" tabindex="0">
+                {section(&heading)}
                 {for sections.iter().flat_map(|all| all.iter()).filter(|found| !found.items.is_empty()).map(section)}
             </div>
             <div class="controls">
@@ -71,6 +81,11 @@ pub fn Share() -> Html {
     }
 }
 
+/// The title and the view of the page that would be saved.
+fn heading(page: &Page, left_out: Redaction) -> PageHeading {
+    PageHeading::new(&page.profile.name, View::clone(&page.view)).redacted(left_out, &page.profile.overview.meta)
+}
+
 /// Says what came of it.
 async fn save(page: &Page, left_out: Redaction) -> Option<String> {
     let mut viewer = Vec::new();
@@ -78,7 +93,8 @@ async fn save(page: &Page, left_out: Redaction) -> Option<String> {
         viewer.push(js_sys::Uint8Array::new(&file.await?.into()).to_vec());
     }
     let query = ShareQuery { name: page.profile.name.clone(), fragment: page.view.to_fragment(), left_out, viewer };
-    let name = page.profile.name_ending_in("html");
+    // The file's own name must not give away what was left out of its title.
+    let name = format!("{}.html", heading(page, left_out).name().split('.').next().unwrap_or_default());
     Some(match page.profile.engine.ask(query).await? {
         Ok(bytes) => {
             browser::download(&name, &gloo::file::Blob::new(&bytes[..]).into());

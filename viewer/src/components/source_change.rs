@@ -3,7 +3,7 @@
 use super::listing::code;
 use crate::state::{Page, use_page, use_query};
 use emberline_shared::analysis::comparison::{Change, amount};
-use emberline_shared::profile::SIDES;
+use emberline_shared::profile::SideName;
 use emberline_shared::query::{ChangedLine, SourceChange, SourceChangeQuery, Target};
 use emberline_shared::text::base_name;
 use yew::prelude::*;
@@ -57,7 +57,7 @@ pub fn lines(source: &SourceChange) -> Html {
             </div>
         }
     };
-    let badges = SIDES.iter().zip(&source.files).map(|(side, file)| match file {
+    let badges = SideName::BOTH.iter().zip(&source.files).map(|(side, file)| match file {
         Some(file) => html! { <span class={classes!("trust", file.trust.word())} title={file.evidence.clone()}>{format!("{side}: {}", file.trust.word())}</span> },
         None => html! { <span class="trust">{format!("{side}: not sampled")}</span> },
     });

@@ -6,6 +6,7 @@ use super::figures::swatch;
 use super::top_bar::StatusProps;
 use crate::state::use_page;
 use emberline_shared::analysis::Order;
+use emberline_shared::profile::MetricName;
 use emberline_shared::query::{Panel, Tab, View};
 use emberline_shared::text::units;
 use yew::prelude::*;
@@ -14,7 +15,7 @@ use yew::prelude::*;
 pub fn Toolbar() -> Html {
     let page = use_page();
     let view = &page.view;
-    let has_calls = page.profile.overview.metrics.iter().any(|metric| metric.name == "calls");
+    let has_calls = page.profile.overview.metrics.iter().any(|metric| metric.name == MetricName::Calls.as_str());
     let tabs = TABS
         .iter()
         .filter(|(tab, _)| has_calls || *tab != Tab::Calls)

@@ -1,8 +1,9 @@
 //! Opens every format, combines files, and answers every request.
 
-use emberline_shared::analysis::comparison;
-use emberline_shared::formats;
-use emberline_shared::profile::{Merger, Profile};
+use emberline_shared::bundle::UnknownParts;
+use emberline_shared::edit::{self, Merger};
+use emberline_shared::formats::Unpacked;
+use emberline_shared::profile::Profile;
 use emberline_shared::query::{Request, Session};
 use emberline_worker::{Build, Postcard, read, tell_progress};
 use js_sys::Array;
@@ -11,8 +12,12 @@ use wasm_bindgen::{JsCast, JsValue};
 struct Full;
 
 impl Build for Full {
-    fn open(message: &JsValue) -> Result<Option<Profile>, String> {
-        message.dyn_ref::<Array>().map_or_else(|| open(message), combine).map(Some)
+    fn open(message: &JsValue) -> Result<Option<Session>, String> {
+        if let Some(sides) = message.dyn_ref::<Array>() {
+            return Ok(Some(Session::new(combine(sides)?, None)));
+        }
+        let (profile, unknown_parts) = open(message)?;
+        Ok(Some(Session::new(profile, None).with_unknown_parts(unknown_parts)))
     }
 
     fn answer(request: &Request, session: &mut Session) -> Option<postcard::Result<Vec<u8>>> {
@@ -20,22 +25,36 @@ impl Build for Full {
     }
 }
 
-fn open(file: &JsValue) -> Result<Profile, String> {
-    formats::open(&read(file.unchecked_ref())?, &tell_progress).map_err(|error| error.to_string())
+fn open(file: &JsValue) -> Result<(Profile, Option<UnknownParts>), String> {
+    let bytes = read(file.unchecked_ref())?;
+    let unpacked = Unpacked::of(&bytes).map_err(|error| error.to_string())?;
+    let unknown_parts = UnknownParts::of(&unpacked.bytes);
+    let profile = unpacked.open(&tell_progress).map_err(|error| error.to_string())?;
+    Ok((profile, unknown_parts))
 }
 
-/// Compares two sides, or merges the files of one.
+/// Opens a file that is to be combined with others, which its unknown parts do not outlast.
+fn open_to_combine(file: JsValue) -> Result<Profile, String> {
+    let (mut profile, unknown_parts) = open(&file)?;
+    profile.meta.caveats.extend(unknown_parts.map(|parts| parts.caveat()));
+    Ok(profile)
+}
+
+/// Compares two sides, or merges the files of one. A side is a list of its name and then its files.
 fn combine(sides: &Array) -> Result<Profile, String> {
     let side = |index| Array::from(&sides.get(index));
-    let files = |index| side(index).to_vec().into_iter().skip(1).map(|file| open(&file));
-    let named = |index| {
-        Ok::<_, String>((side(index).get(0).as_string().unwrap_or_default(), files(index).collect::<Result<_, _>>()?))
-    };
+    let files = |index| side(index).to_vec().into_iter().skip(1).map(open_to_combine);
     if sides.length() == 2 {
-        return comparison::pair([named(0)?, named(1)?], None).map_err(|error| error.to_string());
+        let named = |index| {
+            let name = side(index).get(0).as_string().unwrap_or_default();
+            files(index).collect::<Result<_, _>>().map(|profiles| (name, profiles))
+        };
+        return edit::pair([named(0)?, named(1)?], None).map_err(|error| error.to_string());
     }
     let mut merger = Merger::default();
-    files(0).try_for_each(|file| merger.add(file?, None).map_err(|error| error.to_string()))?;
+    for file in files(0) {
+        merger.add(file?, None).map_err(|error| error.to_string())?;
+    }
     Ok(merger.finish())
 }
 

@@ -2,7 +2,6 @@
 
 use emberline_shared::analysis::TreeKind;
 use emberline_shared::formats;
-use emberline_shared::profile::Profile;
 use emberline_shared::query::{ChartKind, ChartQuery, OverviewQuery, Request, Session, StatusQuery, Window};
 use emberline_worker::{Build, Postcard, read, tell_progress};
 use wasm_bindgen::{JsCast, JsValue};
@@ -11,7 +10,7 @@ use web_sys::Blob;
 struct Lean;
 
 impl Build for Lean {
-    fn open(message: &JsValue) -> Result<Option<Profile>, String> {
+    fn open(message: &JsValue) -> Result<Option<Session>, String> {
         let Some(file) = message.dyn_ref::<Blob>() else { return Ok(None) };
         // A large file of another format is not read twice.
         let start = file.slice_with_i32_and_i32(0, 64).map_or(Ok(Vec::new()), |start| read(&start))?;
@@ -20,7 +19,8 @@ impl Build for Lean {
         }
         let profile = formats::open_common(&read(file)?, &tell_progress).transpose();
         // Comparisons ask rare questions all the time.
-        Ok(profile.map_err(|error| error.to_string())?.filter(|profile| profile.meta.sides.is_none()))
+        let uncompared = profile.map_err(|error| error.to_string())?.filter(|profile| profile.meta.sides.is_none());
+        Ok(uncompared.map(|profile| Session::new(profile, None)))
     }
 
     fn answer(request: &Request, session: &mut Session) -> Option<postcard::Result<Vec<u8>>> {

@@ -3,7 +3,6 @@
 //! It is built twice. The lean build has only what a first graph usually needs, and the full one has everything.
 
 use emberline_shared::formats::{self, OpenError};
-use emberline_shared::profile::Profile;
 use emberline_shared::query::{Encoder, Request, Session};
 use js_sys::{Array, Uint8Array};
 use wasm_bindgen::prelude::*;
@@ -11,7 +10,7 @@ use web_sys::{Blob, DedicatedWorkerGlobalScope, FileReaderSync, MessageEvent};
 
 /// What the two builds differ in. `None` leaves the file, or the request, to the full one.
 pub trait Build: 'static {
-    fn open(message: &JsValue) -> Result<Option<Profile>, String>;
+    fn open(message: &JsValue) -> Result<Option<Session>, String>;
     fn answer(request: &Request, session: &mut Session) -> Option<postcard::Result<Vec<u8>>>;
 }
 
@@ -53,7 +52,7 @@ pub fn start<B: Build>() {
 
 fn answer<B: Build>(session: &mut Option<Session>, message: JsValue) -> Result<Option<Vec<u8>>, String> {
     let Some(session) = session else {
-        *session = B::open(&message)?.map(|profile| Session::new(profile, None));
+        *session = B::open(&message)?;
         return Ok(session.as_ref().map(|_| emberline_shared::WRITER.into()));
     };
     let request = postcard::from_bytes::<Request>(&Uint8Array::new(&message).to_vec());

@@ -58,7 +58,7 @@ impl FileMeta {
         let unit = [("ns", "nanoseconds"), ("µs", "microseconds")]
             .into_iter()
             .find(|(sign, _)| self.sample_units.as_ref().is_some_and(|units| units.cpu == *sign))?;
-        Some(Metric::each("cpu", unit.1))
+        Some(Metric::each(MetricName::Cpu.as_str(), unit.1))
     }
 
     fn thread(

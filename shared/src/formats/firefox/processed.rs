@@ -128,7 +128,9 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
         let mut add = || {
             let own = file.stacks(&mut builder, part)?;
             let stacks = if part.stack_table.is_some() { &own } else { &shared };
-            for (name, table) in [("js-allocated", &part.js_allocations), ("allocated", &part.native_allocations)] {
+            for (name, table) in
+                [("js-allocated", &part.js_allocations), (MetricName::Allocated.as_str(), &part.native_allocations)]
+            {
                 allocations.extend(
                     table
                         .as_ref()
@@ -258,7 +260,7 @@ impl Samples {
         let own = match self.weight_type.as_deref() {
             Some("tracing-ms") => Metric::each("time", "milliseconds"),
             Some("bytes") => Metric::each("bytes", "bytes"),
-            _ => Metric::each("samples", "samples"),
+            _ => Metric::each(MetricName::Samples.as_str(), "samples"),
         };
         [own].into_iter().chain(meta.cpu_metric().filter(|_| self.cpu.is_some())).collect()
     }

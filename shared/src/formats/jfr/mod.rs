@@ -9,11 +9,11 @@ use foldhash::HashMap;
 
 /// Event, metric, unit, and the field that weighs it. The first that a file has is its default.
 const EVENTS: [(&str, &str, &str, Option<&str>); 10] = [
-    ("jdk.ExecutionSample", "samples", "samples", None),
-    ("jdk.CPUTimeSample", "cpu", "nanoseconds", Some("samplingPeriod")),
+    ("jdk.ExecutionSample", MetricName::Samples.as_str(), "samples", None),
+    ("jdk.CPUTimeSample", MetricName::Cpu.as_str(), "nanoseconds", Some("samplingPeriod")),
     ("profiler.WallClockSample", "wall-samples", "samples", Some("samples")),
     ("jdk.NativeMethodSample", "native-samples", "samples", None),
-    ("jdk.ObjectAllocationSample", "allocated", "bytes", Some("weight")),
+    ("jdk.ObjectAllocationSample", MetricName::Allocated.as_str(), "bytes", Some("weight")),
     ("jdk.ObjectAllocationInNewTLAB", "allocated-tlab", "bytes", Some("tlabSize")),
     ("jdk.ObjectAllocationOutsideTLAB", "allocated-tlab", "bytes", Some("allocationSize")),
     ("profiler.Malloc", "malloc", "bytes", Some("size")),

@@ -1,6 +1,6 @@
 //! A [`View`] as the fragment of a URL. Defaults are left out, and what cannot be read is ignored.
 
-use super::view::*;
+use super::*;
 use crate::analysis::*;
 use crate::profile::StackId;
 

@@ -1,5 +1,7 @@
 //! Everything that the page shows, as one value: its state, its URL and its undo step.
 
+mod url;
+
 use crate::analysis::{Filter, Order, Spot, TreeKind};
 use crate::profile::ThreadId;
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,32 @@
+//! Writes what a view shows: as a bundle, in another tool's format, or as one page to pass on.
+//!
+//! The filter is applied first, by [`crate::edit`], so that no writer of [`crate::formats`] knows of transforms.
+
+mod folded;
+mod page;
+
+pub(crate) use folded::{counting_samples, write_folded};
+pub use page::PageHeading;
+pub(crate) use page::write_page;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum ExportFormat {
+    Bundle,
+    Folded,
+    Pprof,
+    Speedscope,
+    Firefox,
+}
+
+impl ExportFormat {
+    /// Each with its name and the ending of its files.
+    pub const ALL: [(Self, &str, &str); 5] = [
+        (Self::Bundle, "Emberline bundle", "ember"),
+        (Self::Folded, "Folded stacks", "folded"),
+        (Self::Pprof, "pprof", "pb.gz"),
+        (Self::Speedscope, "speedscope", "speedscope.json"),
+        (Self::Firefox, "Firefox Profiler", "firefox.json"),
+    ];
+}
