@@ -8,19 +8,22 @@
 mod os;
 
 #[cfg(target_os = "linux")]
+mod model;
+
+#[cfg(target_os = "linux")]
 mod binaries;
 
 #[cfg(target_os = "linux")]
 mod unwind;
 
 #[cfg(target_os = "linux")]
-mod sampler;
+mod backend;
 
 #[cfg(target_os = "linux")]
 mod runtimes;
 
 #[cfg(target_os = "linux")]
-mod spool;
+mod collect;
 
 mod sources;
 

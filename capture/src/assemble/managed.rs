@@ -1,137 +1,173 @@
 //! The frames of generated code and of scripts.
 
-use crate::binaries::BinaryId;
-use crate::runtimes::{CodeMaps, Runtimes, Site};
+use super::Recording;
+use super::stacks::nameless_frame;
+use crate::model::{Site, SpaceId};
+use crate::os::access::{self, Root};
+use crate::runtimes::{CodeMaps, Held, Runtimes};
 use crate::sources::{Build, Request};
-use crate::spool::Recording;
 use emberline_shared::profile::*;
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-/// Whose files they are, which says in which file system and with whose rights they are read.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Owner {
-    Space(u32),
-    Interpreter(BinaryId),
+/// A place in one process's generated code.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Compiled { code: u32, address: u64 },
+    Interpreted { method: u64 },
+}
+
+/// What one path holds in the file system of one process. Processes that agree on it share a file of the profile.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Version {
+    sha256: Option<String>,
+    has_changed_since_launch: bool,
+}
+
+pub struct Generated {
+    /// Outermost first.
+    pub frames: Rc<[FrameId]>,
+    /// Whether other code was at that address at another time.
+    pub depends_on_time: bool,
 }
 
 pub struct ManagedFrames<'a> {
     recording: &'a Recording,
+    held: &'a HashMap<SpaceId, Held>,
     maps: CodeMaps<'a>,
-    /// By address space, code and address; an interpreted method has no code.
-    known: HashMap<(u32, Option<u32>, u64), Rc<[FrameId]>>,
-    files: HashMap<String, FileId>,
-    requests: BTreeMap<Owner, Vec<Request>>,
+    frames: HashMap<(SpaceId, Place), Rc<[FrameId]>>,
+    /// Whether a path can mean different files to different processes.
+    has_other_file_systems: bool,
+    files_of_space: HashMap<(SpaceId, String), FileId>,
+    files_by_version: HashMap<(String, Version), FileId>,
+    /// The files whose text is still to be found, by the space in whose file system and with whose rights.
+    requests: BTreeMap<SpaceId, Vec<Request>>,
 }
 
 impl<'a> ManagedFrames<'a> {
     pub fn new(recording: &'a Recording, runtimes: &'a Runtimes) -> Self {
-        let maps = CodeMaps {
-            managed: &recording.managed,
-            held: &runtimes.held,
-            scratch: recording.header.scratch.as_deref(),
-            read: HashMap::default(),
-        };
-        Self { recording, maps, known: HashMap::default(), files: HashMap::default(), requests: BTreeMap::new() }
+        let held = runtimes.held();
+        Self {
+            recording,
+            held,
+            maps: CodeMaps::new(&recording.managed, held, recording.header.scratch.as_deref()),
+            frames: HashMap::default(),
+            has_other_file_systems: held.values().any(|held| held.root.is_some()),
+            files_of_space: HashMap::default(),
+            files_by_version: HashMap::default(),
+            requests: BTreeMap::new(),
+        }
     }
 
-    /// Also says whether other code was at that address at another time.
-    pub fn generated(
-        &mut self,
-        builder: &mut ProfileBuilder,
-        space: u32,
-        address: u64,
-        time_ns: u64,
-    ) -> (Rc<[FrameId]>, bool) {
-        let (code, varies) = self.maps.of(space).map_or((None, false), |map| map.find(address, time_ns));
-        let frames = match code {
-            Some(code) => self.remembered(builder, (space, Some(code), address), |maps| {
-                maps.of(space).map(|map| map.sites(code, address))
-            }),
-            None => self.remembered(builder, (0, None, 0), |_| None),
+    pub fn generated(&mut self, builder: &mut ProfileBuilder, space: SpaceId, address: u64, time_ns: u64) -> Generated {
+        let found = self.maps.of(space).map(|map| map.find(address, time_ns)).unwrap_or_default();
+        let frames = match found.code {
+            Some(code) => self.frames_at(builder, space, Place::Compiled { code, address }),
+            None => unnamed_code(builder),
         };
-        (frames, varies)
+        Generated { frames, depends_on_time: found.depends_on_time }
     }
 
-    pub fn interpreted(&mut self, builder: &mut ProfileBuilder, space: u32, method: u64) -> Rc<[FrameId]> {
-        let unnamed = || Site { name: "Interpreter".into(), ..Site::default() };
-        self.remembered(builder, (space, None, method), |maps| {
-            Some(vec![maps.of(space)?.namer.interpreted(method).unwrap_or_else(unnamed)])
-        })
+    pub fn interpreted(&mut self, builder: &mut ProfileBuilder, space: SpaceId, method: u64) -> Rc<[FrameId]> {
+        self.frames_at(builder, space, Place::Interpreted { method })
     }
 
     pub fn script(&mut self, builder: &mut ProfileBuilder, index: u32) -> FrameId {
-        let (site, interpreter) = &self.recording.scripts[index as usize];
-        self.frame(builder, site, Owner::Interpreter(*interpreter), false)
+        let script = &self.recording.scripts[index as usize];
+        self.frame(builder, &script.site, script.space, false)
     }
 
-    fn remembered(
-        &mut self,
-        builder: &mut ProfileBuilder,
-        key: (u32, Option<u32>, u64),
-        name: impl FnOnce(&mut CodeMaps) -> Option<Vec<Site>>,
-    ) -> Rc<[FrameId]> {
-        if let Some(frames) = self.known.get(&key) {
+    /// Gives up the files that are still to be found.
+    pub fn builds(&mut self) -> Vec<(Build<'a>, Vec<Request>)> {
+        let mut builds = Vec::new();
+        for (space, requests) in std::mem::take(&mut self.requests) {
+            let compiled = self.maps.of(space).and_then(|map| map.namer.built());
+            let build = Build {
+                root: self.root_of(space),
+                user: self.held.get(&space).and_then(|held| held.user.as_ref()),
+                // A script that changed after its process started is not what ran.
+                built: compiled.or(self.launched()),
+                ..Build::default()
+            };
+            builds.push((build, requests));
+        }
+        builds
+    }
+
+    fn launched(&self) -> Option<SystemTime> {
+        let header = &self.recording.header;
+        let recorded = header.meta.started_unix_ms.map(|ms| SystemTime::UNIX_EPOCH + Duration::from_millis(ms));
+        header.launched.or(recorded)
+    }
+
+    fn root_of(&self, space: SpaceId) -> Option<&'a Root> {
+        self.held.get(&space)?.root.as_deref()
+    }
+
+    fn frames_at(&mut self, builder: &mut ProfileBuilder, space: SpaceId, place: Place) -> Rc<[FrameId]> {
+        if let Some(frames) = self.frames.get(&(space, place)) {
             return frames.clone();
         }
-        let frames: Rc<[_]> = match name(&mut self.maps) {
-            Some(sites) => sites
-                .iter()
-                .enumerate()
-                .map(|(depth, site)| self.frame(builder, site, Owner::Space(key.0), depth > 0))
-                .collect(),
-            None => [super::stacks::nameless_frame(builder, "[generated code]", None, Space::Jit)].into(),
+        let Some(map) = self.maps.of(space) else { return unnamed_code(builder) };
+        let sites = match place {
+            Place::Compiled { code, address } => map.sites(code, address),
+            Place::Interpreted { method } => vec![map.namer.interpreted(method).unwrap_or(Site::named("Interpreter"))],
         };
-        self.known.entry(key).or_insert(frames).clone()
+        let frames: Rc<[_]> =
+            sites.iter().enumerate().map(|(depth, site)| self.frame(builder, site, space, depth > 0)).collect();
+        self.frames.insert((space, place), frames.clone());
+        frames
     }
 
-    fn frame(&mut self, builder: &mut ProfileBuilder, site: &Site, owner: Owner, inlined: bool) -> FrameId {
-        let file = (!site.path.is_empty()).then(|| {
-            *self.files.entry(site.path.clone()).or_insert_with(|| {
-                let described = if let Owner::Space(space) = owner {
-                    self.maps.of(space).map(|map| map.namer.describe(&site.path))
-                } else {
-                    None
-                };
-                let (file, embedded) =
-                    described.unwrap_or((SourceFile { path: site.path.clone(), ..SourceFile::default() }, None));
-                let id = builder.profile.files.push(file);
-                self.requests.entry(owner).or_default().push((id, embedded));
-                id
-            })
-        });
-        let space = if file.is_none() { Space::Jit } else { Space::User };
-        let function = Function { file, line: file.and(site.definition), space, ..builder.named(&site.name) };
-        let (function, (file, line)) = (builder.function(function), file.zip(site.line).unzip());
-        builder.frame(Frame { function, file, line, address: None, inlined })
+    fn frame(&mut self, builder: &mut ProfileBuilder, site: &Site, space: SpaceId, inlined: bool) -> FrameId {
+        let named = builder.named(&site.name);
+        if site.path.is_empty() {
+            let function = builder.function(Function { space: Space::Jit, ..named });
+            return builder.frame(Frame { inlined, ..Frame::of(function) });
+        }
+        let file = Some(self.file(builder, space, &site.path));
+        let function = builder.function(Function { file, line: site.definition, ..named });
+        let file_of_line = if site.line.is_some() { file } else { None };
+        builder.frame(Frame { function, file: file_of_line, line: site.line, address: None, inlined })
     }
 
-    /// A script that changed after its process started is not what ran.
-    pub fn builds(&mut self) -> Vec<(Build<'a>, Vec<Request>)> {
-        let recording = self.recording;
-        let recorded =
-            recording.header.meta.started_unix_ms.map(|ms| SystemTime::UNIX_EPOCH + Duration::from_millis(ms));
-        let build = |(owner, requests)| {
-            let (root, user, built) = match owner {
-                Owner::Interpreter(id) => {
-                    (recording.binaries.get(id).root.as_ref(), recording.binaries.get(id).user.as_ref(), None)
-                }
-                Owner::Space(space) => {
-                    let held = self.maps.held.get(&space);
-                    (
-                        held.and_then(|held| held.root.as_deref()),
-                        held.and_then(|held| held.user.as_ref()),
-                        self.maps.of(space).and_then(|map| map.namer.built()),
-                    )
-                }
+    fn file(&mut self, builder: &mut ProfileBuilder, space: SpaceId, path: &str) -> FileId {
+        if let Some(&file) = self.files_of_space.get(&(space, path.into())) {
+            return file;
+        }
+        let key = (path.to_string(), self.version(space, path));
+        let file = match self.files_by_version.get(&key) {
+            Some(&file) => file,
+            None => self.add_file(builder, space, path),
+        };
+        self.files_by_version.insert(key, file);
+        self.files_of_space.insert((space, path.into()), file);
+        file
+    }
+
+    fn version(&self, space: SpaceId, path: &str) -> Version {
+        if self.has_other_file_systems
+            && let Ok(file) = access::read(self.root_of(space), path.as_ref())
+        {
+            return Version {
+                sha256: Some(sha256_hex(&file.bytes)),
+                has_changed_since_launch: file.modified > self.launched(),
             };
-            (
-                Build { root, user, built: built.or(recording.header.launched).or(recorded), ..Build::default() },
-                requests,
-            )
-        };
-        std::mem::take(&mut self.requests).into_iter().map(build).collect()
+        }
+        Version::default()
     }
+
+    fn add_file(&mut self, builder: &mut ProfileBuilder, space: SpaceId, path: &str) -> FileId {
+        let described = self.maps.of(space).and_then(|map| map.namer.describe(path));
+        let (file, embedded) = described.unwrap_or((SourceFile { path: path.into(), ..SourceFile::default() }, None));
+        let id = builder.profile.files.push(file);
+        self.requests.entry(space).or_default().push((id, embedded));
+        id
+    }
+}
+
+fn unnamed_code(builder: &mut ProfileBuilder) -> Rc<[FrameId]> {
+    [nameless_frame(builder, "[generated code]", None, Space::Jit)].into()
 }

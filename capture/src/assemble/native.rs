@@ -1,60 +1,75 @@
 //! The frames of code that is in a binary.
 
-use crate::binaries::{self, BinaryId, Place, Resolved};
+use super::recording::{Recording, Streams};
+use crate::binaries::{Place, Resolved};
+use crate::model::{BinaryId, Location, StackIndex};
 use crate::sources::{Build, Finder, Keep, Request};
-use crate::spool::{Location, Recording, Rows, Stream};
 use emberline_shared::profile::{
     FileId, Frame, FrameId, Function, Instruction, Module, ModuleId, ProfileBuilder, Role, StackId,
 };
 use emberline_shared::text::hex;
 use foldhash::HashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 /// A function with this share of the samples as its own has its machine code kept.
 const HOT_SHARE: f64 = 0.005;
 
-/// Outermost first.
-type Frames = HashMap<Location, Rc<[FrameId]>>;
+/// How many samples ended at each address of a binary that is on any stack.
+type SamplesByAddress = HashMap<u64, u64>;
 
-/// Also gives the files that each binary names, whose text is still to be found.
+#[derive(Default)]
+pub struct Native<'a> {
+    /// Outermost first.
+    pub frames: HashMap<Location, Rc<[FrameId]>>,
+    /// The files that each binary names, whose text is still to be found.
+    pub builds: Vec<(Build<'a>, Vec<Request>)>,
+}
+
 pub fn frames<'a>(
     builder: &mut ProfileBuilder,
     recording: &'a Recording,
-    streams: &BTreeMap<Stream, Rows>,
+    streams: &Streams<StackIndex>,
     finder: &mut Finder,
-) -> (Frames, Vec<(Build<'a>, Vec<Request>)>) {
-    let (mut leaves, samples) = (
-        vec![0; recording.stacks.len()],
-        streams.iter().filter(|(stream, _)| matches!(stream, Stream::Cpu | Stream::Event(_))),
-    );
-    samples.flat_map(|(_, rows)| &rows.stack).for_each(|&stack| leaves[stack as usize] += 1);
-    let hot_samples = if finder.keeps() == Keep::None {
-        u64::MAX
-    } else {
-        (leaves.iter().sum::<u64>() as f64 * HOT_SHARE).ceil().max(1.0) as u64
+) -> Native<'a> {
+    let by_binary = count_samples(recording, streams);
+    let hot_samples = match finder.keeps() {
+        Keep::None => u64::MAX,
+        _ => (streams.sampled_stacks().count() as f64 * HOT_SHARE).ceil().max(1.0) as u64,
     };
-    let mut addresses = BTreeMap::<BinaryId, HashMap<u64, u64>>::new();
-    for (&(_, location), samples) in recording.stacks.iter().zip(leaves) {
-        if let Location::File(binary, address) = location {
-            *addresses.entry(binary).or_default().entry(address).or_default() += samples;
-        }
-    }
-    let (mut frames, mut builds) = (HashMap::default(), Vec::new());
-    let sampled = Vec::from_iter(addresses.iter().map(|(&id, addresses)| (&**recording.binaries.get(id), addresses)));
-    for ((&id, addresses), resolved) in addresses.iter().zip(finder.resolve(&sampled, hot_samples)) {
+    let sampled: Vec<_> = by_binary.iter().map(|(&id, addresses)| (&**recording.binaries.get(id), addresses)).collect();
+    let mut native = Native::default();
+    for ((&id, addresses), resolved) in by_binary.iter().zip(finder.resolve(&sampled, hot_samples)) {
         let binary = recording.binaries.get(id);
-        let (path, build_id) = (binary.path.clone(), binary.build_id.as_deref().map(hex));
-        let module =
-            builder.module(Module { path, build_id, symbols: Some(resolved.level), optimised: resolved.optimised });
+        let module = builder.module(Module {
+            path: binary.path.clone(),
+            build_id: binary.build_id.as_deref().map(hex),
+            symbols: Some(resolved.level),
+            optimised: resolved.optimised,
+        });
         let mut module = ModuleFrames::new(builder, module, &resolved);
-        for address in std::collections::BTreeSet::from_iter(addresses.keys().copied()) {
-            frames.insert(Location::File(id, address), module.frames(address, true).into());
+        // In order, so that the same recording gives the same bundle.
+        for &address in BTreeSet::from_iter(addresses.keys()) {
+            native.frames.insert(Location::File(id, address), module.frames(address, true).into());
         }
         module.add_instructions();
-        builds.push((Build::of(binary), module.requests()));
+        native.builds.push((Build::of(binary), module.requests()));
     }
-    (frames, builds)
+    native
+}
+
+fn count_samples(recording: &Recording, streams: &Streams<StackIndex>) -> BTreeMap<BinaryId, SamplesByAddress> {
+    let mut of_stack = vec![0; recording.stacks.len()];
+    for stack in streams.sampled_stacks() {
+        of_stack[stack.index()] += 1;
+    }
+    let mut by_binary = BTreeMap::<_, SamplesByAddress>::new();
+    for (node, samples) in recording.stacks.iter().zip(of_stack) {
+        if let Location::File(binary, address) = node.location {
+            *by_binary.entry(binary).or_default().entry(address).or_default() += samples;
+        }
+    }
+    by_binary
 }
 
 /// Adds the frames of one binary to a profile.
@@ -78,14 +93,18 @@ impl<'a> ModuleFrames<'a> {
 
     /// The functions at an address, as a stack of their own.
     pub fn site(&mut self, address: u64) -> Option<StackId> {
-        self.frames(address, false).into_iter().fold(None, |parent, frame| Some(self.builder.stack(parent, frame)))
+        let mut stack = None;
+        for frame in self.frames(address, false) {
+            stack = Some(self.builder.stack(stack, frame));
+        }
+        stack
     }
 
     /// Outermost first.
     pub fn frames(&mut self, address: u64, keep_address: bool) -> Vec<FrameId> {
         let file = |place: Place| place.file.map(|index| self.files[index]);
-        let sites = self.resolved.sites.get(&address).into_iter().flatten().enumerate();
-        let frame = |(depth, site): (usize, &binaries::Site)| {
+        let mut frames = Vec::new();
+        for (depth, site) in self.resolved.sites.get(&address).into_iter().flatten().enumerate() {
             let function = Function {
                 file: file(site.definition),
                 line: site.definition.line,
@@ -93,32 +112,33 @@ impl<'a> ModuleFrames<'a> {
                 role: if site.named { Role::Named } else { Role::Unresolved },
                 ..self.builder.named(&site.name)
             };
-            let function = self.builder.function(function);
-            let address = keep_address.then_some(address);
-            self.builder.frame(Frame {
-                function,
+            let frame = Frame {
+                function: self.builder.function(function),
                 file: file(site.place),
                 line: site.place.line,
-                address,
+                address: keep_address.then_some(address),
                 inlined: depth > 0,
-            })
-        };
-        sites.map(frame).collect()
+            };
+            frames.push(self.builder.frame(frame));
+        }
+        frames
     }
 
     pub fn add_instructions(&mut self) {
+        let module = self.module;
         for listing in &self.resolved.listings {
+            let symbol_address = listing.symbol_address;
             for &(address, size, ref text) in &listing.instructions {
-                let site = self.site(address);
-                let (module, symbol_address, text) = (self.module, listing.symbol_address, self.builder.string(text));
-                self.builder.profile.instructions.extend(site.map(|site| Instruction {
+                let Some(site) = self.site(address) else { continue };
+                let text = self.builder.string(text);
+                self.builder.profile.instructions.push(Instruction {
                     module,
                     symbol_address,
                     address,
                     size,
                     text,
                     site,
-                }));
+                });
             }
         }
     }

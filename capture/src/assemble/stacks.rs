@@ -1,8 +1,9 @@
 //! From a recording's chains of locations to a profile's stacks of frames.
 
+use super::Recording;
 use super::managed::ManagedFrames;
 use crate::binaries;
-use crate::spool::{Ending, Location, Recording};
+use crate::model::{BinaryId, Ending, Location, StackIndex};
 use emberline_shared::analysis::runtime_work::{self, Work};
 use emberline_shared::profile::*;
 use emberline_shared::text::base_name;
@@ -10,128 +11,184 @@ use foldhash::HashMap;
 use std::rc::Rc;
 
 /// Functions in which a stack can rightly end.
-const THREAD_STARTS: &str = "_start _dl_start __libc_start_main __libc_start_call_main libc_start_main_stage2 start_thread clone __clone clone3 __clone3 runtime.goexit runtime.mstart runtime.rt0_go";
+const THREAD_STARTS: [&str; 13] = [
+    "_start",
+    "_dl_start",
+    "__libc_start_main",
+    "__libc_start_call_main",
+    "libc_start_main_stage2",
+    "start_thread",
+    "clone",
+    "__clone",
+    "clone3",
+    "__clone3",
+    "runtime.goexit",
+    "runtime.mstart",
+    "runtime.rt0_go",
+];
 
 type KernelNames = Box<dyn Fn(u64) -> Option<String>>;
+
+/// The frames of one stack while they are put together.
+#[derive(Default)]
+struct Path {
+    /// Outermost first.
+    frames: Vec<FrameId>,
+    /// Whether other code was at one of its addresses at another time.
+    depends_on_time: bool,
+    script: Option<ScriptEnd>,
+}
+
+/// Where a script's frames end and native ones begin.
+#[derive(Clone, Copy)]
+struct ScriptEnd {
+    depth: usize,
+    interpreter: BinaryId,
+}
+
+/// A runtime's own work, such as collecting garbage, and the depth at which it starts.
+#[derive(Clone, Copy)]
+struct WorkStart {
+    depth: usize,
+    work: Work,
+}
 
 pub struct Stacks<'a> {
     recording: &'a Recording,
     /// Of each location that means the same at any time, outermost first.
     frames: HashMap<Location, Rc<[FrameId]>>,
     pub managed: ManagedFrames<'a>,
+    /// Read on first use.
     kernel_names: Option<KernelNames>,
     /// By the recording's stack, and the work of its thread.
-    known: HashMap<(u32, Option<Work>), StackId>,
+    known: HashMap<(StackIndex, Option<Work>), StackId>,
     work_of_thread: HashMap<ThreadId, Option<Work>>,
     work_of_function: HashMap<FunctionId, Option<Work>>,
-    path: StackPath,
+    last_path: StackPath,
 }
 
 impl<'a> Stacks<'a> {
     pub fn new(recording: &'a Recording, frames: HashMap<Location, Rc<[FrameId]>>, managed: ManagedFrames<'a>) -> Self {
-        let (known, work_of_thread, work_of_function, path) = Default::default();
-        Self { recording, frames, managed, kernel_names: None, known, work_of_thread, work_of_function, path }
+        Self {
+            recording,
+            frames,
+            managed,
+            kernel_names: None,
+            known: HashMap::default(),
+            work_of_thread: HashMap::default(),
+            work_of_function: HashMap::default(),
+            last_path: StackPath::default(),
+        }
     }
 
-    pub fn of(&mut self, builder: &mut ProfileBuilder, raw: u32, thread: ThreadId, time_ns: u64) -> StackId {
-        let work = *self
-            .work_of_thread
-            .entry(thread)
-            .or_insert_with(|| runtime_work::of_thread(&builder.profile.threads[thread].name));
-        if let Some(&stack) = self.known.get(&(raw, work)) {
+    pub fn of(&mut self, builder: &mut ProfileBuilder, raw: StackIndex, thread: ThreadId, time_ns: u64) -> StackId {
+        let thread_name = &builder.profile.threads[thread].name;
+        let thread_work = *self.work_of_thread.entry(thread).or_insert_with(|| runtime_work::of_thread(thread_name));
+        if let Some(&stack) = self.known.get(&(raw, thread_work)) {
             return stack;
         }
-        let stacks = &self.recording.stacks;
-        let mut chain: Vec<_> = std::iter::successors(Some(raw), |&index| stacks[index as usize].0)
-            .map(|index| stacks[index as usize].1)
-            .collect();
-        let Some(Location::Root(ending)) = chain.pop() else { return builder.no_stack() };
-        let (mut frames, mut varies, mut script_end) = (Vec::new(), false, None);
-        for &location in chain.iter().rev() {
-            frames.extend_from_slice(&self.frames_at(builder, location, time_ns, &mut varies));
-            if let Location::Script(index) = location {
-                script_end = Some((frames.len(), self.recording.scripts[index as usize].1));
-            }
+        let mut locations = self.recording.locations_of(raw);
+        let Some(Location::Root(ending)) = locations.pop() else { return builder.no_stack() };
+        let mut path = Path::default();
+        for &location in locations.iter().rev() {
+            self.extend(builder, &mut path, location, time_ns);
         }
-        let inner_work =
-            frames.iter().enumerate().find_map(|(depth, &frame)| Some((depth, self.work_in(&builder.profile, frame)?)));
-        let mut marked = work.map(|work| (0, work)).or(inner_work);
-        if let Some((end, interpreter)) = script_end {
-            // The interpreter's own frames say nothing about the script, unless they collect its garbage.
-            let is_own = |&frame: &FrameId| {
-                builder.profile.functions[builder.profile.frames[frame].function].module.is_some_and(|module| {
-                    builder.profile.modules[module].path == self.recording.binaries.get(interpreter).path
-                })
-            };
-            let kept_from = marked
-                .map(|(depth, _)| depth)
-                .or(frames.iter().rposition(is_own).map(|last| last + 1))
-                .unwrap_or(end)
-                .max(end);
-            frames.drain(end..kept_from);
-            marked = marked.map(|(depth, work)| (depth.min(end), work));
-        }
-        let is_whole = ending == Ending::Whole
-            || ending == Ending::Unproven
-                && frames.first().is_some_and(|&frame| starts_a_thread(&builder.profile, frame, frames.len() > 1));
-        if let Some((depth, work)) = marked.filter(|_| !frames.is_empty()) {
-            let function = builder.named(work.frame_name());
-            frames.insert(depth, builder.frame_in(function, None));
-        }
-        let root = match ending {
-            Ending::Missed => Some(builder.missed_stack()),
-            _ => (!is_whole && !frames.is_empty()).then(|| builder.cut_root()),
+
+        let mut work_start = match thread_work {
+            Some(work) => Some(WorkStart { depth: 0, work }),
+            None => self.find_work(&builder.profile, &path.frames),
         };
-        let root = root.map(|root| builder.profile.stacks[root].frame);
-        let stack = self.path.stack(builder, root.into_iter().chain(frames));
-        self.known.extend((!varies).then_some(((raw, work), stack)));
+        if let Some(script) = path.script {
+            self.drop_interpreter_frames(&builder.profile, &mut path.frames, script, &mut work_start);
+        }
+        let root = root_frame(builder, ending, &path.frames);
+        if let Some(WorkStart { depth, work }) = work_start
+            && !path.frames.is_empty()
+        {
+            let function = builder.named(work.frame_name());
+            path.frames.insert(depth, builder.frame_in(function, None));
+        }
+
+        let stack = self.last_path.stack(builder, root.into_iter().chain(path.frames));
+        if !path.depends_on_time {
+            self.known.insert((raw, thread_work), stack);
+        }
         stack
     }
 
-    fn work_in(&mut self, profile: &Profile, frame: FrameId) -> Option<Work> {
-        let function = profile.frames[frame].function;
-        *self
-            .work_of_function
-            .entry(function)
-            .or_insert_with(|| runtime_work::of_function(profile.function_name(function)))
-    }
-
-    fn frames_at(
-        &mut self,
-        builder: &mut ProfileBuilder,
-        location: Location,
-        time_ns: u64,
-        varies: &mut bool,
-    ) -> Rc<[FrameId]> {
+    /// Adds the frames of one location.
+    fn extend(&mut self, builder: &mut ProfileBuilder, path: &mut Path, location: Location, time_ns: u64) {
         if let Some(frames) = self.frames.get(&location) {
-            return frames.clone();
-        }
-        let frames = match location {
-            Location::Generated(space, address) => match self.managed.generated(builder, space, address, time_ns) {
-                (frames, true) => {
-                    *varies = true;
-                    return frames;
+            path.frames.extend_from_slice(frames);
+        } else {
+            let mut depends_on_time = false;
+            let frames = match location {
+                Location::Generated(space, address) => {
+                    let generated = self.managed.generated(builder, space, address, time_ns);
+                    depends_on_time = generated.depends_on_time;
+                    generated.frames
                 }
-                (frames, false) => frames,
-            },
-            Location::Interpreted(space, method) => self.managed.interpreted(builder, space, method),
-            Location::Script(index) => [self.managed.script(builder, index)].into(),
-            Location::Kernel(address) => {
-                let name = (!self.recording.has_foreign_kernel)
-                    .then(|| self.kernel_names.get_or_insert_with(|| Box::new(binaries::kernel_symbols()))(address));
-                [kernel_frame(builder, name.flatten())].into()
+                Location::Interpreted(space, method) => self.managed.interpreted(builder, space, method),
+                Location::Script(index) => [self.managed.script(builder, index)].into(),
+                Location::Kernel(address) => [self.kernel_frame(builder, address)].into(),
+                _ => [nameless_frame(builder, "[unknown]", None, Space::User)].into(),
+            };
+            path.frames.extend_from_slice(&frames);
+            path.depends_on_time |= depends_on_time;
+            if !depends_on_time {
+                self.frames.insert(location, frames);
             }
-            _ => [nameless_frame(builder, "[unknown]", None, Space::User)].into(),
-        };
-        self.frames.entry(location).or_insert(frames).clone()
+        }
+        if let Location::Script(index) = location {
+            let interpreter = self.recording.scripts[index as usize].interpreter;
+            path.script = Some(ScriptEnd { depth: path.frames.len(), interpreter });
+        }
     }
-}
 
-fn kernel_frame(builder: &mut ProfileBuilder, name: Option<String>) -> FrameId {
-    let module = Some(builder.module(Module { path: "[kernel]".into(), ..Module::default() }));
-    let Some(name) = name else { return nameless_frame(builder, "[kernel]", module, Space::Kernel) };
-    let function = Function { module, space: Space::Kernel, ..builder.named(&name) };
-    builder.frame_in(function, None)
+    fn kernel_frame(&mut self, builder: &mut ProfileBuilder, address: u64) -> FrameId {
+        let module = Some(builder.module(Module { path: "[kernel]".into(), ..Module::default() }));
+        let name = if self.recording.has_foreign_kernel {
+            None
+        } else {
+            self.kernel_names.get_or_insert_with(|| Box::new(binaries::kernel_symbols()))(address)
+        };
+        let Some(name) = name else { return nameless_frame(builder, "[kernel]", module, Space::Kernel) };
+        let function = Function { module, space: Space::Kernel, ..builder.named(&name) };
+        builder.frame_in(function, None)
+    }
+
+    fn find_work(&mut self, profile: &Profile, frames: &[FrameId]) -> Option<WorkStart> {
+        for (depth, &frame) in frames.iter().enumerate() {
+            let function = profile.frames[frame].function;
+            let name = profile.function_name(function);
+            if let Some(work) =
+                *self.work_of_function.entry(function).or_insert_with(|| runtime_work::of_function(name))
+            {
+                return Some(WorkStart { depth, work });
+            }
+        }
+        None
+    }
+
+    /// The interpreter's own frames under a script say nothing about it, unless they collect its garbage.
+    fn drop_interpreter_frames(
+        &self,
+        profile: &Profile,
+        frames: &mut Vec<FrameId>,
+        script: ScriptEnd,
+        work_start: &mut Option<WorkStart>,
+    ) {
+        let interpreter = &self.recording.binaries.get(script.interpreter).path;
+        let is_its_own = |&frame: &FrameId| module_path(profile, frame) == Some(interpreter);
+        let kept_from = match work_start {
+            Some(start) => start.depth,
+            None => frames.iter().rposition(is_its_own).map_or(0, |last| last + 1),
+        };
+        frames.drain(script.depth..kept_from.max(script.depth));
+        if let Some(start) = work_start {
+            start.depth = start.depth.min(script.depth);
+        }
+    }
 }
 
 pub fn nameless_frame(builder: &mut ProfileBuilder, name: &str, module: Option<ModuleId>, space: Space) -> FrameId {
@@ -139,13 +196,27 @@ pub fn nameless_frame(builder: &mut ProfileBuilder, name: &str, module: Option<M
     builder.frame(frame)
 }
 
-fn starts_a_thread(profile: &Profile, frame: FrameId, is_caller: bool) -> bool {
-    let function = profile.frames[frame].function;
-    let in_loader = profile.functions[function]
-        .module
-        .is_some_and(|module| base_name(&profile.modules[module].path).starts_with("ld-"));
+fn module_path(profile: &Profile, frame: FrameId) -> Option<&str> {
+    let module = profile.functions[profile.frames[frame].function].module?;
+    Some(&profile.modules[module].path)
+}
+
+/// The marker that goes above a stack which is not whole.
+fn root_frame(builder: &mut ProfileBuilder, ending: Ending, frames: &[FrameId]) -> Option<FrameId> {
+    let root = match ending {
+        Ending::Missed => builder.missed_stack(),
+        Ending::Whole => return None,
+        _ if frames.is_empty() => return None,
+        Ending::Unproven if starts_a_thread(&builder.profile, frames) => return None,
+        Ending::Unproven | Ending::Cut => builder.cut_root(),
+    };
+    Some(builder.profile.stacks[root].frame)
+}
+
+fn starts_a_thread(profile: &Profile, frames: &[FrameId]) -> bool {
+    let function = profile.frames[frames[0]].function;
+    let is_in_loader = module_path(profile, frames[0]).is_some_and(|path| base_name(path).starts_with("ld-"));
     // The loader's entry point has neither a size nor an unwind entry.
-    let is_loader_start = in_loader && is_caller && profile.functions[function].role == Role::Unresolved;
-    is_loader_start
-        || THREAD_STARTS.split(' ').any(|name| name == profile.function_name(function).trim_end_matches(".abi0"))
+    let is_loader_start = is_in_loader && frames.len() > 1 && profile.functions[function].role == Role::Unresolved;
+    is_loader_start || THREAD_STARTS.contains(&profile.function_name(function).trim_end_matches(".abi0"))
 }

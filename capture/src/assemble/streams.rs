@@ -1,159 +1,132 @@
 //! Gives a recording's rows their metrics and labels.
 
-use super::Resolved;
-use crate::spool::{self, Recording, Rows};
+use super::recording::{Recording, Rows, Streams};
+use super::{live_blocks, waits};
+use crate::model::Clock;
 use emberline_shared::analysis::runtime_work::Work;
 use emberline_shared::formats::perf;
 use emberline_shared::profile::*;
-use emberline_shared::text::units;
 
-/// What a wait is for, by a part of the name of a kernel function on its stack. The first that is there decides.
-const KERNEL_SIGNS: [(&str, WaitClass); 7] = [
-    ("page_fault do_mem_abort", WaitClass::PageFault),
-    ("futex", WaitClass::Lock),
-    ("nanosleep", WaitClass::Sleep),
-    ("pipe_read pipe_write tty_read", WaitClass::Pipe),
-    ("sock_ inet_ tcp_ unix_", WaitClass::Network),
-    ("do_wait kernel_clone", WaitClass::Child),
-    ("io_schedule fsync jbd2", WaitClass::Disk),
-];
-
-pub fn add(builder: &mut ProfileBuilder, recording: &Recording, mut resolved: Resolved) {
+/// The first stream holds the default metric.
+pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Streams<StackId>) {
+    let Streams { cpu, waits, allocations, calls, mut counters } = resolved;
     let header = &recording.header;
-    let mut take = |kind: spool::Stream, empty: Stream| {
-        let (Rows { mut time_ns, thread, tag, weight, .. }, stack) = resolved.remove(&kind).unwrap_or_default();
-        // Whole microseconds are finer than a timer interrupt is punctual, and pack far better.
-        time_ns.iter_mut().for_each(|time| *time = time.saturating_sub(recording.start_ns) / 1000 * 1000);
-        let mut stream = Stream { time_ns: Some(time_ns), thread, stack, ..empty };
-        stream.weight_columns().for_each(|column| column.clone_from(&weight));
-        (stream, tag)
-    };
-    let period_ns = header.meta.sampling.as_ref().map_or(0.0, |sampling| (1e9 / sampling.frequency_hz as f64).round());
-    let time = |name| Metric::sampled(name, "nanoseconds", Weights::PerSample(period_ns));
-    let metrics = [time("cpu"), Metric::sample_count()].into_iter().chain(header.off_cpu.then(|| time("wall")));
-    let (mut cpu, clocks) = take(spool::Stream::Cpu, Stream::new("cpu-clock", metrics.collect()));
-    let names = ["a", "b"].map(|clock| builder.string(clock));
-    cpu.labels.push(Label {
-        key: CLOCK_LABEL.into(),
-        values: clocks.into_iter().map(|clock| Some(names[usize::from(clock & 1)])).collect(),
-    });
-    label_work(builder, &mut cpu);
-
-    let mut streams: Vec<_> = (0..)
-        .zip(&header.events)
-        .map(|(index, name)| take(spool::Stream::Event(index), perf::stream_of(name, true)).0)
-        .collect();
-    // An event that was asked for by name is what the user wants to see first.
-    streams.insert(streams.len().saturating_sub(header.implied_events), cpu);
+    let mut streams = Vec::new();
+    for (index, name) in (0..).zip(&header.counters) {
+        let rows = counters.remove(&index).unwrap_or_default();
+        streams.push(weighed(perf::stream_of(name, true), rows, recording));
+    }
+    // A counter that was asked for by name is what the user wants to see first.
+    let named_counters = streams.len().saturating_sub(header.implied_counters);
+    streams.insert(named_counters, cpu_stream(builder, cpu, recording));
     if header.off_cpu {
-        let metrics = ["off-cpu", "wall"].map(|name| Metric { exact: true, ..Metric::each(name, "nanoseconds") });
-        let (waits, classes) =
-            take(spool::Stream::Waits, Stream { counts: Counts::Unknown, ..Stream::new("switches", metrics.into()) });
-        streams.push(classified(builder, waits, &classes));
+        streams.push(waits::stream(builder, waits, recording));
     }
     if !header.calls.is_empty() {
-        let counted = Metric { exact: true, ..Metric::each("calls", "count") };
-        let (calls, _) =
-            take(spool::Stream::Calls, Stream { counts: Counts::Unknown, ..Stream::new("calls", vec![counted]) });
-        builder.profile.meta.calls.rows.iter_mut().zip(&calls.stack).for_each(|(call, &stack)| call.stack = stack);
-        if builder.profile.meta.calls.by_function().count() < header.calls.len() {
-            builder.caveat("calls_missing", format!("Not all of {} were seen to be called. A function must be in a program that ran, with debug info, and not in a shared library.", header.calls.join(", ")));
-        }
-        streams.push(calls);
+        streams.push(calls_stream(builder, calls, recording));
     }
-    let (allocations, _) =
-        take(spool::Stream::Allocations, Stream::new("allocations", vec![Metric::each("allocated", "bytes")]));
-    if !allocations.is_empty() {
-        let live = live_blocks(&allocations, recording);
-        streams.extend([allocations].into_iter().chain(live));
+    if !allocations.stack.is_empty() {
+        let allocated = Metric::each(MetricName::Allocated.as_str(), "bytes");
+        let allocations = weighed(Stream::new("allocations", vec![allocated]), allocations, recording);
+        let live = live_blocks::streams(&allocations, recording);
+        streams.push(allocations);
+        streams.extend(live);
     }
     builder.profile.streams = streams;
 }
 
+/// Fills an empty stream with the rows' times, threads and stacks, and hands their values back.
+pub(super) fn fill<Value>(stream: &mut Stream, rows: Rows<StackId, Value>, recording: &Recording) -> Vec<Value> {
+    let Rows { mut time_ns, thread, stack, value } = rows;
+    for time in &mut time_ns {
+        // Whole microseconds are finer than a timer interrupt is punctual, and pack far better.
+        *time = recording.since_start_ns(*time) / 1000 * 1000;
+    }
+    stream.time_ns = Some(time_ns);
+    stream.thread = thread;
+    stream.stack = stack;
+    value
+}
+
+pub(super) fn set_weights(stream: &mut Stream, weights: &[f64]) {
+    for column in stream.weight_columns() {
+        *column = weights.into();
+    }
+}
+
 /// Of each stack, what its outermost frame that says anything says.
-fn inherited<T: Copy>(profile: &Profile, of_function: impl Fn(FunctionId) -> Option<T>) -> Table<StackId, Option<T>> {
-    let (functions, mut stacks): (Table<FunctionId, _>, Table<StackId, _>) =
-        (profile.functions.ids().map(of_function).collect(), Table::default());
+pub(super) fn outermost<T: Copy>(
+    profile: &Profile,
+    of_function: impl Fn(FunctionId) -> Option<T>,
+) -> Table<StackId, Option<T>> {
+    let functions: Table<FunctionId, _> = profile.functions.ids().map(of_function).collect();
+    let mut stacks = Table::<StackId, Option<T>>::default();
     for stack in profile.stacks.rows() {
-        stacks.push(stack.parent.and_then(|parent| stacks[parent]).or(functions[profile.frames[stack.frame].function]));
+        let of_callers = stack.parent.and_then(|parent| stacks[parent]);
+        stacks.push(of_callers.or(functions[profile.frames[stack.frame].function]));
     }
     stacks
 }
 
+fn weighed(mut stream: Stream, rows: Rows<StackId, u64>, recording: &Recording) -> Stream {
+    let weights: Vec<_> = fill(&mut stream, rows, recording).into_iter().map(|weight| weight as f64).collect();
+    set_weights(&mut stream, &weights);
+    stream
+}
+
+fn cpu_stream(builder: &mut ProfileBuilder, rows: Rows<StackId, Clock>, recording: &Recording) -> Stream {
+    let sampling = recording.header.meta.sampling.as_ref();
+    let period_ns = sampling.map_or(0.0, |sampling| (1e9 / sampling.frequency_hz as f64).round());
+    let time = |name: MetricName| Metric::sampled(name.as_str(), "nanoseconds", Weights::PerSample(period_ns));
+    let mut metrics = vec![time(MetricName::Cpu), Metric::sample_count()];
+    if recording.header.off_cpu {
+        metrics.push(time(MetricName::Wall));
+    }
+    let mut stream = Stream::new("cpu-clock", metrics);
+    let clocks = fill(&mut stream, rows, recording);
+
+    let first = builder.string("a");
+    let second = builder.string("b");
+    let name_of = |clock| match clock {
+        Clock::First => Some(first),
+        Clock::Second => Some(second),
+    };
+    stream.labels.push(Label { key: LabelKey::Clock.to_string(), values: clocks.into_iter().map(name_of).collect() });
+    label_work(builder, &mut stream);
+    stream
+}
+
+/// Marks the samples in which a runtime does work of its own, such as collecting garbage.
 fn label_work(builder: &mut ProfileBuilder, stream: &mut Stream) {
     let profile = &builder.profile;
-    let work = inherited(profile, |function| {
-        Work::ALL.into_iter().find(|work| work.frame_name() == profile.function_name(function))
-    });
-    if work.rows().iter().any(Option::is_some) {
-        let words = Work::ALL.map(|work| builder.string(work.word()));
-        stream.labels.push(Label {
-            key: "work".into(),
-            values: stream.stack.iter().map(|&stack| work[stack].map(|work| words[work as usize])).collect(),
-        });
+    let work_of = |function| Work::ALL.into_iter().find(|work| work.frame_name() == profile.function_name(function));
+    let work = outermost(profile, work_of);
+    if work.rows().iter().all(Option::is_none) {
+        return;
     }
+    let words = Work::ALL.map(|work| builder.string(work.word()));
+    let values = stream.stack.iter().map(|&stack| work[stack].map(|work| words[work as usize])).collect();
+    stream.labels.push(Label { key: LabelKey::Work.to_string(), values });
 }
 
-fn classified(builder: &mut ProfileBuilder, mut waits: Stream, tags: &[u8]) -> Stream {
-    let profile = &builder.profile;
-    let sign = |function: FunctionId| {
-        let name =
-            Some(profile.function_name(function)).filter(|_| profile.functions[function].space == Space::Kernel)?;
-        KERNEL_SIGNS.iter().find(|(parts, _)| parts.split(' ').any(|part| name.contains(part))).map(|&(_, class)| class)
-    };
-    let by_kernel = inherited(profile, sign);
-    let (mut missed_ns, mut total_ns) = (0.0, 0.0);
-    let mut class_of = |(row, (&tag, &stack)): (usize, (&u8, &StackId))| {
-        let (class, weight) = (
-            WaitClass::ALL.get(usize::from(tag)).copied().unwrap_or(WaitClass::Unknown),
-            waits.weight(&waits.metrics[0], row),
-        );
-        total_ns += weight;
-        missed_ns += if profile.functions[profile.leaf(stack).function].role == Role::NoStack { weight } else { 0.0 };
-        by_kernel[stack].filter(|_| class == WaitClass::Unknown).unwrap_or(class)
-    };
-    let classes: Vec<_> = tags.iter().zip(&waits.stack).enumerate().map(&mut class_of).collect();
-    if missed_ns > 0.05 * total_ns {
+fn calls_stream(builder: &mut ProfileBuilder, rows: Rows<StackId, ()>, recording: &Recording) -> Stream {
+    let counted = Metric { exact: true, ..Metric::each(MetricName::Calls.as_str(), "count") };
+    let mut stream = Stream { counts: Counts::Unknown, ..Stream::new("calls", vec![counted]) };
+    let count = fill(&mut stream, rows, recording).len();
+    set_weights(&mut stream, &vec![1.0; count]);
+
+    let calls = &mut builder.profile.meta.calls;
+    for (call, &stack) in calls.rows.iter_mut().zip(&stream.stack) {
+        call.stack = stack;
+    }
+    let asked_for = &recording.header.calls;
+    if calls.by_function().count() < asked_for.len() {
         let message = format!(
-            "{} of the waiting time stands under [stack missed]: a wait under a millisecond, or for a CPU, is over before it can be read. To catch them all: sudo sysctl kernel.perf_event_paranoid=1",
-            units::percent(missed_ns / total_ns)
+            "Not all of {} were seen to be called. A function must be in a program that ran, with debug info, and not \
+             in a shared library.",
+            asked_for.join(", ")
         );
-        builder.caveat("wait_stacks_missed", message);
+        builder.add_caveat(CaveatKind::CallsMissing, message);
     }
-    let words = WaitClass::ALL.map(|class| builder.string(class.word()));
-    waits.labels.push(Label {
-        key: WAIT_LABEL.into(),
-        values: classes.into_iter().map(|class| Some(words[class as usize])).collect(),
-    });
-    waits
-}
-
-/// The allocations that were live when the most bytes were, and those that the program never freed.
-fn live_blocks(allocations: &Stream, recording: &Recording) -> [Stream; 2] {
-    let (times, weight) = (allocations.time_ns.as_deref().unwrap_or_default(), |row: usize| {
-        allocations.weight(&allocations.metrics[0], row)
-    });
-    let mut ends = vec![(u64::MAX, true); allocations.len()];
-    // A block lasts a moment at least, although its time was rounded.
-    recording.frees.iter().for_each(|&(row, time_ns, at_exit)| {
-        ends[row as usize] = (time_ns.saturating_sub(recording.start_ns).max(times[row as usize] + 1), at_exit)
-    });
-    let mut changes: Vec<_> =
-        (0..allocations.len()).flat_map(|row| [(times[row], true, row), (ends[row].0, false, row)]).collect();
-    changes.sort_unstable();
-    let (mut live, mut peak) = (0.0, (0.0, 0));
-    for (time_ns, begins, row) in changes {
-        live += if begins { weight(row) } else { -weight(row) };
-        peak = if live > peak.0 { (live, time_ns) } else { peak };
-    }
-    let subset = |name: &str, is_live: &dyn Fn(usize) -> bool| {
-        let mut stream = allocations.clone();
-        stream.keep_rows(&Vec::from_iter((0..allocations.len()).filter(|&row| is_live(row))));
-        stream.metrics[0].name = name.into();
-        stream
-    };
-    [
-        subset("live-at-peak", &|row| (times[row]..ends[row].0).contains(&peak.1)),
-        subset("live-at-exit", &|row| ends[row].1),
-    ]
+    stream
 }

@@ -14,7 +14,7 @@ pub mod signatures;
 mod split;
 mod table;
 
-pub use binary::{Binaries, Binary, BinaryId};
+pub use binary::{Binaries, Binary};
 pub use cache::Cache;
 pub use debug_files::{DebugSearch, has_dwarf};
 pub use image::{Bytes, Image};
@@ -91,7 +91,7 @@ pub type Sampled<'a> = (&'a Binary, &'a HashMap<u64, u64>);
 pub fn resolve_all(binaries: &[Sampled], hot_samples: u64, search: DebugSearch) -> Vec<Resolved> {
     /// Each holds one binary's debug info.
     const MOST_THREADS: usize = 4;
-    crate::sampler::OwnLibc::get();
+    crate::os::own_libc::OwnLibc::get();
     let (next, found) = (AtomicUsize::new(0), Vec::from_iter(binaries.iter().map(|_| OnceLock::new())));
     let work = || {
         while let Some((&(binary, addresses), place)) = binaries.iter().zip(&found).nth(next.fetch_add(1, Relaxed)) {
@@ -128,7 +128,7 @@ pub fn resolve(binary: &Binary, addresses: &HashMap<u64, u64>, hot_samples: u64,
     let debug = search.find(binary, image);
     let dwarf_is_absent = !has_dwarf(debug.separate.as_ref().unwrap_or(image));
     let own_libc =
-        base_name(path).starts_with("libc.").then(crate::sampler::OwnLibc::get).filter(|own| own.path == *path);
+        base_name(path).starts_with("libc.").then(crate::os::own_libc::OwnLibc::get).filter(|own| own.path == *path);
     let table = SymbolTable::read(
         image,
         [debug.separate.as_ref(), debug.mini.as_ref()],

@@ -1,7 +1,8 @@
 //! Reads files as the profiled process could: in its file system, and with its user's rights.
 #![allow(unsafe_code)]
 
-use crate::sampler::machine;
+use super::machine;
+use super::process::Status;
 use emberline_shared::source::policy;
 use std::ffi::CString;
 use std::fs::File;
@@ -11,6 +12,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+const NOBODY: u32 = 65534;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct User {
@@ -23,23 +26,23 @@ impl User {
     /// Whose rights must limit a recorder that is root; `None` if nobody's. A process that has
     /// already ended is taken to be that of its binary's owner.
     pub fn behind(pid: i32, binary: &Path) -> Option<Self> {
-        // SAFETY: the call takes nothing and cannot fail.
-        if unsafe { libc::geteuid() } != 0 {
+        if machine::own_user() != 0 {
             return None;
         }
-        let status = machine::read(&format!("/proc/{pid}/status")).unwrap_or_default();
-        let numbers = |key: &str| {
-            let list = machine::field_in(&status, key)?;
-            Some(list.split_whitespace().flat_map(str::parse).collect::<Vec<u32>>())
-        };
-        // The real ids: a set-user-id program must not lend its caller more.
-        let of_process = || {
-            Some(Self { uid: *numbers("Uid")?.first()?, gid: *numbers("Gid")?.first()?, groups: numbers("Groups")? })
-        };
-        let of_owner =
-            || std::fs::metadata(binary).ok().map(|file| Self { uid: file.uid(), gid: file.gid(), groups: Vec::new() });
-        let nobody = Self { uid: 65534, gid: 65534, groups: Vec::new() };
-        Some(of_process().or_else(of_owner).unwrap_or(nobody)).filter(|user| user.uid != 0)
+        let nobody = Self { uid: NOBODY, gid: NOBODY, groups: Vec::new() };
+        let user = Self::of_process(pid).or_else(|| Self::owner_of(binary)).unwrap_or(nobody);
+        if user.uid == 0 { None } else { Some(user) }
+    }
+
+    /// By its real ids: a set-user-id program must not lend its caller more.
+    fn of_process(pid: i32) -> Option<Self> {
+        let status = Status::of(pid)?;
+        Some(Self { uid: status.real_user()?, gid: status.real_group()?, groups: status.groups()? })
+    }
+
+    fn owner_of(path: &Path) -> Option<Self> {
+        let file = std::fs::metadata(path).ok()?;
+        Some(Self { uid: file.uid(), gid: file.gid(), groups: Vec::new() })
     }
 
     /// Does some work with this user's rights; `None` if they cannot be taken on.

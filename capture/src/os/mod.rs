@@ -1,10 +1,31 @@
 //! System calls, `/proc`, signals, files and child processes. Nothing else in the command is `unsafe`.
 
-#[cfg(target_os = "linux")]
-pub mod access;
 pub mod console;
 pub mod files;
 pub mod mapped;
 mod output;
+
+#[cfg(target_os = "linux")]
+pub mod access;
+#[cfg(target_os = "linux")]
+pub mod child;
+#[cfg(target_os = "linux")]
+pub mod clock;
+#[cfg(target_os = "linux")]
+pub mod log;
+#[cfg(target_os = "linux")]
+pub mod machine;
+#[cfg(target_os = "linux")]
+pub mod own_libc;
+#[cfg(target_os = "linux")]
+pub mod perf;
+#[cfg(target_os = "linux")]
+pub mod poll;
+#[cfg(target_os = "linux")]
+pub mod process;
+#[cfg(target_os = "linux")]
+pub mod ptrace;
+#[cfg(target_os = "linux")]
+pub mod signals;
 
 pub use output::Output;

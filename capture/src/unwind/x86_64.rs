@@ -1,36 +1,30 @@
 //! What unwinding needs to know of x86-64.
 
-use super::AddressSpace;
+use super::{AddressSpace, Stack, UNKNOWN_FRAME_POINTER};
+use crate::model::Registers;
 use framehop::x86_64::UnwindRegsX86_64;
 
-/// The kernel's numbers for rip, rsp and rbp.
-pub const SAMPLED_REGISTERS: [u64; 3] = [8, 7, 6];
 /// `mov $__NR_rt_sigreturn, %rax; syscall`
 pub const SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
+/// How a stub of the linkage table starts: `jmp *…(%rip)`, alone or after `endbr64`, or `endbr64; bnd jmp`.
+const LINKAGE_STUBS: [&[u8]; 3] = [b"\xff\x25", b"\xf3\x0f\x1e\xfa\xff", b"\xf3\x0f\x1e\xfa\xf2"];
+const MOST_FRAME_BYTES: u64 = 1 << 16;
 
-/// In the order of [`SAMPLED_REGISTERS`].
-#[derive(Clone, Copy)]
-pub struct Registers(pub [u64; 3]);
+pub fn for_unwinding(registers: Registers) -> UnwindRegsX86_64 {
+    let frame_pointer = registers.frame_pointer.unwrap_or(UNKNOWN_FRAME_POINTER);
+    UnwindRegsX86_64::new(registers.program_counter, registers.stack_pointer, frame_pointer)
+}
 
-impl Registers {
-    pub fn program_counter(self) -> u64 {
-        self.0[0]
-    }
-
-    pub fn stack_pointer(self) -> u64 {
-        self.0[1]
-    }
-
-    pub fn for_unwinding(self) -> UnwindRegsX86_64 {
-        UnwindRegsX86_64::new(self.0[0], self.0[1], self.0[2])
-    }
-
-    /// The registers that a signal saved. The trampoline's stack pointer is at the `ucontext_t`.
-    pub fn interrupted(stack_pointer: u64, read: &mut impl FnMut(u64) -> Result<u64, ()>) -> Option<Self> {
-        let saved = stack_pointer.checked_add(std::mem::offset_of!(libc::ucontext_t, uc_mcontext) as u64)?;
-        let mut register = |index: i32| read(saved.wrapping_add(8 * index as u64)).ok();
-        Some(Self([register(libc::REG_RIP)?, register(libc::REG_RSP)?, register(libc::REG_RBP)?]))
-    }
+/// The registers that a signal saved. The trampoline's stack pointer is at the `ucontext_t`.
+pub fn saved_by_signal(stack_pointer: u64, stack: &mut impl Stack) -> Option<Registers> {
+    let saved = stack_pointer.checked_add(std::mem::offset_of!(libc::ucontext_t, uc_mcontext) as u64)?;
+    let mut register = |index: i32| stack.word_at(saved.wrapping_add(8 * index as u64));
+    Some(Registers {
+        program_counter: register(libc::REG_RIP)?,
+        stack_pointer: register(libc::REG_RSP)?,
+        frame_pointer: Some(register(libc::REG_RBP)?),
+        link_register: 0,
+    })
 }
 
 pub fn frame_pointer(registers: &UnwindRegsX86_64) -> u64 {
@@ -38,8 +32,8 @@ pub fn frame_pointer(registers: &UnwindRegsX86_64) -> u64 {
 }
 
 /// Gives the return address of a function that has put nothing on the stack.
-pub fn leave_frameless(registers: &mut UnwindRegsX86_64, read: &mut impl FnMut(u64) -> Result<u64, ()>) -> Option<u64> {
-    let caller = read(registers.sp()).ok()?;
+pub fn leave_frameless(registers: &mut UnwindRegsX86_64, stack: &mut impl Stack) -> Option<u64> {
+    let caller = stack.word_at(registers.sp())?;
     registers.set_sp(registers.sp() + 8);
     Some(caller)
 }
@@ -52,32 +46,47 @@ pub fn find_frame(
     space: &AddressSpace,
     address: u64,
     registers: &UnwindRegsX86_64,
-    read: &mut impl FnMut(u64) -> Result<u64, ()>,
+    stack: &mut impl Stack,
 ) -> Option<UnwindRegsX86_64> {
-    let (start, mut after_indirect_call) = (space.function_start(address), None);
-    let pairs =
-        (registers.sp()..).step_by(8).map_while(|frame| Some((frame, read(frame).ok()?, read(frame + 8).ok()?)));
-    let direct = pairs.into_iter().find(|&(frame, saved, returning)| {
-        let call = space.code_at(returning.wrapping_sub(6)).and_then(<[u8]>::first_chunk).copied().unwrap_or_default();
-        let (is_direct, is_indirect) = match call {
-            [_, 0xe8, a, b, c, d] => {
-                let target = returning.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
-                // A stub of the linkage table jumps on; without tables, any call may be the one.
-                let is_stub = space.code_at(target).is_some_and(|code| {
-                    code.starts_with(b"\xff\x25")
-                        || code.starts_with(b"\xf3\x0f\x1e\xfa\xff")
-                        || code.starts_with(b"\xf3\x0f\x1e\xfa\xf2")
-                });
-                (Some(target) == start, is_stub || start.is_none() && saved > frame && saved - frame < 1 << 16)
+    let with_frame = |frame| UnwindRegsX86_64::new(registers.ip(), registers.sp(), frame);
+    let function = space.function_start(address);
+    let mut after_indirect_call = None;
+    for frame in (registers.sp()..).step_by(8) {
+        let Some(saved_frame) = stack.word_at(frame) else { break };
+        let Some(return_address) = stack.word_at(frame + 8) else { break };
+        let may_be_its_call = match call_before(space, return_address) {
+            Some(Call::Direct(target)) if Some(target) == function => return Some(with_frame(frame)),
+            // Without an unwind entry the function's start is unknown, so any call with a likely frame may be the one.
+            Some(Call::Direct(target)) => {
+                let is_likely_frame = saved_frame > frame && saved_frame - frame < MOST_FRAME_BYTES;
+                is_linkage_stub(space, target) || function.is_none() && is_likely_frame
             }
-            _ => (false, [4, 3, 0].iter().any(|&at: &usize| call[at] == 0xff && call[at + 1] & 0x38 == 0x10)),
+            Some(Call::Indirect) => true,
+            None => false,
         };
-        after_indirect_call = after_indirect_call.or(is_indirect.then_some(frame));
-        is_direct
-    });
-    Some(UnwindRegsX86_64::new(
-        registers.ip(),
-        registers.sp(),
-        direct.map(|(frame, ..)| frame).or(after_indirect_call)?,
-    ))
+        if may_be_its_call && after_indirect_call.is_none() {
+            after_indirect_call = Some(frame);
+        }
+    }
+    after_indirect_call.map(with_frame)
+}
+
+enum Call {
+    Direct(u64),
+    Indirect,
+}
+
+/// The call instruction that ends at an address, if the bytes there look like one.
+fn call_before(space: &AddressSpace, return_address: u64) -> Option<Call> {
+    let bytes: [u8; 6] = *space.code_at(return_address.wrapping_sub(6))?.first_chunk()?;
+    if let [_, 0xe8, distance @ ..] = bytes {
+        return Some(Call::Direct(return_address.wrapping_add_signed(i32::from_le_bytes(distance).into())));
+    }
+    // An indirect call is 0xff, then a byte with 2 in its middle three bits. It takes two, three or six bytes in all.
+    let starts_at = |at: usize| bytes[at] == 0xff && bytes[at + 1] & 0x38 == 0x10;
+    (starts_at(4) || starts_at(3) || starts_at(0)).then_some(Call::Indirect)
+}
+
+fn is_linkage_stub(space: &AddressSpace, address: u64) -> bool {
+    space.code_at(address).is_some_and(|code| LINKAGE_STUBS.iter().any(|start| code.starts_with(start)))
 }

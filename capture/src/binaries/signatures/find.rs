@@ -47,7 +47,7 @@ impl Traced {
 
 /// Refuses, before anything runs, what the command's own program cannot give. A script or a wrapper is given the benefit of the doubt.
 pub fn find_in_command(program: &std::path::Path, name: &str) -> Result<(), String> {
-    let path = if program.components().count() > 1 { Some(program.into()) } else { crate::runtimes::on_path(program) };
+    let path = crate::os::child::find_program(program);
     match path.and_then(|path| Image::open(&path)).map(|image| find(&image, name)) {
         Some(Err(Absence::Unusable(reason))) => Err(reason),
         Some(Err(Absence::Unknown(reason)))

@@ -4,7 +4,7 @@
 //! the command printed meanwhile. This line stands at the right edge and leaves the cursor where it was.
 
 use super::HOT;
-use crate::sampler::Progress;
+use crate::record::Progress;
 use emberline_shared::quality::half_width_percent;
 use emberline_shared::text::units;
 use std::cell::Cell;
@@ -24,21 +24,18 @@ impl Line {
         Self { drawn: Cell::new(capable.then(Instant::now)) }
     }
 
-    pub fn sampled(&self, progress: &Progress) {
-        if self.drawn.get().is_none_or(|drawn| drawn.elapsed() < REDRAW_INTERVAL) {
-            return;
+    pub fn show(&self, progress: Progress) {
+        let is_redraw_due = self.drawn.get().is_some_and(|drawn| drawn.elapsed() >= REDRAW_INTERVAL);
+        match progress {
+            Progress::Delayed | Progress::Sampling { .. } if !is_redraw_due => {}
+            Progress::Delayed => self.say("waiting out the delay"),
+            Progress::Sampling { elapsed, samples, lost } => self.say(&figures(elapsed, samples, lost)),
+            Progress::Assembling => self.say("reading symbols and source"),
+            Progress::Done => self.draw(""),
         }
-        let Some(elapsed) = progress.elapsed else {
-            return self.say("waiting out the delay");
-        };
-        let mut parts =
-            vec![format!("recording {:.1} s", elapsed.as_secs_f64()), units::counted(progress.samples, "sample")];
-        parts.extend(half_width_percent(Some(progress.samples)).map(|points| format!("±{points:.1} points")));
-        parts.extend((progress.lost > 0).then(|| format!("{} lost", units::count(progress.lost))));
-        self.say(&parts.join(" · "));
     }
 
-    pub fn say(&self, message: &str) {
+    fn say(&self, message: &str) {
         let columns = message.chars().count() + 2;
         self.draw(&format!("\x1b[999C\x1b[{columns}D{HOT}●{HOT:#} {message}"));
     }
@@ -56,4 +53,15 @@ impl Drop for Line {
     fn drop(&mut self) {
         self.draw("");
     }
+}
+
+fn figures(elapsed: Duration, samples: u64, lost: u64) -> String {
+    let mut parts = vec![format!("recording {:.1} s", elapsed.as_secs_f64()), units::counted(samples, "sample")];
+    if let Some(points) = half_width_percent(Some(samples)) {
+        parts.push(format!("±{points:.1} points"));
+    }
+    if lost > 0 {
+        parts.push(format!("{} lost", units::count(lost)));
+    }
+    parts.join(" · ")
 }

@@ -1,6 +1,6 @@
 use super::recorder::{Job, Recorder, fail};
+use crate::model::Failure;
 use crate::record::cargo::Selection;
-use crate::sampler::Failure;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
 

@@ -1,10 +1,13 @@
-use crate::assemble;
+use crate::backend::perf::{catalogue, refusal};
 use crate::cli::terminal::{DOUBT, GOOD, HOT, QUIET, wrap};
-use crate::sampler::catalogue::Event;
-use crate::sampler::{self, Failure, Interrupts, Plan, Settings, Subject, failure, machine};
+use crate::collect::Spool;
+use crate::model::{DEFAULT_RING_KIB, Failure, Settings, Subject};
+use crate::os::machine;
+use crate::os::signals::Interrupts;
+use crate::record::{self, Plan};
 use crate::sources::Finder;
 use anyhow::Result;
-use emberline_shared::profile::{CallGraph, Space};
+use emberline_shared::profile::{CallGraph, CaveatKind, MetricName, Space};
 use emberline_shared::quality::Quality;
 use emberline_shared::query::Session;
 use emberline_shared::text::units;
@@ -69,7 +72,7 @@ impl Doctor {
         }
         try_the_rest().try_for_each(|(what, outcome)| say(what, outcome, DOUBT))?;
         if machine::setting("kernel/yama/ptrace_scope") > Some(0) {
-            say("With -p: the stacks of waits, Python and Ruby (optional)", Err(sampler::ptrace_cure()), DOUBT)?;
+            say("With -p: the stacks of waits, Python and Ruby (optional)", Err(machine::ptrace_cure()), DOUBT)?;
         }
         say("Sampling inside the kernel (optional)", working.kernel(), DOUBT)?;
         say("Sample buffers of full size (optional)", working.buffers(), DOUBT)?;
@@ -105,11 +108,12 @@ fn try_recording(settings: Settings, subject: Subject) -> Result<Trial, Failure>
         settings,
         ..Plan::default()
     };
-    let mut interrupts = Interrupts::catch().map_err(|error| Failure::from_open(&error))?;
-    let outcome = sampler::record(&plan, &mut Default::default(), &mut interrupts, &|_| {})?;
-    let mut session =
-        Session::new(assemble::profile(outcome.recording, &outcome.runtimes, &mut Finder::nothing()), None);
-    Ok(Trial { quality: session.quality(&Default::default()), session, ring_bytes: outcome.ring_bytes })
+    let mut interrupts = Interrupts::catch().map_err(|error| refusal::of_open(&error))?;
+    let recording = record::Session::open(&plan)?;
+    let ring_bytes = recording.ring_bytes();
+    let mut outcome = recording.run(Spool::default(), &mut interrupts, &|_| {})?;
+    let mut session = Session::new(record::profile_of(&mut outcome.collected, &mut Finder::nothing())?, None);
+    Ok(Trial { quality: session.quality(&Default::default()), session, ring_bytes })
 }
 
 /// What else can be recorded, each with the metric that shows that it was.
@@ -120,13 +124,28 @@ fn try_the_rest() -> impl Iterator<Item = (&'static str, Result<String, String>)
         settings
     };
     let kinds = [
-        ("Waiting time, with --off-cpu", with(|settings| settings.off_cpu = true), Subject::Command, "off-cpu"),
-        ("Allocations, with --memory", with(|settings| settings.memory = true), Subject::Command, "allocated"),
-        ("A running process, with -p", Settings::default(), Subject::Process(std::process::id() as i32), "cpu"),
-        ("The whole machine, with -a (optional)", Settings::default(), Subject::Machine, "cpu"),
+        (
+            "Waiting time, with --off-cpu",
+            with(|settings| settings.off_cpu = true),
+            Subject::Command,
+            MetricName::OffCpu.as_str(),
+        ),
+        (
+            "Allocations, with --memory",
+            with(|settings| settings.memory = true),
+            Subject::Command,
+            MetricName::Allocated.as_str(),
+        ),
+        (
+            "A running process, with -p",
+            Settings::default(),
+            Subject::Process(std::process::id() as i32),
+            MetricName::Cpu.as_str(),
+        ),
+        ("The whole machine, with -a (optional)", Settings::default(), Subject::Machine, MetricName::Cpu.as_str()),
         (
             "Hardware events, with -e cycles (optional)",
-            with(|settings| settings.events.extend(Event::named("cycles", None))),
+            with(|settings| settings.counters.extend(catalogue::named("cycles", None))),
             Subject::Command,
             "cycles",
         ),
@@ -134,15 +153,15 @@ fn try_the_rest() -> impl Iterator<Item = (&'static str, Result<String, String>)
     kinds.into_iter().map(|(what, settings, subject, metric)| {
         let judge = |trial: Trial| {
             let profile = &trial.session.profile;
-            let refusal = profile
-                .meta
-                .caveats
-                .iter()
-                .find(|caveat| ["waits_unreadable", "allocations_unavailable"].contains(&&*caveat.kind));
+            let refusal =
+                profile.meta.caveats.iter().find(|caveat| {
+                    caveat.is(CaveatKind::WaitsUnreadable) || caveat.is(CaveatKind::AllocationsUnavailable)
+                });
             let rows = profile.streams_of(metric).map(|(stream, _)| stream.len() as u64).sum();
-            refusal.map_or(Ok(units::counted(rows, if metric == "off-cpu" { "wait" } else { "sample" })), |caveat| {
-                Err(caveat.message.clone())
-            })
+            refusal.map_or(
+                Ok(units::counted(rows, if metric == MetricName::OffCpu.as_str() { "wait" } else { "sample" })),
+                |caveat| Err(caveat.message.clone()),
+            )
         };
         (what, try_recording(settings, subject).map_err(|failure| failure.message).and_then(judge))
     })
@@ -169,7 +188,7 @@ impl Trial {
         let profile = &self.session.profile;
         let in_kernel = || profile.functions.rows().iter().filter(|function| function.space == Space::Kernel);
         let container = if machine::is_container() {
-            format!(" In a container, run this on the host, or {}.", failure::CONTAINER_CURE)
+            format!(" In a container, run this on the host, or {}.", refusal::CONTAINER_CURE)
         } else {
             String::new()
         };
@@ -187,13 +206,13 @@ impl Trial {
 
     fn buffers(&self) -> Result<String, String> {
         let size = format!("{} KiB a CPU", self.ring_bytes / 1024);
-        if self.ring_bytes >= sampler::DEFAULT_RING_KIB as usize * 1024 {
+        if self.ring_bytes >= DEFAULT_RING_KIB as usize * 1024 {
             return Ok(size);
         }
         Err(format!(
             "Locked memory allows only {size}, so a busy machine may lose samples. In a container, add `--ulimit memlock=-1`; \
              otherwise: sudo sysctl kernel.perf_event_mlock_kb={}",
-            sampler::DEFAULT_RING_KIB + 4
+            DEFAULT_RING_KIB + 4
         ))
     }
 }

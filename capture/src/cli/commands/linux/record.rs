@@ -1,5 +1,5 @@
 use super::recorder::{Job, Recorder};
-use crate::sampler::Subject;
+use crate::model::Subject;
 use std::ffi::OsString;
 use std::path::PathBuf;
 

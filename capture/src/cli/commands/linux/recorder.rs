@@ -1,28 +1,20 @@
-//! What `record` and `cargo` share: the options, and the way from a command to its bundle.
+//! The options that `record` and `cargo` share, and what they print.
 
 use super::sampling::Sampling;
-use crate::assemble;
+use crate::binaries::signatures::MOST_FUNCTIONS;
 use crate::cli::commands::view::Serving;
 use crate::cli::terminal::{self, progress, summary};
-use crate::os::Output;
-use crate::os::files;
-use crate::sampler::{self, Failure, Interrupts, Plan, Settings, Stop, Subject, Target};
+use crate::model::{Failure, Settings, Subject};
+use crate::os::child::Variable;
+use crate::os::{Output, files};
+use crate::record::{self, Plan, Recorded};
 use crate::sources::{self, Finder};
-use crate::spool::Spool;
 use emberline_shared::analysis::comparison;
-use emberline_shared::bundle;
-use emberline_shared::profile::{Caveat, Profile};
 use emberline_shared::quality::{self, FailureCause, Quality};
 use emberline_shared::query::Session;
-use emberline_shared::text::shell_word;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-
-/// How long a command that was told to end is given, before it is told more firmly.
-const GRACE: Duration = Duration::from_secs(5);
-const KILLED: &str =
-    "The command was killed (SIGKILL), perhaps for lack of memory: see `dmesg`. The bundle holds the run up to then.";
+use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct Recorder {
@@ -62,7 +54,7 @@ pub struct Job {
     pub subject: Subject,
     pub command: Vec<OsString>,
     /// For the command's environment.
-    pub variables: Vec<(OsString, OsString)>,
+    pub variables: Vec<Variable>,
     /// Of source files by path, as they were when the command was built.
     pub checksums: sources::Checksums,
 }
@@ -74,8 +66,10 @@ impl Recorder {
 
     /// Changes the working folder, for the command. What is written still goes where the user meant.
     pub fn move_to(&mut self, folder: &Path) -> std::io::Result<()> {
-        for path in self.json_status.iter_mut().chain([&mut self.output]).filter(|path| **path != *"-") {
-            *path = std::path::absolute(&path)?;
+        for path in self.json_status.iter_mut().chain([&mut self.output]) {
+            if *path != *"-" {
+                *path = std::path::absolute(&path)?;
+            }
         }
         std::env::set_current_dir(folder)
     }
@@ -83,204 +77,87 @@ impl Recorder {
     /// Gives the exit status.
     pub fn run(self, job: Job) -> u8 {
         let frequency_hz = self.sampling.frequency_hz(quality::DEFAULT_FREQUENCY_HZ);
-        if let Err(error) = quality::check_reachable(self.sampling.min_samples, frequency_hz) {
-            terminal::error(&error.to_string());
-            return 2;
-        }
-        if self.calls.len() > crate::binaries::signatures::MOST_FUNCTIONS {
-            terminal::error(
-                "--calls can watch at most three functions at once: the CPU has four breakpoints, and one is for returns. Record again for the others.",
-            );
+        if let Err(misuse) = self.check_usage(frequency_hz) {
+            terminal::error(&misuse);
             return 2;
         }
         let status_file = match self.json_status.as_deref().map(Output::prepare).transpose() {
             Ok(file) => file,
-            Err(error) => return fail(&unwritable(error)),
+            Err(error) => return fail(&Failure::unwritable(error)),
         };
-        let (quality, status, recorded) =
-            match self.plan(&job, frequency_hz).and_then(|plan| self.record(&plan, job.checksums)) {
-                Ok((quality, status)) => (quality, status, true),
-                Err(failure) => (
-                    Quality::failed(failure.cause, failure.message.clone(), self.sampling.min_samples),
-                    fail(&failure),
-                    false,
-                ),
-            };
 
-        if let Some(Err(error)) = status_file.map(|file| file.write_json(&quality)) {
-            return fail(&unwritable(error));
+        let recorded = self.record(job, frequency_hz);
+        let has_bundle = recorded.is_ok();
+        let status = match &recorded {
+            Ok(recorded) => recorded.status,
+            Err(failure) => fail(failure),
+        };
+        let verdict = match recorded {
+            Ok(recorded) => self.summarise(recorded),
+            Err(failure) => Quality::failed(failure.cause, failure.message, self.sampling.min_samples),
+        };
+        if let Some(file) = status_file
+            && let Err(error) = file.write_json(&verdict)
+        {
+            return fail(&Failure::unwritable(error));
         }
-        if recorded
+        if has_bundle
             && self.open
-            && let Err(error) =
-                files::read(&self.output).and_then(|bytes| Serving::default().serve(&self.output, bytes))
+            && let Err(error) = self.serve()
         {
             terminal::error(&format!("{error:#}"));
         }
         status
     }
 
-    fn plan(&self, job: &Job, frequency_hz: u64) -> Result<Plan, Failure> {
-        Ok(Plan {
-            subject: job.subject.clone(),
-            command: job.command.clone(),
-            variables: job.variables.clone(),
-            settings: Settings {
-                calls: self.calls.clone(),
-                most_calls: self.max_calls,
-                ..self.sampling.settings(frequency_hz)?
-            },
+    fn check_usage(&self, frequency_hz: u64) -> Result<(), String> {
+        quality::check_reachable(self.sampling.min_samples, frequency_hz).map_err(|error| error.to_string())?;
+        if self.calls.len() > MOST_FUNCTIONS {
+            return Err("--calls can watch at most three functions at once: the CPU has four breakpoints, and one is \
+                        for returns. Record again for the others."
+                .into());
+        }
+        Ok(())
+    }
+
+    fn record(&self, job: Job, frequency_hz: u64) -> Result<Recorded, Failure> {
+        let settings =
+            Settings { calls: self.calls.clone(), most_calls: self.max_calls, ..self.sampling.settings(frequency_hz)? };
+        let plan = Plan {
+            subject: job.subject,
+            command: job.command,
+            variables: job.variables,
+            settings,
             delay: self.delay,
             duration: self.duration,
             windows: None,
-        })
-    }
-
-    fn record(&self, plan: &Plan, checksums: sources::Checksums) -> Result<(Quality, u8), Failure> {
-        let output = Output::prepare(&self.output).map_err(unwritable)?;
-        let mut finder = Finder::new(&self.sources).map_err(|error| Failure::other(format!("{error:#}")))?;
-        finder.checksums = checksums;
-        let (mut interrupts, mut runs) = (Interrupts::catch().map_err(|error| Failure::from_open(&error))?, Vec::new());
-        loop {
-            let run = self.run_once(plan, &output, &mut finder, &mut interrupts, &mut runs);
-            if run.is_err() && !runs.is_empty() {
-                let _ = merged(&runs).map(|profile| output.write(|out| bundle::write(&profile, out)));
-            }
-            let Some(Ended { profile, status, killed }) = run? else { continue };
-            let mut session = Session::new(profile, None);
-            // The command's own output owns standard output. A summary that cannot be shown is no failure.
-            let _ = summary::print(&mut anstream::stderr(), &mut session, &self.output);
-            let quality = session.quality(&Default::default());
-            return Ok((
-                if killed { quality.failed_after_all(FailureCause::Killed, KILLED.into()) } else { quality },
-                status,
-            ));
-        }
-    }
-
-    /// Gives `None` if more runs follow. The bundle is also written whenever their number has doubled: a killed
-    /// recorder then leaves most of them, and the work does not grow with their square.
-    fn run_once(
-        &self,
-        plan: &Plan,
-        output: &Output,
-        finder: &mut Finder,
-        interrupts: &mut Interrupts,
-        runs: &mut Vec<Profile>,
-    ) -> Result<Option<Ended>, Failure> {
-        let (line, mut spool) =
-            (progress::Line::new(), output.file().and_then(|file| Spool::create(file).ok()).unwrap_or_default());
-        let outcome = sampler::record(plan, &mut spool, interrupts, &|progress| line.sampled(&progress));
-        let sampler::Outcome { mut recording, runtimes, stop, mut target, .. } =
-            outcome.inspect_err(|_| spool.remove())?;
-        target.iter_mut().filter(|_| stop == Stop::TimeUp).for_each(|target| target.signal(libc::SIGTERM));
-        let meta = &mut recording.header.meta;
-        meta.exit_status =
-            target.as_mut().and_then(|target| target.wait_for(Duration::ZERO)).filter(|_| stop == Stop::TargetEnded);
-        let killed = stop == Stop::TargetEnded && target.as_ref().is_some_and(Target::was_killed);
-        meta.caveats.extend(killed.then(|| Caveat::new("killed", KILLED)));
-        let crash = target.as_ref().and_then(Target::crash).filter(|_| stop == Stop::TargetEnded);
-        meta.caveats.extend(crash.map(|signal| {
-            Caveat::new("crashed", format!("The command crashed ({signal}). The bundle holds the run up to then."))
-        }));
-
-        line.say("reading symbols and source");
-        let mut profile = assemble::profile(recording, &runtimes, finder);
-        let is_due = (runs.len() + 1).is_power_of_two();
-        if self.repeat > 1 {
-            runs.push(std::mem::take(&mut profile));
-            profile = if is_due { merged(runs)? } else { profile };
-        }
-        let mut written = if is_due { save(&profile, output, &mut spool) } else { Ok(()) };
-        drop(line);
-        let status = target.as_mut().map_or(0, |target| see_to_its_end(target, stop, interrupts));
-        runtimes.tidy();
-        runtimes
-            .announcements()
-            .filter(|_| runs.len() < 2)
-            .for_each(|what| terminal::note(&format!("{what}; --no-runtime-setup turns that off.")));
-
-        let is_last =
-            self.repeat == 1 || runs.len() >= self.repeat.into() || status != 0 || matches!(stop, Stop::Signal(_));
-        if is_last && !is_due {
-            profile = merged(runs)?;
-            written = save(&profile, output, &mut spool);
-        }
-        written.map_err(unwritable)?;
-        spool.remove();
-        if is_last && self.repeat > 1 && runs.len() < self.repeat.into() {
-            terminal::warning(&format!("run {} of {} did not end well, so it is the last.", runs.len(), self.repeat));
-        }
-        Ok(is_last.then_some(Ended { profile, status, killed }))
-    }
-}
-
-struct Ended {
-    profile: Profile,
-    status: u8,
-    killed: bool,
-}
-
-fn merged(runs: &[Profile]) -> Result<Profile, Failure> {
-    comparison::repeated(runs.to_vec()).map_err(|error| Failure::other(error.to_string()))
-}
-
-/// Where the disk is full, the error says what was saved instead.
-fn save(profile: &Profile, output: &Output, spool: &mut Spool) -> anyhow::Result<()> {
-    let write = |output: &Output| output.write(|out| bundle::write(profile, out));
-    let Err(error) = write(output) else {
-        spool.remove();
-        return Ok(());
-    };
-    let elsewhere = std::env::temp_dir().join(format!("emberline-{}.ember", std::process::id()));
-    if Output::prepare(&elsewhere).and_then(|output| write(&output)).is_ok() {
-        spool.remove();
-        // That may have made room.
-        return match write(output) {
-            Ok(()) => Ok(std::fs::remove_file(elsewhere)?),
-            Err(_) => Err(anyhow::anyhow!("{error:#}. The recording is in {} instead", elsewhere.display())),
         };
+        let output = Output::prepare(&self.output).map_err(Failure::unwritable)?;
+        let mut finder = Finder::new(&self.sources).map_err(|error| Failure::other(format!("{error:#}")))?;
+        finder.checksums = job.checksums;
+        let line = progress::Line::new();
+        record::to_bundle(&plan, self.repeat.into(), &output, &mut finder, &|progress| line.show(progress))
     }
-    let part = if spool.failure.is_some() { "The start of the recording" } else { "The recording" };
-    let cure = spool.path().map(|path| {
-        format!(
-            ". {part} is kept: make room, then run `emberline recover {} -o OUT.ember`",
-            shell_word(&path.to_string_lossy())
-        )
-    });
-    anyhow::bail!("{error:#}{}", cure.unwrap_or_default())
+
+    /// Prints the summary, and gives the verdict.
+    fn summarise(&self, recorded: Recorded) -> Quality {
+        let mut session = Session::new(recorded.profile, None);
+        // The command's own output owns standard output. A summary that cannot be shown is no failure.
+        let _ = summary::print(&mut anstream::stderr(), &mut session, &self.output);
+        let verdict = session.quality(&Default::default());
+        match recorded.killed {
+            Some(caveat) => verdict.failed_after_all(FailureCause::Killed, caveat.message),
+            None => verdict,
+        }
+    }
+
+    fn serve(&self) -> anyhow::Result<()> {
+        Serving::default().serve(&self.output, files::read(&self.output)?)
+    }
 }
 
-fn unwritable(error: anyhow::Error) -> Failure {
-    Failure::new(FailureCause::Output, format!("{error:#}"))
-}
-
+/// Prints the failure, and gives its exit status.
 pub fn fail(failure: &Failure) -> u8 {
     terminal::error(&failure.message);
     failure.exit_status()
-}
-
-/// Leaves no command running unwatched, and gives the status to pass on.
-pub fn see_to_its_end(target: &mut Target, stop: Stop, interrupts: &mut Interrupts) -> u8 {
-    let mut firmer = [(libc::SIGTERM, "SIGTERM"), (libc::SIGKILL, "SIGKILL")]
-        .into_iter()
-        .skip(matches!(stop, Stop::TimeUp | Stop::Signal(libc::SIGTERM)).into());
-    let mut deadline = Instant::now() + GRACE;
-    let status = loop {
-        match target.wait_for(Duration::ZERO) {
-            Some(status) if !target.has_stragglers() || firmer.len() == 0 => break status,
-            _ => std::thread::sleep(Duration::from_millis(10)),
-        }
-        // Another Ctrl-C cuts one wait short.
-        if (interrupts.take(Some(target)).is_some() || Instant::now() > deadline)
-            && let Some((signal, name)) = firmer.next()
-        {
-            terminal::warning(&format!("the command is still running; sending it {name}."));
-            target.signal(signal);
-            deadline = Instant::now() + GRACE;
-        }
-    };
-    // A command that ended because -d told it to has not failed.
-    let as_told = stop == Stop::TimeUp && [libc::SIGTERM, libc::SIGKILL].contains(&(status - 128));
-    if as_told { 0 } else { status as u8 }
 }

@@ -1,16 +1,18 @@
-use crate::assemble;
+use crate::assemble::{self, Recording};
 use crate::binaries::Binaries;
 use crate::cli::terminal;
-use crate::os::Output;
-use crate::runtimes::{self, Runtime, Runtimes};
-use crate::sampler::machine;
+use crate::collect::Spool;
+use crate::os::{Output, machine, process};
+use crate::runtimes::{self, Runtimes};
 use crate::sources::{self, Finder};
-use crate::spool::{Recording, Spool};
 use anyhow::{Context, Result, ensure};
 use emberline_shared::bundle;
-use emberline_shared::profile::Caveat;
+use emberline_shared::profile::{Caveat, CaveatKind, Profile};
 use emberline_shared::query::Session;
 use std::path::PathBuf;
+
+const RECOVERED: &str = "The recorder was killed, and this is what it had written. The last moments are missing, and \
+                         so are waits that had not ended.";
 
 /// Finish a recording whose recorder was killed, from the spool that it left
 ///
@@ -28,31 +30,31 @@ pub struct Recover {
 
 impl Recover {
     pub fn run(self) -> Result<()> {
-        let (output, cannot) = (Output::prepare(&self.output)?, || format!("cannot recover {}", self.spool.display()));
+        let output = Output::prepare(&self.output)?;
+        let cannot = || format!("cannot recover {}", self.spool.display());
         let mut spool = Spool::open(&self.spool).with_context(cannot)?;
-        let mut recording = Recording::read(&mut spool, Binaries::of_the_past(true)).with_context(cannot)?;
+        let mut recording = Recording::read(&mut spool, Binaries::of_ended_processes()).with_context(cannot)?;
         ensure!(
             recording.header.meta.sampling.is_some(),
             "{}: the recorder ended before it had begun, so there is nothing in it",
             cannot()
         );
-        recording.has_foreign_kernel = recording.header.boot != machine::boot();
-        let message = "The recorder was killed, and this is what it had written. The last moments are missing, and so are waits that had not ended.";
-        recording.header.meta.caveats.push(Caveat::new("recovered", message));
-        let (scratch, managed) = (recording.header.scratch.clone(), recording.managed.clone());
+        recording.has_foreign_kernel = recording.header.boot_id != machine::boot_id();
+        recording.header.meta.caveats.push(Caveat::of(CaveatKind::Recovered, RECOVERED));
+        let scratch = recording.header.scratch.clone();
+        let managed = recording.managed.clone();
         let profile = assemble::profile(recording, &Runtimes::default(), &mut Finder::new(&self.sources)?);
         profile.validate().map_err(anyhow::Error::msg).with_context(cannot)?;
         output.write(|out| bundle::write(&profile, out))?;
 
-        if let Some(scratch) = scratch.filter(|scratch| runtimes::is_scratch(scratch)) {
-            managed.values().filter(|managed| managed.runtime == Runtime::Node).for_each(runtimes::tidy_after);
+        if let Some(scratch) = scratch
+            && runtimes::is_scratch(&scratch)
+        {
+            for process in managed.values() {
+                runtimes::remove_leftovers(process);
+            }
             // A program that is still running may yet start a JVM that needs its agent.
-            if profile
-                .processes
-                .rows()
-                .iter()
-                .all(|process| process.pid.is_none_or(|pid| !machine::is_alive(pid as i32)))
-            {
+            if !is_still_running(&profile) {
                 let _ = std::fs::remove_dir_all(scratch);
             }
         }
@@ -61,4 +63,9 @@ impl Recover {
         let _ = terminal::summary::print(&mut anstream::stderr(), &mut Session::new(profile, None), &self.output);
         Ok(())
     }
+}
+
+fn is_still_running(profile: &Profile) -> bool {
+    let mut pids = profile.processes.rows().iter().filter_map(|recorded| recorded.pid);
+    pids.any(|pid| process::is_alive(pid as i32))
 }

@@ -1,9 +1,10 @@
 //! The options that say what to sample and how, which `record` and `watch` share.
 
+use crate::backend::perf::catalogue;
 use crate::cli::terminal;
-use crate::sampler::catalogue::Event;
-use crate::sampler::{self, Failure, Settings, machine};
-use emberline_shared::profile::CallGraph;
+use crate::model::{DEFAULT_RING_KIB, Failure, Settings};
+use crate::os::machine;
+use emberline_shared::profile::{CallGraph, MetricName};
 use emberline_shared::quality;
 
 /// The kernel's timer fires at most every 10 µs.
@@ -40,7 +41,7 @@ pub struct Sampling {
     #[arg(long, value_name = "BYTES", default_value_t = Settings::default().stack_bytes, value_parser = clap::value_parser!(u32).range(8..=65536))]
     stack_size: u32,
     /// The kernel's buffer for each CPU; it is halved until the kernel grants it
-    #[arg(long, value_name = "KIB", default_value_t = sampler::DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
+    #[arg(long, value_name = "KIB", default_value_t = DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
     ring_size: u32,
     /// The fewest samples to trust
     #[arg(long, value_name = "N", default_value_t = quality::DEFAULT_MINIMUM_SAMPLES, value_parser = quality::parse_minimum_samples)]
@@ -66,17 +67,18 @@ impl Sampling {
     }
 
     pub fn settings(&self, frequency_hz: u64) -> Result<Settings, Failure> {
+        let mut counters = Vec::new();
         let mut seen = std::collections::BTreeSet::new();
-        let mut events: Vec<_> = self
-            .event
-            .iter()
-            .filter(|name| seen.insert(&***name))
-            .map(|name| Event::named(name, self.period))
-            .collect::<Result<_, _>>()?;
-        let implied =
-            (self.memory && !seen.contains("page-faults")).then(|| Event::named("page-faults", None)).transpose()?;
-        let implied_events = implied.iter().len();
-        events.extend(implied);
+        for name in &self.event {
+            if seen.insert(name.as_str()) {
+                counters.push(catalogue::named(name, self.period)?);
+            }
+        }
+        let named_counters = counters.len();
+        let page_faults = MetricName::PageFaults.as_str();
+        if self.memory && !seen.contains(page_faults) {
+            counters.push(catalogue::named(page_faults, None)?);
+        }
         Ok(Settings {
             frequency_hz,
             call_graph: self.call_graph.unwrap_or(if self.light { CallGraph::Fp } else { CallGraph::Auto }),
@@ -87,8 +89,8 @@ impl Sampling {
             percent_limit: self.percent_limit,
             off_cpu: self.off_cpu,
             memory: self.memory,
-            events,
-            implied_events,
+            implied_counters: counters.len() - named_counters,
+            counters,
             runtime_setup: !self.no_runtime_setup,
             ..Settings::default()
         })

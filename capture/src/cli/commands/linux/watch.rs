@@ -1,6 +1,5 @@
-use super::recorder::{fail, see_to_its_end};
+use super::recorder::fail;
 use super::sampling::Sampling;
-use crate::assemble;
 use crate::cli::terminal;
 use crate::cli::watching::Labels;
 use crate::cli::watching::folder::{self, Retention};
@@ -8,12 +7,14 @@ use crate::cli::watching::hook::Hook;
 use crate::cli::watching::pyroscope::{self, Server};
 use crate::cli::watching::queue::Queue;
 use crate::cli::watching::successor::Succession;
-use crate::os::Output;
-use crate::os::files;
-use crate::sampler::windows::{Window, Windows};
-use crate::sampler::{self, Failure, Interrupts, Plan, Stop, Subject};
+use crate::collect::{Collected, Spool};
+use crate::model::{Failure, Subject};
+use crate::os::signals::Interrupts;
+use crate::os::{Output, files};
+use crate::record::{self, Plan, Session, Stop, Windows};
 use crate::sources::{self, Finder};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use emberline_shared::profile::MetricName;
 use emberline_shared::{bundle, quality};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -23,6 +24,8 @@ use std::time::Duration;
 /// How many windows may wait to be written, and how many bundles for `--on-bundle`.
 const MOST_WAITING: usize = 16;
 const SEARCH_INTERVAL: Duration = Duration::from_millis(200);
+const RESTART_PAUSE: Duration = Duration::from_secs(1);
+const SHORTEST_WINDOW: Duration = Duration::from_millis(100);
 
 /// Record a service without end, one bundle for each window of time
 #[derive(clap::Args)]
@@ -66,7 +69,10 @@ pub struct Watch {
 
 fn parse_window(text: &str) -> Result<Duration, String> {
     let length = quality::parse_duration(text).map_err(|error| error.to_string())?;
-    Some(length).filter(|length| length.as_millis() >= 100).ok_or("a window must last at least 0.1 seconds".into())
+    if length < SHORTEST_WINDOW {
+        return Err("a window must last at least 0.1 seconds".into());
+    }
+    Ok(length)
 }
 
 impl Watch {
@@ -74,7 +80,8 @@ impl Watch {
     pub fn run(self) -> Result<u8> {
         if self.sampling.memory {
             terminal::error(
-                "watch cannot follow allocations from one window to the next. Use -e page-faults, or `emberline record --memory`.",
+                "watch cannot follow allocations from one window to the next. Use -e page-faults, or `emberline \
+                 record --memory`.",
             );
             return Ok(2);
         }
@@ -82,99 +89,127 @@ impl Watch {
         Output::prepare(&self.dir.join(folder::name_of(0)))?;
         let finder = Finder::new(&self.sources)?.remembering();
         let queue = self.push.as_ref().map(|_| Queue::beside(&self.dir)).transpose()?;
-        let ((windows, closed), (bundles, written), (wake, woken)) =
-            (sync_channel(MOST_WAITING), sync_channel(MOST_WAITING), sync_channel(1));
-        let (watch, queue, mut interrupts) = (&self, queue.as_ref(), Interrupts::catch()?);
+        let mut interrupts = Interrupts::catch()?;
+
+        let (windows, closed_windows) = sync_channel(MOST_WAITING);
+        let (bundles, written_bundles) = sync_channel(MOST_WAITING);
+        let (wake_queue, queue_woken) = sync_channel(1);
+        let writer = Writer { watch: &self, finder, queue: queue.as_ref(), bundles, wake_queue };
         std::thread::scope(|threads| {
-            watch.on_bundle.as_ref().map(|hook| threads.spawn(|| hook.serve(written)));
-            queue.zip(watch.push.as_ref()).map(|(queue, server)| threads.spawn(|| queue.serve(server, woken)));
-            threads.spawn(move || watch.write_all(finder, closed, queue, &bundles, &wake));
-            Ok(watch
-                .follow(Windows::new(watch.every, windows), &mut interrupts)
-                .unwrap_or_else(|failure| fail(&failure)))
+            if let Some(hook) = &self.on_bundle {
+                threads.spawn(|| hook.serve(written_bundles));
+            }
+            if let Some(queue) = &queue
+                && let Some(server) = &self.push
+            {
+                threads.spawn(|| queue.serve(server, queue_woken));
+            }
+            threads.spawn(|| writer.write_all(closed_windows));
+            let followed = self.follow(Windows::new(self.every, windows), &mut interrupts);
+            Ok(followed.unwrap_or_else(|failure| fail(&failure)))
         })
     }
 
+    /// Records the subject, and then each that takes its place.
     fn follow(&self, windows: Windows, interrupts: &mut Interrupts) -> Result<u8, Failure> {
         let mut plan = Plan {
-            variables: Vec::new(),
             subject: self.pid.map(Subject::Process).or(self.cgroup.clone().map(Subject::Cgroup)).unwrap_or_default(),
             command: self.command.clone(),
             settings: self.sampling.settings(self.sampling.frequency_hz(quality::LIGHT_FREQUENCY_HZ))?,
-            windows: Some(windows),
+            windows: Some(windows.clone()),
             ..Plan::default()
         };
-        let mut is_first = true;
+        let mut is_heir = false;
         loop {
             let succession = if let Subject::Process(pid) = plan.subject { Some(Succession::of(pid)) } else { None };
-            match sampler::record(&plan, &mut Default::default(), interrupts, &|_| {}) {
+            match Session::open(&plan).and_then(|session| session.run(Spool::default(), interrupts, &|_| {})) {
                 Ok(mut outcome) => {
-                    let status =
-                        outcome.target.as_mut().map_or(0, |target| see_to_its_end(target, outcome.stop, interrupts));
-                    if let Some(windows) = &plan.windows {
-                        // The runtimes' logs are needed until the last window is written.
-                        windows.hand_over(outcome.last_window, outcome.runtimes);
+                    let status = outcome.see_command_out(interrupts);
+                    if outcome.has_started {
+                        windows.hand_over(outcome.collected);
                     }
-                    if outcome.stop != Stop::TargetEnded {
+                    if outcome.stop != Stop::SubjectEnded {
                         return Ok(0);
-                    } else if succession.is_none() && !self.restart {
+                    }
+                    if succession.is_none() && !self.restart {
                         return Ok(status);
                     }
                 }
                 // An heir can be gone again before it is attached to.
-                Err(failure) if !is_first && succession.is_some() => terminal::warning(&failure.message),
+                Err(failure) if is_heir => terminal::warning(&failure.message),
                 Err(failure) => return Err(failure),
             }
-            is_first = false;
-            terminal::note(if self.restart {
-                "the command ended; starting it again."
-            } else {
-                "the process ended; waiting for the same program to start again."
-            });
-            loop {
-                std::thread::sleep(if self.restart { Duration::from_secs(1) } else { SEARCH_INTERVAL });
-                if interrupts.take(None).is_some() {
-                    return Ok(0);
-                } else if let Some(heir) =
-                    succession.as_ref().map_or(Some(Subject::Command), |line| line.heir().map(Subject::Process))
-                {
-                    plan.subject = heir;
-                    break;
-                }
+            let Some(next) = wait_for_next(succession.as_ref(), interrupts) else { return Ok(0) };
+            plan.subject = next;
+            is_heir = succession.is_some();
+        }
+    }
+}
+
+/// The heir of a process, or without a succession the command again. `None` if a signal comes first.
+fn wait_for_next(succession: Option<&Succession>, interrupts: &mut Interrupts) -> Option<Subject> {
+    let Some(succession) = succession else {
+        terminal::note("the command ended; starting it again.");
+        std::thread::sleep(RESTART_PAUSE);
+        return interrupts.take(None).is_none().then_some(Subject::Command);
+    };
+    terminal::note("the process ended; waiting for the same program to start again.");
+    loop {
+        std::thread::sleep(SEARCH_INTERVAL);
+        if interrupts.take(None).is_some() {
+            return None;
+        }
+        if let Some(heir) = succession.heir() {
+            return Some(Subject::Process(heir));
+        }
+    }
+}
+
+/// Turns the closed windows into bundles, and passes those on.
+struct Writer<'a> {
+    watch: &'a Watch,
+    finder: Finder,
+    queue: Option<&'a Queue>,
+    /// For `--on-bundle`.
+    bundles: SyncSender<PathBuf>,
+    wake_queue: SyncSender<()>,
+}
+
+impl Writer<'_> {
+    /// A window that cannot be written is reported, and the next is tried.
+    fn write_all(mut self, windows: Receiver<Collected>) {
+        for window in windows {
+            if let Err(error) = self.write(window) {
+                terminal::warning(&format!("{error:#}"));
             }
         }
     }
 
-    /// A window that cannot be written is reported, and the next is tried.
-    fn write_all(
-        &self,
-        mut finder: Finder,
-        closed: Receiver<Window>,
-        queue: Option<&Queue>,
-        bundles: &SyncSender<PathBuf>,
-        wake: &SyncSender<()>,
-    ) {
-        for Window { recording, runtimes } in closed {
-            let mut profile = assemble::profile(recording, &runtimes, &mut finder);
-            runtimes.tidy();
-            self.labels.apply(&mut profile.meta);
-            let name = folder::name_of(profile.meta.started_unix_ms.unwrap_or_default());
-            let write = || {
-                let path = std::path::absolute(self.dir.join(&name))?;
-                let written =
-                    Output::prepare(&path).and_then(|output| output.write(|out| bundle::write(&profile, out)));
-                self.retention.apply(&self.dir);
-                written?;
-                if self.on_bundle.is_some() && bundles.try_send(path).is_err() {
-                    terminal::warning(&format!("--on-bundle is too slow, and is not run on {name}."));
-                }
-                if let Some(queue) = queue.filter(|_| profile.streams_of("cpu").any(|(stream, _)| !stream.is_empty())) {
-                    queue.add(&name, &pyroscope::request(profile)?)?;
-                    let _ = wake.try_send(());
-                }
-                anyhow::Ok(())
-            };
-            write().unwrap_or_else(|error| terminal::warning(&format!("{error:#}")));
+    fn write(&mut self, mut window: Collected) -> Result<()> {
+        let watch = self.watch;
+        let mut profile =
+            record::profile_of(&mut window, &mut self.finder).map_err(|failure| anyhow!(failure.message))?;
+        window.runtimes.tidy();
+        watch.labels.apply(&mut profile.meta);
+
+        let name = folder::name_of(profile.meta.started_unix_ms.unwrap_or_default());
+        let path = std::path::absolute(watch.dir.join(&name))?;
+        let written = Output::prepare(&path).and_then(|output| output.write(|out| bundle::write(&profile, out)));
+        // Also after a failure, since a full disk is cured by it.
+        watch.retention.apply(&watch.dir);
+        written?;
+
+        if watch.on_bundle.is_some() && self.bundles.try_send(path).is_err() {
+            terminal::warning(&format!("--on-bundle is too slow, and is not run on {name}."));
         }
+        let has_samples = profile.streams_of(MetricName::Cpu.as_str()).any(|(stream, _)| !stream.is_empty());
+        if let Some(queue) = self.queue
+            && has_samples
+        {
+            queue.add(&name, &pyroscope::request(profile)?)?;
+            // If the channel is full, the queue is about to be served anyway.
+            let _ = self.wake_queue.try_send(());
+        }
+        Ok(())
     }
 }

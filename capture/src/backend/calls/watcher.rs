@@ -1,0 +1,304 @@
+//! Pairs each entry into a chosen function with its return.
+//!
+//! A return is seen by watching the stack slot of the return address, which only that call's own `ret` reads on its
+//! way there. So a call that was left by `longjmp` or by unwinding is never paired with a later return.
+
+use super::thread::{DEBUG_REGISTERS, Tracee, Trap};
+use crate::binaries::Image;
+use crate::binaries::signatures::{self, Absence, Machine, Traced};
+use crate::model::{CallEntry, Event, Settings, Snapshot, Task, Timed};
+use crate::os::clock::monotonic_ns;
+use crate::os::process::{self, Status};
+use emberline_shared::profile::{Caveat, CaveatKind};
+use foldhash::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::mpsc::Sender;
+
+/// How often the first breakpoint is repeated, to time a stop by itself.
+const CALIBRATIONS: usize = 21;
+
+struct Function {
+    /// In the recording.
+    number: u32,
+    traced: Traced,
+}
+
+/// A function, where one process has it.
+struct EntryPoint {
+    address: u64,
+    function: Rc<Function>,
+}
+
+/// A call that has not returned yet.
+struct OpenCall {
+    number: u32,
+    function: Rc<Function>,
+    /// The address of the stack's word that holds the return address.
+    slot: u64,
+    return_address: u64,
+    /// By the thread's own clock.
+    entered_ns: u64,
+}
+
+pub struct Thread {
+    pub tracee: Tracee,
+    task: Task,
+    entry_points: Vec<EntryPoint>,
+    /// Outermost first.
+    open_calls: Vec<OpenCall>,
+    /// All the time for which we have held it up. Its own clock leaves that out.
+    held_ns: u64,
+    resumed_ns: u64,
+    is_calibrating: bool,
+}
+
+/// Tells one program's file from another.
+#[derive(PartialEq, Eq, Hash)]
+struct ProgramKey {
+    device: u64,
+    inode: u64,
+    modified_ns: i64,
+}
+
+pub struct Watcher {
+    settings: Settings,
+    events: Sender<Timed>,
+    programs: HashMap<ProgramKey, Vec<Rc<Function>>>,
+    function_count: u32,
+    call_count: u32,
+    added_ns: u64,
+    /// From a resume to the next stop, with nothing run between. Sorted.
+    latencies_ns: Vec<u64>,
+}
+
+impl Watcher {
+    pub fn new(settings: Settings, events: Sender<Timed>) -> Self {
+        Self {
+            settings,
+            events,
+            programs: HashMap::default(),
+            function_count: 0,
+            call_count: 0,
+            added_ns: 0,
+            latencies_ns: Vec::new(),
+        }
+    }
+
+    /// Sets the breakpoints of a thread that is new, or has a new program.
+    pub fn meet(&mut self, tid: i32, has_program: bool) -> Thread {
+        let pid = Status::of(tid).and_then(|status| status.pid()).unwrap_or(tid);
+        let mut thread = Thread {
+            tracee: Tracee::new(tid),
+            task: Task { pid, tid },
+            entry_points: Vec::new(),
+            open_calls: Vec::new(),
+            held_ns: 0,
+            resumed_ns: 0,
+            is_calibrating: false,
+        };
+        if has_program && let Some(start) = process::auxiliary_value(tid, libc::AT_ENTRY) {
+            for function in self.functions_of(tid) {
+                thread.entry_points.push(EntryPoint { address: start.wrapping_add(function.traced.offset), function });
+            }
+            self.arm(&mut thread);
+        }
+        thread
+    }
+
+    /// Deals with a SIGTRAP, and says whether it was ours. The thread must be resumed at once.
+    pub fn handle_trap(&mut self, thread: &mut Thread, stopped_ns: u64) -> bool {
+        let Some(traps) = thread.tracee.sprung() else { return false };
+        self.follow(thread, &traps, stopped_ns);
+        thread.resumed_ns = monotonic_ns();
+        let cost_ns = thread.resumed_ns - stopped_ns + self.latency_ns();
+        thread.held_ns += cost_ns;
+        self.added_ns += cost_ns;
+        true
+    }
+
+    fn report(&self, event: Event) {
+        // Once the recording is over, nobody listens.
+        let _ = self.events.send(event.at(monotonic_ns()));
+    }
+
+    fn warn(&self, kind: CaveatKind, message: String) {
+        self.report(Event::Caveat(Caveat::of(kind, message)));
+    }
+
+    fn is_past_the_limit(&self) -> bool {
+        self.call_count > self.settings.most_calls
+    }
+
+    fn latency_ns(&self) -> u64 {
+        self.latencies_ns.get(self.latencies_ns.len() / 2).copied().unwrap_or(0)
+    }
+
+    /// The time of a stop by the thread's own clock.
+    fn own_time_ns(&self, thread: &Thread, stopped_ns: u64) -> u64 {
+        stopped_ns - thread.held_ns - self.latency_ns()
+    }
+
+    fn functions_of(&mut self, tid: i32) -> Vec<Rc<Function>> {
+        let path = PathBuf::from(format!("/proc/{tid}/exe"));
+        let Ok(file) = path.metadata() else { return Vec::new() };
+        let key = ProgramKey { device: file.dev(), inode: file.ino(), modified_ns: file.mtime_nsec() };
+        if let Some(known) = self.programs.get(&key) {
+            return known.clone();
+        }
+        let functions = Image::open(&path).map(|image| self.find_functions(&image)).unwrap_or_default();
+        self.programs.insert(key, functions.clone());
+        functions
+    }
+
+    fn find_functions(&mut self, program: &Image) -> Vec<Rc<Function>> {
+        let mut functions = Vec::<Rc<Function>>::new();
+        for name in &self.settings.calls {
+            let traced = match signatures::find(program, name) {
+                Ok(traced) => traced,
+                Err(Absence::Unknown(_)) => continue,
+                Err(Absence::Unusable(reason)) => {
+                    self.warn(CaveatKind::CallsUnavailable, format!("No calls were recorded: {reason}"));
+                    continue;
+                }
+            };
+            // Two names can stand for one function.
+            if functions.iter().any(|known| known.traced.offset == traced.offset) {
+                continue;
+            }
+            if traced.is_partly_inlined {
+                let name = &traced.signature.name;
+                let message = format!(
+                    "Some calls of {name} were inlined, and are not among those recorded. Forbid its inlining to see all."
+                );
+                self.warn(CaveatKind::CallsInlined, message);
+            }
+            self.report(Event::CallNews(CallEntry::Function(traced.signature.clone())));
+            functions.push(Rc::new(Function { number: self.function_count, traced }));
+            self.function_count += 1;
+        }
+        functions
+    }
+
+    /// The debug registers that the entry points leave over watch the returns of the innermost calls.
+    fn arm(&self, thread: &mut Thread) {
+        if self.is_past_the_limit() && thread.open_calls.is_empty() {
+            thread.entry_points.clear();
+        }
+        let mut traps: Vec<_> = thread.entry_points.iter().map(|entry| Trap::Execute(entry.address)).collect();
+        let innermost = thread.open_calls.iter().rev().take(2 * DEBUG_REGISTERS);
+        let mut slots: Vec<_> = innermost.map(|call| Trap::Access(call.slot)).collect();
+        slots.dedup();
+        slots.truncate(DEBUG_REGISTERS - traps.len());
+        traps.extend(slots);
+        if let Err(error) = thread.tracee.set_traps(traps)
+            && error.raw_os_error() != Some(libc::ESRCH)
+        {
+            let message = format!(
+                "A hardware breakpoint could not be set ({error}), so calls are missing. A virtual machine may lack them."
+            );
+            self.warn(CaveatKind::CallsUnavailable, message);
+        }
+    }
+
+    fn follow(&mut self, thread: &mut Thread, traps: &[Trap], stopped_ns: u64) {
+        for &trap in traps {
+            if let Trap::Access(slot) = trap {
+                self.follow_access(thread, slot, stopped_ns);
+            }
+        }
+        let here = thread.tracee.registers().program_counter;
+        let entry_point = thread.entry_points.iter().find(|entry| entry.address == here);
+        if let Some(function) = entry_point.map(|entry| entry.function.clone())
+            && traps.contains(&Trap::Execute(here))
+        {
+            if self.calibrate(thread, stopped_ns) {
+                return;
+            }
+            self.enter(thread, function, stopped_ns);
+        }
+        self.report(Event::CallNews(CallEntry::Added { total_ns: self.added_ns }));
+        self.arm(thread);
+    }
+
+    /// Repeats the breakpoint until the cost of a stop is known. Says whether it will fire again.
+    fn calibrate(&mut self, thread: &mut Thread, stopped_ns: u64) -> bool {
+        if thread.is_calibrating {
+            let latency_ns = stopped_ns - thread.resumed_ns;
+            let place = self.latencies_ns.partition_point(|&other| other < latency_ns);
+            self.latencies_ns.insert(place, latency_ns);
+        }
+        thread.is_calibrating = self.latencies_ns.len() < CALIBRATIONS;
+        if thread.is_calibrating {
+            thread.tracee.repeat_trap();
+        }
+        thread.is_calibrating
+    }
+
+    /// The slot of a return address was read or written.
+    fn follow_access(&self, thread: &mut Thread, slot: u64, stopped_ns: u64) {
+        let Some(first) = thread.open_calls.iter().position(|call| call.slot == slot) else { return };
+        let registers = thread.tracee.registers();
+        let return_address = thread.open_calls[first].return_address;
+        let has_returned = registers.program_counter == return_address && registers.stack_pointer == slot + 8;
+        if has_returned {
+            let now_ns = self.own_time_ns(thread, stopped_ns);
+            // Several calls share a slot where one ended in a jump to the next.
+            for call in thread.open_calls.drain(first..).filter(|call| call.slot == slot) {
+                self.report(Event::CallNews(CallEntry::Returned {
+                    call: call.number,
+                    value: call.function.traced.result(&thread.tracee),
+                    duration_ns: now_ns.saturating_sub(call.entered_ns),
+                }));
+            }
+        } else if registers.stack_pointer >= slot || thread.tracee.read(slot, 8) != return_address.to_le_bytes() {
+            thread.abandon(first);
+        }
+    }
+
+    fn enter(&mut self, thread: &mut Thread, function: Rc<Function>, stopped_ns: u64) {
+        let registers = thread.tracee.registers();
+        let slot = registers.stack_pointer;
+        let is_watched = thread.tracee.is_set(Trap::Access(slot));
+        let was_left = |call: &OpenCall| call.slot < slot || call.slot == slot && !is_watched;
+        if let Some(first) = thread.open_calls.iter().position(was_left) {
+            thread.abandon(first);
+        }
+        // If no call has written the slot since the last entry, this is a loop that begins at the first instruction.
+        let is_loop =
+            thread.open_calls.last().is_some_and(|call| call.slot == slot && call.function.number == function.number);
+        if is_loop || self.is_past_the_limit() {
+            return;
+        }
+        self.call_count += 1;
+        if self.is_past_the_limit() {
+            let most = self.settings.most_calls;
+            let message = format!(
+                "Only the first {most} calls were recorded, so the metric `calls` is no total. Raise --max-calls."
+            );
+            self.warn(CaveatKind::CallsLimited, message);
+            self.report(Event::CallsEnded);
+            return;
+        }
+        let stack = thread.tracee.read(slot, self.settings.stack_bytes.into());
+        let return_address = stack.first_chunk().copied().map_or(0, u64::from_le_bytes);
+        self.report(Event::Call {
+            task: thread.task,
+            snapshot: Snapshot { registers, stack },
+            function: function.number,
+            arguments: function.traced.arguments(&thread.tracee),
+        });
+        let entered_ns = self.own_time_ns(thread, stopped_ns);
+        thread.open_calls.push(OpenCall { number: self.call_count - 1, function, slot, return_address, entered_ns });
+    }
+}
+
+impl Thread {
+    /// Forgets a call that was left without a return, and those inside it. Outer ones that had no register may have
+    /// returned unseen meanwhile, so they go too.
+    fn abandon(&mut self, first: usize) {
+        self.open_calls.truncate(first);
+        self.open_calls.retain(|call| self.tracee.is_set(Trap::Access(call.slot)));
+    }
+}

@@ -1,0 +1,37 @@
+//! The back ends. Each turns what the system gives into [events](crate::model::Event), and does nothing else.
+//!
+//! A new way to sample is a module here that implements [`Backend`], and a line in `record::backends`.
+
+pub mod calls;
+pub mod heap;
+pub mod perf;
+pub mod running;
+pub mod waits;
+
+use crate::model::Timed;
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+/// One thread calls all the back ends of a recording in turn, always in the same order.
+pub trait Backend: Send {
+    /// Sampling begins. Tasks and mappings may be reported before that.
+    fn start(&mut self, _events: &mut Vec<Timed>) {}
+
+    /// Adds what has happened since the last call, in any order. `events` holds what the back ends before this one
+    /// have added in the same round.
+    fn gather(&mut self, events: &mut Vec<Timed>);
+
+    /// Sampling ends. One more `gather` follows.
+    fn stop(&mut self, _events: &mut Vec<Timed>) {}
+
+    /// Descriptors that become readable when `gather` should be called soon.
+    fn descriptors(&self) -> Vec<RawFd> {
+        Vec::new()
+    }
+
+    /// The longest time between two calls of `gather`. The default is short enough to open a brief process's files
+    /// before they are deleted.
+    fn patience(&self) -> Duration {
+        Duration::from_millis(10)
+    }
+}

@@ -1,0 +1,141 @@
+//! Why the kernel refuses perf events, and what cures it.
+
+use super::Scope;
+use crate::model::Failure;
+use crate::os::machine;
+use emberline_shared::quality::FailureCause;
+use std::io;
+
+pub const CONTAINER_CURE: &str = "start the container with `--cap-add PERFMON` (Docker before 23: `--security-opt \
+    seccomp=unconfined`; Kubernetes: add PERFMON to securityContext.capabilities)";
+
+/// What stands between this user and perf events.
+struct Surroundings {
+    /// `None` where the kernel has no such setting.
+    paranoid: Option<i64>,
+    is_filtered: bool,
+    is_container: bool,
+}
+
+impl Surroundings {
+    fn here() -> Self {
+        Self {
+            paranoid: machine::setting("kernel/perf_event_paranoid"),
+            is_filtered: machine::filters_system_calls(),
+            is_container: machine::is_container(),
+        }
+    }
+}
+
+pub fn of_open(error: &io::Error) -> Failure {
+    explain_open(error, &Surroundings::here())
+}
+
+/// Watching others takes more rights than watching one's own child.
+pub(super) fn of_scope(scope: &Scope, error: &io::Error) -> Failure {
+    let surroundings = Surroundings::here();
+    let code = error.raw_os_error();
+    let is_only_this_scope = matches!(code, Some(libc::EACCES | libc::EPERM))
+        && surroundings.paranoid < Some(3)
+        && !surroundings.is_filtered;
+    match scope {
+        Scope::Process(pid) if code == Some(libc::ESRCH) => {
+            Failure::other(format!("there is no process {pid}. Check the id with ps."))
+        }
+        Scope::Process(pid) if is_only_this_scope => Failure::new(
+            FailureCause::Permission,
+            format!(
+                "this user may not profile process {pid}: it is another user's, or set-user-id. Run as its user, or \
+                 with sudo."
+            ),
+        ),
+        Scope::Machine | Scope::Cgroup(_) if is_only_this_scope => Failure::new(
+            FailureCause::Permission,
+            "this user may not record the whole machine or a cgroup. Run as root, or allow it: sudo sysctl \
+             kernel.perf_event_paranoid=0",
+        ),
+        Scope::Cgroup(_) if matches!(code, Some(libc::EBADF | libc::ENOENT)) => {
+            Failure::other("that folder is no cgroup with perf events. Give one under /sys/fs/cgroup.")
+        }
+        _ => explain_open(error, &surroundings),
+    }
+}
+
+pub(super) fn of_ring(error: &io::Error) -> Failure {
+    Failure::new(
+        FailureCause::LockedMemory,
+        format!(
+            "the kernel gave no locked memory for the sample buffers ({error}); other recordings may hold it all. End \
+             them, or raise the limit: sudo sysctl kernel.perf_event_mlock_kb=8192"
+        ),
+    )
+}
+
+fn explain_open(error: &io::Error, surroundings: &Surroundings) -> Failure {
+    match error.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) => Failure::new(FailureCause::Permission, explain_denial(surroundings)),
+        Some(libc::ENOSYS) => Failure::new(
+            FailureCause::NoPerfEvents,
+            format!(
+                "perf events do not exist here. Use a kernel with CONFIG_PERF_EVENTS: WSL 1, gVisor and QEMU's user \
+                 mode have none. If a container hides them, {CONTAINER_CURE}."
+            ),
+        ),
+        Some(libc::EMFILE | libc::ENFILE) => Failure::new(
+            FailureCause::FileLimit,
+            "too many open files: recording needs three for each CPU, and with -p for each thread too. Raise the \
+             limit: ulimit -n 4096",
+        ),
+        Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV | libc::EINVAL | libc::E2BIG) => Failure::new(
+            FailureCause::UnsupportedEvent,
+            format!(
+                "this kernel does not support the cpu-clock event with these settings ({error}). Try --call-graph fp, \
+                 or Linux 4.1 or later."
+            ),
+        ),
+        Some(libc::ESRCH) => {
+            Failure::new(FailureCause::Killed, "the command was killed before it started. Run it again.")
+        }
+        _ => Failure::other(format!("perf_event_open failed: {error}. Run `emberline doctor` to see what works here.")),
+    }
+}
+
+fn explain_denial(surroundings: &Surroundings) -> String {
+    let allow = "sudo sysctl kernel.perf_event_paranoid=2";
+    match surroundings {
+        Surroundings { paranoid: Some(level @ 3..), is_container: false, .. } => format!(
+            "the kernel refuses perf events: kernel.perf_event_paranoid is {level}, and recording needs 2 or less. \
+             Allow it until the next boot with: {allow}"
+        ),
+        Surroundings { paranoid: Some(level @ 3..), .. } => format!(
+            "the kernel refuses perf events: kernel.perf_event_paranoid is {level}. On the host, run `{allow}`; and \
+             {CONTAINER_CURE}."
+        ),
+        Surroundings { is_filtered: true, .. } | Surroundings { is_container: true, .. } => format!(
+            "a seccomp filter blocks perf_event_open, as Docker's default one does. To allow it, {CONTAINER_CURE}. \
+             The host also needs kernel.perf_event_paranoid at 2 or less: {allow}"
+        ),
+        _ => format!(
+            "the kernel refuses perf events, though not for kernel.perf_event_paranoid (`{allow}` sets that). Look \
+             for an SELinux or AppArmor denial in the audit log, or grant the right: sudo setcap cap_perfmon+ep \
+             $(command -v emberline)"
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_names_the_setting_and_its_cure() {
+        let explain = |paranoid, is_filtered| {
+            let surroundings = Surroundings { paranoid: Some(paranoid), is_filtered, is_container: false };
+            explain_open(&io::Error::from_raw_os_error(libc::EACCES), &surroundings).message
+        };
+        assert!(explain(4, false).contains("perf_event_paranoid is 4"));
+        assert!(explain(4, false).ends_with("sudo sysctl kernel.perf_event_paranoid=2"));
+        assert!(explain(2, true).contains("--cap-add PERFMON"));
+        assert!(explain(2, false).contains("SELinux"));
+    }
+}

@@ -1,0 +1,73 @@
+//! What would have been reported of processes that were running already, had they been followed from their start.
+
+use super::Backend;
+use crate::model::{Event, FileIdentity, Mapping, Task, Timed};
+use crate::os::clock::monotonic_ns;
+use crate::os::process::{self, Region, Stat};
+
+pub struct Running {
+    /// Not yet handed over.
+    history: Vec<Timed>,
+    /// The processes whose waits are recorded.
+    waiters: Vec<i32>,
+}
+
+impl Running {
+    /// Make it after the back end that reports changes, so that none falls between the two.
+    pub fn read(pids: &[i32], with_waits: bool) -> Self {
+        let mut history = Vec::new();
+        for &pid in pids {
+            // At time zero, so that they come before any change.
+            history.extend(history_of(pid).into_iter().map(|event| event.at(0)));
+        }
+        Self { history, waiters: if with_waits { pids.into() } else { Vec::new() } }
+    }
+}
+
+impl Backend for Running {
+    /// Reports a switch for each thread that is waiting now.
+    fn start(&mut self, events: &mut Vec<Timed>) {
+        let now_ns = monotonic_ns();
+        for &pid in &self.waiters {
+            for tid in process::threads_of(pid) {
+                if Stat::of_thread(pid, tid).is_some_and(|stat| stat.is_waiting()) {
+                    events.push(Event::SwitchOut { task: Task { pid, tid }, is_preempted: false }.at(now_ns));
+                }
+            }
+        }
+    }
+
+    fn gather(&mut self, events: &mut Vec<Timed>) {
+        events.append(&mut self.history);
+    }
+}
+
+/// The names and mappings of a process.
+fn history_of(pid: i32) -> Vec<Event> {
+    let threads = process::threads_of(pid);
+    let mut events = Vec::new();
+    for &tid in &threads {
+        if let Some(name) = process::thread_name(pid, tid) {
+            events.push(Event::Rename { task: Task { pid, tid }, name });
+        }
+    }
+    // Once the first thread has ended, only the others still show the memory.
+    let regions = threads.iter().map(|&tid| process::regions_of(tid)).find(|regions| !regions.is_empty());
+    for region in regions.unwrap_or_default() {
+        if region.is_executable {
+            events.push(Event::Mapping(mapping_of(pid, region)));
+        }
+    }
+    events
+}
+
+pub(super) fn mapping_of(pid: i32, region: Region) -> Mapping {
+    Mapping {
+        pid,
+        start: region.addresses.start,
+        length: region.addresses.end - region.addresses.start,
+        file_offset: region.file_offset,
+        path: if region.path.is_empty() { b"//anon".into() } else { region.path },
+        identity: FileIdentity::Inode(region.inode, 0),
+    }
+}

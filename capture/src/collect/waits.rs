@@ -1,0 +1,63 @@
+//! The threads that are off their CPUs.
+
+use crate::model::{StackIndex, Task};
+use emberline_shared::profile::WaitClass;
+use foldhash::HashMap;
+
+#[derive(Clone, Copy)]
+pub struct Wait {
+    pub task: Task,
+    pub since_ns: u64,
+    pub class: WaitClass,
+    /// `None` until it has been sampled or read.
+    pub stack: Option<StackIndex>,
+}
+
+/// Both maps are by tid.
+#[derive(Default)]
+pub struct Waits {
+    open: HashMap<i32, Wait>,
+    /// The stack of a thread that is about to leave its CPU.
+    leaving: HashMap<i32, StackIndex>,
+}
+
+impl Waits {
+    pub fn announce(&mut self, task: Task, stack: StackIndex) {
+        self.leaving.insert(task.tid, stack);
+    }
+
+    pub fn begin(&mut self, task: Task, time_ns: u64, is_preempted: bool) {
+        let class = if is_preempted { WaitClass::Cpu } else { WaitClass::Unknown };
+        let stack = self.leaving.remove(&task.tid);
+        self.open.insert(task.tid, Wait { task, since_ns: time_ns, class, stack });
+    }
+
+    /// Whether the thread is still in the wait that began at that time.
+    pub fn is_open(&self, task: Task, since_ns: u64) -> bool {
+        self.open.get(&task.tid).is_some_and(|wait| wait.since_ns == since_ns)
+    }
+
+    pub fn describe(&mut self, task: Task, class: WaitClass, stack: StackIndex) {
+        if let Some(wait) = self.open.get_mut(&task.tid) {
+            wait.class = class;
+            wait.stack = Some(stack);
+        }
+    }
+
+    pub fn end(&mut self, task: Task) -> Option<Wait> {
+        self.open.remove(&task.tid)
+    }
+
+    /// In the order of their threads' ids.
+    pub fn all_open(&self) -> Vec<Wait> {
+        let mut waits: Vec<_> = self.open.values().copied().collect();
+        waits.sort_by_key(|wait| wait.task.tid);
+        waits
+    }
+
+    /// Every stack that is still needed.
+    pub fn stacks_mut(&mut self) -> Vec<&mut StackIndex> {
+        let of_open = self.open.values_mut().filter_map(|wait| wait.stack.as_mut());
+        of_open.chain(self.leaving.values_mut()).collect()
+    }
+}

@@ -1,0 +1,142 @@
+//! What the spool holds. Stacks, binaries, scripts' frames, functions and calls are numbered as they come.
+
+use super::{BinaryId, Clock, Location, Managed, Site, SpaceId};
+use emberline_shared::profile::{Caveat, Meta, Process, ProcessId, Signature, Thread, ThreadId, Value, WaitClass};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Entry {
+    Header(Box<Header>),
+    /// Sampling began.
+    Start {
+        time_ns: u64,
+    },
+    Binary {
+        path: String,
+        build_id: Option<Vec<u8>>,
+        inode: Option<u64>,
+        /// If not, its locations are file offsets.
+        was_read: bool,
+    },
+    /// The caller comes before it.
+    Stack {
+        caller: Option<StackIndex>,
+        location: Location,
+    },
+    Script(Script),
+    Managed(Managed),
+    /// A later entry with the same id replaces it, and so for threads.
+    Process(ProcessId, Process),
+    Thread(ThreadId, Thread),
+    Row(Row),
+    /// A sampled block ended.
+    Freed {
+        /// Counts the rows that are allocations.
+        allocation: u32,
+        time_ns: u64,
+        /// Whether the end of its process did it, and not the program.
+        at_exit: bool,
+    },
+    Caveat(Caveat),
+    Call(CallEntry),
+    /// All up to this time is in the spool.
+    Checkpoint {
+        time_ns: u64,
+        totals: Totals,
+    },
+}
+
+/// What is known before the first sample.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub meta: Meta,
+    /// The names of [`Settings::counters`](super::Settings::counters).
+    pub counters: Vec<String>,
+    /// How many of the last of them were not asked for by name.
+    pub implied_counters: usize,
+    pub off_cpu: bool,
+    /// The functions whose calls were asked for.
+    pub calls: Vec<String>,
+    /// Kernel addresses mean nothing after another boot.
+    pub boot_id: Option<String>,
+    /// Where the runtimes write their logs.
+    pub scratch: Option<PathBuf>,
+    /// When the command or the attached process started.
+    pub launched: Option<SystemTime>,
+}
+
+/// A stack, by its number in the spool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StackIndex(pub u32);
+
+impl StackIndex {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A frame of Python or Ruby.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Script {
+    pub site: Site,
+    /// Says in whose file system the site's path is.
+    pub space: SpaceId,
+    pub interpreter: BinaryId,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub time_ns: u64,
+    pub thread: ThreadId,
+    pub stack: StackIndex,
+    pub cost: Cost,
+}
+
+/// What a row stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cost {
+    /// One period of CPU time.
+    Cpu(Clock),
+    Wait {
+        class: WaitClass,
+        duration_ns: u64,
+    },
+    Allocation {
+        bytes: u64,
+    },
+    /// A [`CallEntry::Entered`] follows it.
+    Call,
+    Counter {
+        index: u32,
+        count: u64,
+    },
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum CallEntry {
+    Function(Signature),
+    Entered {
+        function: u32,
+        arguments: Vec<Value>,
+    },
+    Returned {
+        call: u32,
+        value: Value,
+        duration_ns: u64,
+    },
+    /// All the time that tracing has cost so far.
+    Added {
+        total_ns: u64,
+    },
+}
+
+/// Counts since sampling began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    pub samples: u64,
+    pub lost_samples: u64,
+    pub throttles: u64,
+    pub cpu_time_ns: Option<u64>,
+}

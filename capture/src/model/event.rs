@@ -1,0 +1,167 @@
+//! What a back end reports. Nothing after the back ends knows which of them an event came from.
+
+use super::{CallEntry, Ending, Mapping, Registers};
+use emberline_shared::profile::{Caveat, Value, WaitClass};
+use serde::{Deserialize, Serialize};
+
+/// A thread, and the process that it is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Task {
+    pub pid: i32,
+    pub tid: i32,
+}
+
+impl Task {
+    pub fn is_main_thread(self) -> bool {
+        self.pid == self.tid
+    }
+}
+
+pub struct Timed {
+    /// On `CLOCK_MONOTONIC`.
+    pub time_ns: u64,
+    pub event: Event,
+}
+
+pub enum Event {
+    /// Sampling begins. Tasks and mappings are reported before that too.
+    Start,
+    Sample(Sample),
+    /// Executable memory was mapped.
+    Mapping(Mapping),
+    /// A thread or a process was started.
+    Fork {
+        child: Task,
+        parent: Task,
+    },
+    /// The process runs another program now, and has a new name.
+    Exec {
+        task: Task,
+        name: String,
+    },
+    Rename {
+        task: Task,
+        name: String,
+    },
+    Exit(Task),
+    /// The thread left its CPU, to wait or because it was preempted.
+    SwitchOut {
+        task: Task,
+        is_preempted: bool,
+    },
+    SwitchIn(Task),
+    Loss(Loss),
+    /// All the CPU time that the sampled threads used, by the kernel's own count.
+    CpuTime {
+        total_ns: u64,
+    },
+    WaitSeen(WaitSeen),
+    /// A program has loaded the allocation sampler.
+    AllocatorLoaded,
+    Allocation(Allocation),
+    Free {
+        pid: i32,
+        address: u64,
+    },
+    /// A traced function was entered.
+    Call {
+        task: Task,
+        snapshot: Snapshot,
+        function: u32,
+        arguments: Vec<Value>,
+    },
+    /// Any other news of traced functions, which goes to the spool as it is.
+    CallNews(CallEntry),
+    /// No more calls are traced.
+    CallsEnded,
+    Caveat(Caveat),
+}
+
+impl Event {
+    pub fn at(self, time_ns: u64) -> Timed {
+        Timed { time_ns, event: self }
+    }
+
+    /// How much copied stack it holds.
+    pub fn stack_bytes(&self) -> u64 {
+        let snapshot = match self {
+            Self::Sample(Sample { user_stack: UserStack::Copied(snapshot), .. })
+            | Self::WaitSeen(WaitSeen { snapshot, .. })
+            | Self::Allocation(Allocation { snapshot, .. })
+            | Self::Call { snapshot, .. } => snapshot,
+            _ => return 0,
+        };
+        snapshot.stack.len() as u64
+    }
+}
+
+pub struct Sample {
+    pub task: Task,
+    pub trigger: Trigger,
+    /// The addresses in the kernel, innermost first.
+    pub kernel_chain: Vec<u64>,
+    pub user_stack: UserStack,
+}
+
+/// Why a sample was taken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trigger {
+    Clock(Clock),
+    /// The thread is leaving its CPU, so this is the stack of the wait that follows.
+    Switch,
+    /// One of [`Settings::counters`](super::Settings::counters) has counted this much more.
+    Counter {
+        index: u32,
+        count: u64,
+    },
+}
+
+/// CPU time is sampled by two clocks, so that a program in step with one of them can be noticed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Clock {
+    First,
+    Second,
+}
+
+pub enum UserStack {
+    /// It is still to be unwound.
+    Copied(Snapshot),
+    /// The sampled address, then return addresses.
+    Walked { addresses: Vec<u64>, ending: Ending },
+}
+
+pub struct Snapshot {
+    pub registers: Registers,
+    /// From the stack pointer up.
+    pub stack: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Loss {
+    /// This many more events did not fit a buffer. Some may have been no samples.
+    Events(u64),
+    /// The exact number of samples lost since the start. It replaces the sum of `Events`.
+    SamplesInAll(u64),
+    /// The kernel paused sampling because it took too long.
+    Throttle,
+}
+
+/// A thread was read while it waited.
+pub struct WaitSeen {
+    pub task: Task,
+    /// The start of the wait that was meant. If the thread is in another by now, it woke while it was being read.
+    pub since_ns: u64,
+    pub class: WaitClass,
+    pub snapshot: Snapshot,
+}
+
+pub struct Allocation {
+    pub task: Task,
+    pub address: u64,
+    /// The bytes that this sampled block stands for.
+    pub weight_bytes: u64,
+    /// Whether its `free` will be reported.
+    pub is_tracked: bool,
+    /// Its innermost frames are those of the allocation sampler.
+    pub snapshot: Snapshot,
+}

@@ -1,0 +1,18 @@
+//! The plain types that pass between the layers: what to record, what a back end reports, and what the spool holds.
+
+mod address;
+mod entry;
+mod event;
+mod failure;
+mod managed;
+mod settings;
+
+pub use address::{BinaryId, Ending, Location, Registers, SpaceId};
+pub use entry::{CallEntry, Cost, Entry, Header, Row, Script, StackIndex, Totals};
+pub use event::{Allocation, Clock, Event, Loss, Sample, Snapshot, Task, Timed, Trigger, UserStack, WaitSeen};
+pub use failure::Failure;
+pub use managed::{Managed, RuntimeId, Site};
+pub use settings::{Counter, DEFAULT_RING_KIB, Settings, Subject};
+
+// The page reads `perf.data` files with these types too, which is why they are defined there. None is particular to perf.
+pub use emberline_shared::formats::perf::{FileIdentity, Mapping, Mappings, Tasks};

@@ -1,0 +1,92 @@
+//! What to sample, and how.
+
+use super::Clock;
+use emberline_shared::profile::CallGraph;
+use emberline_shared::quality;
+use std::path::PathBuf;
+
+pub const DEFAULT_RING_KIB: u32 = 4096;
+/// The ratio that is worst approximated by fractions, so the two clocks never share a rhythm.
+const GOLDEN_SHARE: f64 = 0.618_033_988_749_895;
+
+#[derive(Clone, Default, PartialEq)]
+pub enum Subject {
+    /// A command that the recorder starts, and all that it starts.
+    #[default]
+    Command,
+    /// All threads of a running process, and all that they start.
+    Process(i32),
+    Machine,
+    Cgroup(PathBuf),
+}
+
+/// An event that is sampled beside CPU time, such as cache misses.
+#[derive(Clone)]
+pub struct Counter {
+    /// As the user spelt it.
+    pub name: String,
+    /// The kernel's two numbers for it.
+    pub kind: u32,
+    pub config: u64,
+    /// Events a sample. Without it, the kernel aims at the recording's frequency.
+    pub period: Option<u64>,
+    /// It only ever happens in the kernel.
+    pub needs_kernel: bool,
+    pub user_only: bool,
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub frequency_hz: u64,
+    pub call_graph: CallGraph,
+    pub stack_bytes: u32,
+    pub ring_kib: u32,
+    pub minimum_samples: u64,
+    pub percent_limit: f64,
+    pub off_cpu: bool,
+    pub memory: bool,
+    pub counters: Vec<Counter>,
+    /// How many of the last counters were not asked for by name.
+    pub implied_counters: usize,
+    /// Whether runtimes are told to name their code, and interpreters are read.
+    pub runtime_setup: bool,
+    /// The functions whose calls are recorded.
+    pub calls: Vec<String>,
+    /// How many calls are recorded in all.
+    pub most_calls: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            frequency_hz: quality::DEFAULT_FREQUENCY_HZ,
+            call_graph: CallGraph::Auto,
+            stack_bytes: 32 * 1024,
+            ring_kib: DEFAULT_RING_KIB,
+            minimum_samples: quality::DEFAULT_MINIMUM_SAMPLES,
+            percent_limit: quality::DEFAULT_PERCENT_LIMIT,
+            off_cpu: false,
+            memory: false,
+            counters: Vec::new(),
+            implied_counters: 0,
+            runtime_setup: true,
+            calls: Vec::new(),
+            most_calls: 10_000,
+        }
+    }
+}
+
+impl Settings {
+    /// The rates of the two clocks add up to the frequency.
+    pub fn period_ns(&self, clock: Clock) -> u64 {
+        let share = match clock {
+            Clock::First => GOLDEN_SHARE,
+            Clock::Second => 1.0 - GOLDEN_SHARE,
+        };
+        (1e9 / (self.frequency_hz as f64 * share)).round() as u64
+    }
+
+    pub fn copied_stack_bytes(&self) -> u32 {
+        if self.call_graph == CallGraph::Fp { 0 } else { self.stack_bytes }
+    }
+}

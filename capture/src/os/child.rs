@@ -1,0 +1,132 @@
+//! Starts a command, holds it before its `exec` until the recorder is ready, and sees it to its end.
+#![allow(unsafe_code)]
+
+use super::{poll, process};
+use std::ffi::OsString;
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+/// A name and its value, for the environment.
+pub type Variable = (OsString, OsString);
+
+/// The file that a program's name stands for, as `execvp` would find it.
+pub fn find_program(program: &Path) -> Option<PathBuf> {
+    if program.components().count() > 1 {
+        return Some(program.into());
+    }
+    let folders = std::env::var_os("PATH")?;
+    std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+/// A child that has not yet run its command. Dropping it ends the child.
+pub struct Held {
+    pid: i32,
+    gate: PipeWriter,
+    spawner: JoinHandle<io::Result<std::process::Child>>,
+}
+
+impl Held {
+    pub fn fork(command: &[OsString], variables: &[Variable]) -> io::Result<Self> {
+        let (program, arguments) = command.split_first().ok_or(io::ErrorKind::NotFound)?;
+        // SAFETY: no handler is involved. If it stayed ignored, the kernel would discard the exit status.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+        let (mut pid_reader, pid_writer) = io::pipe()?;
+        let (gate_reader, gate) = io::pipe()?;
+        let gate_descriptor = gate.as_raw_fd();
+        let wait_at_gate = move || {
+            // SAFETY: this is the child's copy of the descriptor, which nothing else there uses. Closing
+            // it lets the child see the gate close when the parent gives up or dies.
+            unsafe { libc::close(gate_descriptor) };
+            (&pid_writer).write_all(&std::process::id().to_ne_bytes())?;
+            if (&gate_reader).read_exact(&mut [0]).is_err() {
+                // SAFETY: ends the child without running the parent's exit handlers.
+                unsafe { libc::_exit(125) };
+            }
+            Ok(())
+        };
+        let mut spawn = Command::new(program);
+        spawn.args(arguments).envs(variables.iter().cloned());
+        // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
+        unsafe { spawn.pre_exec(wait_at_gate) };
+        // `spawn` returns only after the `exec`, so it waits on a thread of its own.
+        let spawner = std::thread::Builder::new().spawn(move || spawn.spawn())?;
+        let mut pid = [0; 4];
+        match pid_reader.read_exact(&mut pid) {
+            Ok(()) => Ok(Self { pid: i32::from_ne_bytes(pid), gate, spawner }),
+            Err(error) => Err(spawner.join().ok().and_then(Result::err).unwrap_or(error)),
+        }
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.pid
+    }
+
+    /// Lets it run its command. The error is that of the `exec`.
+    pub fn release(mut self) -> io::Result<Child> {
+        // SAFETY: the call takes no pointer. The child is not yet reaped, so the pid is still its own.
+        let descriptor = unsafe { libc::syscall(libc::SYS_pidfd_open, self.pid, 0) } as i32;
+        // SAFETY: a result that is not negative is a new descriptor, owned by nobody else.
+        let exit_notice = (descriptor >= 0).then(|| unsafe { OwnedFd::from_raw_fd(descriptor) });
+        self.gate.write_all(&[1])?;
+        let process = self.spawner.join().map_err(|_| io::ErrorKind::Other)??;
+        Ok(Child { process, exit_notice, status: None, tracer: None, signalled: Vec::new() })
+    }
+}
+
+/// A command that has started.
+pub struct Child {
+    process: std::process::Child,
+    /// Readable once the command has ended. Linux 5.3 on.
+    exit_notice: Option<OwnedFd>,
+    status: Option<ExitStatus>,
+    tracer: Option<JoinHandle<()>>,
+    /// The processes that were told to end. They are remembered, since they may outlive their parent.
+    signalled: Vec<i32>,
+}
+
+impl Child {
+    /// Names a thread that traces the child. While it runs, waiting for the child here would take its stops away.
+    pub fn leave_stops_to(&mut self, tracer: JoinHandle<()>) {
+        self.tracer = Some(tracer);
+    }
+
+    /// The command's status as a shell gives it, if it has ended. Waits up to `patience` for that.
+    pub fn wait_for(&mut self, patience: Duration) -> Option<i32> {
+        if self.status.is_none() {
+            poll::Poller::new(self.exit_notice.as_ref().map(AsRawFd::as_raw_fd)).wait(patience);
+            if self.tracer.as_ref().is_none_or(JoinHandle::is_finished) {
+                self.status = self.process.try_wait().ok().flatten();
+            }
+        }
+        let status = self.status?;
+        status.code().or(status.signal().map(|signal| 128 + signal))
+    }
+
+    /// The signal that ended it, if one did.
+    pub fn fatal_signal(&self) -> Option<i32> {
+        self.status?.signal()
+    }
+
+    /// Whether any process that was told to end is still there.
+    pub fn has_stragglers(&self) -> bool {
+        self.signalled.iter().any(|&pid| process::is_alive(pid))
+    }
+
+    /// Signals the command and all that it started, so that a server behind a wrapper script hears it.
+    pub fn signal(&mut self, signal: i32) {
+        self.signalled.retain(|&pid| process::is_alive(pid));
+        if self.status.is_none() {
+            self.signalled.push(self.process.id() as i32);
+        }
+        self.signalled = process::families_of(&self.signalled);
+        for &pid in &self.signalled {
+            // SAFETY: the call takes no pointer.
+            unsafe { libc::kill(pid, signal) };
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The parts of perf_event_open(2) that the `perf-event` crate leaves out: the ring buffer, and loss counts.
+#![allow(unsafe_code)]
+
+use super::machine::page_bytes;
+use emberline_shared::formats::perf::RawRecord;
+use memmap2::{MmapOptions, MmapRaw};
+use perf_event::Counter;
+use perf_event_open_sys::bindings::{perf_event_attr, perf_event_mmap_page};
+use perf_event_open_sys::ioctls;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+const HEADER_BYTES: usize = 8;
+
+pub struct Reading {
+    pub count: u64,
+    /// `None` unless the event was opened with `PERF_FORMAT_LOST`.
+    pub lost_records: Option<u64>,
+}
+
+pub fn read(counter: &Counter) -> Option<Reading> {
+    let mut values = [0u64; 2];
+    // SAFETY: the buffer is as long as is claimed, and any bytes make a valid `u64`.
+    let length = unsafe { libc::read(counter.as_raw_fd(), values.as_mut_ptr().cast(), size_of_val(&values)) };
+    let [count, lost_records] = values;
+    match length {
+        8 => Some(Reading { count, lost_records: None }),
+        16 => Some(Reading { count, lost_records: Some(lost_records) }),
+        _ => None,
+    }
+}
+
+pub fn attribute_bytes(attributes: &perf_event_attr) -> &[u8] {
+    // SAFETY: `perf_event_attr` is plain integers with its padding spelt out, so all its bytes are set.
+    unsafe { std::slice::from_raw_parts(std::ptr::from_ref(attributes).cast(), size_of_val(attributes)) }
+}
+
+/// One buffer that the kernel writes and this process reads. See "MMAP layout" in the manual page.
+pub struct Ring {
+    /// That of the event which the ring was mapped from. That event must outlive the ring.
+    descriptor: RawFd,
+    map: MmapRaw,
+    data_bytes: usize,
+}
+
+impl Ring {
+    /// `data_bytes` is a power of two, and at least a page.
+    pub fn map(owner: &Counter, data_bytes: usize) -> io::Result<Self> {
+        let descriptor = owner.as_raw_fd();
+        let map = MmapOptions::new().len(page_bytes() + data_bytes).map_raw(descriptor)?;
+        Ok(Self { descriptor, map, data_bytes })
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.descriptor
+    }
+
+    pub fn data_bytes(&self) -> usize {
+        self.data_bytes
+    }
+
+    /// Makes an event of the same CPU write into this ring.
+    pub fn take_output_of(&self, counter: &Counter) -> io::Result<()> {
+        if counter.as_raw_fd() == self.descriptor {
+            return Ok(());
+        }
+        // SAFETY: both descriptors are open perf events, and the request takes no pointer.
+        if unsafe { ioctls::SET_OUTPUT(counter.as_raw_fd(), self.descriptor) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(())
+    }
+
+    /// Hands over each waiting record, and frees its room.
+    pub fn drain(&mut self, mut consume: impl FnMut(RawRecord)) {
+        let page = self.map.as_mut_ptr().cast::<perf_event_mmap_page>();
+        // SAFETY: the mapping starts with this page and outlives the reference. The field is aligned, and the kernel
+        // reads and writes it atomically.
+        let head = unsafe { AtomicU64::from_ptr(&raw mut (*page).data_head) };
+        // SAFETY: as for the head.
+        let tail = unsafe { AtomicU64::from_ptr(&raw mut (*page).data_tail) };
+        let end = head.load(Ordering::Acquire);
+        let mut at = tail.load(Ordering::Relaxed);
+        while at < end {
+            // Records are multiples of eight bytes, so a header never wraps.
+            let (header, _) = self.span(at, HEADER_BYTES);
+            let kind = u32::from_ne_bytes([header[0], header[1], header[2], header[3]]);
+            let flags = u16::from_ne_bytes([header[4], header[5]]);
+            let size = usize::from(u16::from_ne_bytes([header[6], header[7]]));
+            if size < HEADER_BYTES || size as u64 > end - at {
+                tail.store(end, Ordering::Release);
+                return;
+            }
+            match self.span(at + HEADER_BYTES as u64, size - HEADER_BYTES) {
+                (body, []) => consume(RawRecord { kind, flags, body }),
+                (first, rest) => consume(RawRecord { kind, flags, body: &[first, rest].concat() }),
+            }
+            at += size as u64;
+            tail.store(at, Ordering::Release);
+        }
+    }
+
+    /// Bytes between the tail and the head, in two parts where they wrap.
+    fn span(&self, position: u64, length: usize) -> (&[u8], &[u8]) {
+        let start = position as usize & (self.data_bytes - 1);
+        let first = length.min(self.data_bytes - start);
+        // SAFETY: both parts lie in the data area, and the kernel writes nothing between the tail
+        // and the head until the tail has moved past it.
+        unsafe {
+            let data = self.map.as_ptr().add(self.map.len() - self.data_bytes);
+            (std::slice::from_raw_parts(data.add(start), first), std::slice::from_raw_parts(data, length - first))
+        }
+    }
+}

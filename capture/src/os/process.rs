@@ -1,0 +1,268 @@
+//! What `/proc` says of a process or one of its threads. See proc(5).
+
+use foldhash::HashMap;
+use std::fs;
+use std::ops::Range;
+use std::path::PathBuf;
+
+/// `/proc/PID/stat` counts time in these, whatever the kernel's own tick is.
+const TICKS_A_SECOND: u64 = 100;
+
+pub(super) fn read_text(path: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().into())
+}
+
+/// The value of a `Name: value` line.
+pub(super) fn field_in<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
+    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+}
+
+/// One reading of `/proc/TID/status`.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(tid: i32) -> Option<Self> {
+        read_text(&format!("/proc/{tid}/status")).map(Self)
+    }
+
+    pub fn own() -> Option<Self> {
+        read_text("/proc/self/status").map(Self)
+    }
+
+    fn numbers(&self, name: &str) -> Option<Vec<u32>> {
+        field_in(&self.0, name)?.split_whitespace().map(|number| number.parse().ok()).collect()
+    }
+
+    fn has_signal(&self, mask_name: &str, signal: i32) -> bool {
+        let mask = field_in(&self.0, mask_name).and_then(|mask| u64::from_str_radix(mask, 16).ok());
+        mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    }
+
+    pub fn pid(&self) -> Option<i32> {
+        field_in(&self.0, "Tgid")?.parse().ok()
+    }
+
+    /// The id by which the thread knows itself, which differs in a container.
+    pub fn own_tid(&self) -> Option<i32> {
+        Some(*self.numbers("NSpid")?.last()? as i32)
+    }
+
+    pub fn real_user(&self) -> Option<u32> {
+        self.numbers("Uid")?.first().copied()
+    }
+
+    pub fn effective_user(&self) -> Option<u32> {
+        self.numbers("Uid")?.get(1).copied()
+    }
+
+    pub fn real_group(&self) -> Option<u32> {
+        self.numbers("Gid")?.first().copied()
+    }
+
+    pub fn groups(&self) -> Option<Vec<u32>> {
+        self.numbers("Groups")
+    }
+
+    pub fn ignores(&self, signal: i32) -> bool {
+        self.has_signal("SigIgn", signal)
+    }
+
+    /// Whether a signal waits to be delivered to this very thread.
+    pub fn has_pending(&self, signal: i32) -> bool {
+        self.has_signal("SigPnd", signal)
+    }
+
+    pub fn has_seccomp_filter(&self) -> bool {
+        field_in(&self.0, "Seccomp") == Some("2")
+    }
+}
+
+/// One reading of `/proc/PID/stat`.
+pub struct Stat {
+    state: char,
+    parent: i32,
+    thread_count: u32,
+    /// Since the machine booted.
+    started_ticks: u64,
+    memory_bytes: u64,
+}
+
+impl Stat {
+    pub fn of_process(pid: i32) -> Option<Self> {
+        Self::parse(&read_text(&format!("/proc/{pid}/stat"))?)
+    }
+
+    pub fn of_thread(pid: i32, tid: i32) -> Option<Self> {
+        Self::parse(&read_text(&format!("/proc/{pid}/task/{tid}/stat"))?)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        // The name may hold anything, so the fields are counted from its end. proc(5) numbers the state 3.
+        let fields: Vec<_> = text.rsplit_once(") ")?.1.split(' ').collect();
+        let field = |number: usize| fields.get(number - 3);
+        Some(Self {
+            state: field(3)?.chars().next()?,
+            parent: field(4)?.parse().ok()?,
+            thread_count: field(20)?.parse().ok()?,
+            started_ticks: field(22)?.parse().ok()?,
+            memory_bytes: field(23)?.parse().ok()?,
+        })
+    }
+
+    /// Whether it sleeps or is stopped.
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.state, 'S' | 'D' | 'T')
+    }
+}
+
+/// `None` once the process has ended.
+pub fn parent_of(pid: i32) -> Option<i32> {
+    let stat = Stat::of_process(pid)?;
+    // A first thread that has ended shows as a zombie while the others run on.
+    let has_ended = stat.state == 'Z' && stat.thread_count == 1;
+    if has_ended { None } else { Some(stat.parent) }
+}
+
+pub fn is_alive(pid: i32) -> bool {
+    parent_of(pid).is_some()
+}
+
+/// A process that is ending gives up its memory first.
+pub fn has_memory(pid: i32) -> bool {
+    Stat::of_process(pid).is_some_and(|stat| stat.memory_bytes != 0)
+}
+
+pub fn started_unix_s(pid: i32) -> Option<u64> {
+    let machine = read_text("/proc/stat")?;
+    let booted_unix_s: u64 = machine.lines().find_map(|line| line.strip_prefix("btime "))?.parse().ok()?;
+    Some(booted_unix_s + Stat::of_process(pid)?.started_ticks / TICKS_A_SECOND)
+}
+
+fn numbered_entries(folder: &str) -> Vec<i32> {
+    let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub fn all() -> Vec<i32> {
+    numbered_entries("/proc")
+}
+
+pub fn threads_of(pid: i32) -> Vec<i32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
+}
+
+pub fn thread_name(pid: i32, tid: i32) -> Option<String> {
+    let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
+    Some(String::from_utf8_lossy(name.trim_ascii_end()).into())
+}
+
+pub fn arguments_of(pid: i32) -> Vec<String> {
+    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
+}
+
+pub fn program_of(pid: i32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+pub fn working_folder_of(pid: i32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
+/// A value that the kernel gave the program at its start, by one of the `AT_` keys of getauxval(3).
+pub fn auxiliary_value(tid: i32, key: u64) -> Option<u64> {
+    let bytes = fs::read(format!("/proc/{tid}/auxv")).ok()?;
+    let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
+    words.as_chunks().0.iter().find(|[found, _]| *found == key).map(|&[_, value]| value)
+}
+
+/// Our id for a thread that its own process knows by another, as in a container.
+pub fn outer_tid(pid: i32, own_tid: i32) -> i32 {
+    if own_tid == pid || fs::exists(format!("/proc/{pid}/task/{own_tid}")).unwrap_or(false) {
+        return own_tid;
+    }
+    let is_it = |&tid: &i32| Status::of(tid).and_then(|status| status.own_tid()) == Some(own_tid);
+    threads_of(pid).into_iter().find(is_it).unwrap_or(own_tid)
+}
+
+/// Some processes and their living descendants, each once.
+pub fn families_of(roots: &[i32]) -> Vec<i32> {
+    let mut children = HashMap::<i32, Vec<i32>>::default();
+    for pid in all() {
+        if let Some(parent) = parent_of(pid) {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    let mut family = roots.to_vec();
+    let mut next = 0;
+    while let Some(&pid) = family.get(next) {
+        family.extend(children.remove(&pid).unwrap_or_default());
+        next += 1;
+    }
+    family.sort_unstable();
+    family.dedup();
+    family
+}
+
+/// One line of `/proc/PID/maps`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Region {
+    pub addresses: Range<u64>,
+    pub is_executable: bool,
+    pub file_offset: u64,
+    pub inode: u64,
+    /// Empty for memory that has no name.
+    pub path: Vec<u8>,
+}
+
+impl Region {
+    /// Reads `55d0c0a01000-55d0c0a02000 r-xp 00001000 fe:00 1835021    /opt/demo/relay`.
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut word = || std::str::from_utf8(fields.next()?).ok();
+        let hexadecimal = |number: &str| u64::from_str_radix(number, 16).ok();
+        let (start, end) = word()?.split_once('-')?;
+        let rights = word()?;
+        let file_offset = hexadecimal(word()?)?;
+        let _device = word()?;
+        let inode = word()?.parse().ok()?;
+        Some(Self {
+            addresses: hexadecimal(start)?..hexadecimal(end)?,
+            is_executable: rights.contains('x'),
+            file_offset,
+            inode,
+            path: fields.next().unwrap_or_default().trim_ascii_start().into(),
+        })
+    }
+}
+
+/// The memory that a thread sees. It is empty once that thread has ended.
+pub fn regions_of(tid: i32) -> Vec<Region> {
+    let maps = fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
+    maps.split(|&byte| byte == b'\n').filter_map(Region::parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_with_brackets_does_not_shift_the_fields() {
+        let line = "7 (a) S (b) T 41 7 7 0 -1 0 0 0 0 0 3 1 0 0 20 0 5 0 1234 8192 9";
+        let stat = Stat::parse(line).unwrap();
+        assert_eq!((stat.state, stat.parent, stat.thread_count), ('T', 41, 5));
+        assert_eq!((stat.started_ticks, stat.memory_bytes), (1234, 8192));
+    }
+
+    #[test]
+    fn a_mapped_path_may_hold_spaces() {
+        let region = Region::parse(b"1000-3000 r-xp 00001000 fe:00 77    /my app/a (deleted)").unwrap();
+        let path = b"/my app/a (deleted)".into();
+        assert_eq!(
+            region,
+            Region { addresses: 0x1000..0x3000, is_executable: true, file_offset: 0x1000, inode: 77, path }
+        );
+        assert_eq!(Region::parse(b"1000-3000 rw-p 00000000 00:00 0 ").unwrap().path, b"");
+    }
+}

@@ -1,0 +1,72 @@
+//! What is to be recorded.
+
+use super::Windows;
+use crate::model::{Header, Settings, Subject};
+use crate::os::child::Variable;
+use crate::os::{machine, process};
+use emberline_shared::profile::{Meta, Sampling};
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+#[derive(Clone, Default)]
+pub struct Plan {
+    pub subject: Subject,
+    /// With any subject but itself, it only says how long to record. It may then be empty.
+    pub command: Vec<OsString>,
+    /// For the command's environment.
+    pub variables: Vec<Variable>,
+    pub settings: Settings,
+    pub delay: Duration,
+    pub duration: Option<Duration>,
+    /// If set, the outcome holds only the window that the end cut short.
+    pub windows: Option<Windows>,
+}
+
+impl Plan {
+    pub(super) fn header(&self, sees_kernel: bool, scratch: Option<&Path>) -> Header {
+        let settings = &self.settings;
+        let started = SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since + self.delay);
+        let meta = Meta {
+            origin: "emberline".into(),
+            command: self.title_words(),
+            started_unix_ms: started.map(|started| started.as_millis() as u64),
+            machine: Some(machine::describe()),
+            sampling: Some(Sampling {
+                frequency_hz: settings.frequency_hz,
+                minimum_samples: settings.minimum_samples,
+                percent_limit: settings.percent_limit,
+                call_graph: settings.call_graph,
+                stack_bytes: settings.copied_stack_bytes(),
+                kernel: sees_kernel,
+            }),
+            is_window: self.windows.is_some(),
+            ..Meta::default()
+        };
+        Header {
+            meta,
+            counters: settings.counters.iter().map(|counter| counter.name.clone()).collect(),
+            implied_counters: settings.implied_counters,
+            off_cpu: settings.off_cpu,
+            calls: settings.calls.clone(),
+            boot_id: machine::boot_id(),
+            scratch: scratch.map(Path::to_path_buf),
+            launched: Some(self.launched()),
+        }
+    }
+
+    fn title_words(&self) -> Vec<String> {
+        match self.subject {
+            Subject::Command => self.command.iter().map(|word| word.to_string_lossy().into()).collect(),
+            Subject::Process(pid) => process::arguments_of(pid),
+            Subject::Machine => vec!["machine".into()],
+            Subject::Cgroup(_) => vec!["cgroup".into()],
+        }
+    }
+
+    fn launched(&self) -> SystemTime {
+        let Subject::Process(pid) = self.subject else { return SystemTime::now() };
+        // The start is known to the second, so it is rounded up.
+        SystemTime::UNIX_EPOCH + Duration::from_secs(process::started_unix_s(pid).unwrap_or(0) + 1)
+    }
+}

@@ -1,0 +1,169 @@
+//! One stretch of sampling, from opening the back ends to a complete spool.
+
+use super::backends;
+use super::collecting;
+use super::ending::Stop;
+use super::gathering::{Controls, Gatherer};
+use super::plan::Plan;
+use crate::backend::perf::refusal;
+use crate::binaries::Binaries;
+use crate::collect::{Collected, Collector, Remarks, Spool};
+use crate::model::{Event, Failure, Header, Subject, Totals};
+use crate::os::child::Child;
+use crate::os::process;
+use crate::os::signals::Interrupts;
+use crate::runtimes::{Launch, Runtimes};
+use emberline_shared::profile::{Caveat, CaveatKind};
+use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(10);
+
+/// How far a recording has come.
+pub enum Progress {
+    Delayed,
+    Sampling { elapsed: Duration, samples: u64, lost: u64 },
+    Assembling,
+    Done,
+}
+
+pub struct Outcome {
+    pub collected: Collected,
+    pub stop: Stop,
+    /// The command, if there is one. It is still running, unless it ended the recording.
+    pub command: Option<Child>,
+    /// Whether the delay was over before the recording was.
+    pub has_started: bool,
+}
+
+pub struct Session<'a> {
+    plan: &'a Plan,
+    header: Header,
+    launch: Launch,
+    gatherer: Gatherer,
+    controls: Controls,
+    command: Option<Child>,
+    ring_bytes: usize,
+}
+
+impl<'a> Session<'a> {
+    /// Does all that can be refused. The command is running when this returns, so [`Self::run`] must follow at once.
+    pub fn open(plan: &'a Plan) -> Result<Self, Failure> {
+        let controls = Controls::new().map_err(|error| refusal::of_open(&error))?;
+        let mut launch = Launch::prepare(&plan.command, &plan.settings);
+        launch.variables.extend(plan.variables.iter().cloned());
+        let ready = backends::open(plan, &mut launch)?;
+        let header = plan.header(ready.sees_kernel, launch.scratch());
+        let gatherer = Gatherer::new(ready.backends, plan.delay);
+        let command = ready.command.map(|held| held.release(&launch.command[0])).transpose()?;
+        Ok(Self { plan, header, launch, gatherer, controls, command, ring_bytes: ready.ring_bytes })
+    }
+
+    /// The size that the kernel granted each ring.
+    pub fn ring_bytes(&self) -> usize {
+        self.ring_bytes
+    }
+
+    /// Samples until the subject ends, the time is up or a signal comes.
+    pub fn run(
+        self,
+        spool: Spool,
+        interrupts: &mut Interrupts,
+        progress: &dyn Fn(Progress),
+    ) -> Result<Outcome, Failure> {
+        let Self { plan, header, launch, gatherer, controls, mut command, ring_bytes: _ } = self;
+        let runtimes = Runtimes::live(launch, &plan.settings);
+        let mut collector = Collector::new(header, spool, Binaries::default(), runtimes);
+        let totals = Mutex::new(Totals::default());
+        let (round_sender, rounds) = mpsc::channel();
+
+        let ended = std::thread::scope(|threads| {
+            let gathering = threads.spawn(|| gatherer.run(round_sender, &controls));
+            let collecting =
+                threads.spawn(|| collecting::run(&mut collector, rounds, &controls, plan.windows.as_ref(), &totals));
+            let stop = wait_for_stop(plan, command.as_mut(), interrupts, &totals, progress);
+            controls.finish();
+            let end_ns = gathering.join();
+            collecting.join().ok()?;
+            Some((stop, end_ns.ok()?))
+        });
+        let (stop, end_ns) =
+            ended.ok_or_else(|| Failure::other("the collector of samples stopped; this is a bug in Emberline"))?;
+
+        let remarks = collector.remarks();
+        for caveat in caveats(plan, &remarks, stop) {
+            collector.apply(Event::Caveat(caveat).at(end_ns));
+        }
+        Ok(Outcome { collected: collector.finish(end_ns), stop, command, has_started: remarks.has_started })
+    }
+}
+
+fn wait_for_stop(
+    plan: &Plan,
+    mut command: Option<&mut Child>,
+    interrupts: &mut Interrupts,
+    totals: &Mutex<Totals>,
+    progress: &dyn Fn(Progress),
+) -> Stop {
+    let launched = Instant::now();
+    loop {
+        let elapsed = launched.elapsed().checked_sub(plan.delay);
+        let totals = totals.lock().map(|totals| *totals).unwrap_or_default();
+        progress(match elapsed {
+            Some(elapsed) => Progress::Sampling { elapsed, samples: totals.samples, lost: totals.lost_samples },
+            None => Progress::Delayed,
+        });
+        let has_ended = wait_a_little(&plan.subject, command.as_deref_mut());
+        if let Some(signal) = interrupts.take(command.as_deref_mut()) {
+            return Stop::Signal(signal);
+        }
+        if has_ended {
+            return Stop::SubjectEnded;
+        }
+        if plan.duration.is_some() && elapsed >= plan.duration {
+            return Stop::TimeUp;
+        }
+    }
+}
+
+/// Says whether the command or the attached process has ended.
+fn wait_a_little(subject: &Subject, command: Option<&mut Child>) -> bool {
+    let has_command_ended = match command {
+        Some(command) => command.wait_for(WATCH_INTERVAL).is_some(),
+        None => {
+            std::thread::sleep(WATCH_INTERVAL);
+            false
+        }
+    };
+    has_command_ended || matches!(*subject, Subject::Process(pid) if !process::is_alive(pid))
+}
+
+fn caveats(plan: &Plan, remarks: &Remarks, stop: Stop) -> Vec<Caveat> {
+    let mut caveats = Vec::new();
+    if plan.subject == Subject::Command && stop == Stop::SubjectEnded && remarks.survivors > 0 {
+        let message = "The command ended while processes that it started ran on, and they were not sampled further. \
+                       Keep it in the foreground, or end its script with `wait`.";
+        caveats.push(Caveat::of(CaveatKind::LeftRunning, message));
+    }
+    if !remarks.has_started {
+        let message = "The recording ended before --delay did. Shorten the delay.";
+        caveats.push(Caveat::of(CaveatKind::EndedDuringDelay, message));
+    }
+    if plan.settings.memory && remarks.allocations == 0 {
+        caveats.push(Caveat::of(CaveatKind::AllocationsUnavailable, why_no_allocations(&plan.subject, remarks)));
+    }
+    caveats
+}
+
+fn why_no_allocations(subject: &Subject, remarks: &Remarks) -> &'static str {
+    if *subject != Subject::Command {
+        "Allocations can only be sampled in a program that `emberline record --` launches, so there are only \
+         page-faults."
+    } else if remarks.has_loaded_allocation_sampler {
+        "No allocation was sampled. The program asked malloc for next to nothing, or has an allocator of its own (Go, \
+         or jemalloc or mimalloc linked in). Use the system's, or go by page-faults."
+    } else {
+        "Allocations could not be sampled: the program did not load the sampler, as one that is statically linked, \
+         set-user-id or not 64-bit cannot. Link it dynamically, or go by page-faults."
+    }
+}

@@ -1,0 +1,211 @@
+//! Follows the processes that have a runtime while they are recorded.
+
+use super::interpreters::{Interpreters, Moment, ScriptStack};
+use super::{Launch, remove_leftovers, runtime_of};
+use crate::model::{BinaryId, Location, Managed, Mapping, RuntimeId, Settings, SpaceId, Task};
+use crate::os::access::{self, Root, User};
+use crate::os::process::{self, Status};
+use crate::os::{clock, machine};
+use crate::unwind::AddressSpace;
+use emberline_shared::profile::Caveat;
+use emberline_shared::text::base_name;
+use foldhash::{HashMap, HashSet};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+/// How often a log that does not yet say where the interpreter is gets read again.
+const SEARCH_INTERVAL_NS: u64 = 5_000_000;
+
+/// What only a recorder that met the process can hold.
+#[derive(Clone, Default)]
+pub struct Held {
+    /// Its file system, if that is not ours.
+    pub root: Option<Arc<Root>>,
+    /// Whose rights limit what is read for it.
+    pub user: Option<User>,
+    pub(super) jitdump: Option<Arc<File>>,
+}
+
+/// The default is for processes that are long gone, of which nothing is asked.
+#[derive(Default)]
+pub struct Runtimes {
+    launch: Launch,
+    /// Whether the processes are running, so that their ids are still theirs.
+    is_live: bool,
+    known: HashMap<SpaceId, Managed>,
+    /// Those that are new or have changed since [`Self::take_news`].
+    news: Vec<Managed>,
+    held: HashMap<SpaceId, Held>,
+    interpreters: Interpreters,
+    /// The spaces whose interpreter may still be found, each with the time of the last search.
+    searched_ns: HashMap<SpaceId, u64>,
+}
+
+impl Runtimes {
+    pub fn live(launch: Launch, settings: &Settings) -> Self {
+        let interpreters = Interpreters::new(settings.runtime_setup.then_some(settings.frequency_hz));
+        Self { launch, is_live: true, interpreters, ..Self::default() }
+    }
+
+    pub fn held(&self) -> &HashMap<SpaceId, Held> {
+        &self.held
+    }
+
+    /// The processes that the spool has still to be told of.
+    pub fn take_news(&mut self) -> Vec<Managed> {
+        std::mem::take(&mut self.news)
+    }
+
+    pub fn notice_mapping(&mut self, mapping: &Mapping, binary: Option<BinaryId>, space: SpaceId) {
+        let path = String::from_utf8_lossy(&mapping.path);
+        let name = base_name(&path).trim_end_matches(" (deleted)");
+        if name.starts_with("jit-") && name.ends_with(".dump") {
+            self.notice_jitdump(mapping.pid, space, Path::new(&*path));
+            return;
+        }
+        let Some((id, runtime)) = super::all().find(|(_, runtime)| runtime.is_its_file(name)) else { return };
+        self.meet(mapping.pid, space, Some(id));
+        self.searched_ns.insert(space, 0);
+        if let Some(reader) = runtime.stack_reader()
+            && let Some(binary) = binary
+        {
+            self.interpreters.watch(mapping.pid, reader, binary);
+        }
+    }
+
+    /// A stack of the process goes through memory that no file backs.
+    pub fn notice_generated_code(&mut self, pid: i32, space: SpaceId) {
+        self.meet(pid, space, None);
+    }
+
+    pub fn notice_fork(&mut self, parent: i32, child: i32) {
+        self.interpreters.inherit(parent, child);
+    }
+
+    /// The process has ended, or runs another program now.
+    pub fn notice_end(&mut self, pid: i32) {
+        self.interpreters.forget(pid);
+    }
+
+    /// Tells the unwinder where a process's interpreter is, once its log does.
+    pub fn prepare(&mut self, space: &mut AddressSpace) {
+        let Some(&searched_ns) = self.searched_ns.get(&space.id) else { return };
+        let now_ns = clock::monotonic_ns();
+        if now_ns < searched_ns + SEARCH_INTERVAL_NS {
+            return;
+        }
+        let range = self.interpreter_range(space.id);
+        if range.as_ref().is_some_and(|range| range.is_empty()) {
+            self.searched_ns.insert(space.id, now_ns);
+        } else {
+            self.searched_ns.remove(&space.id);
+        }
+        space.interpreter = range.unwrap_or_default();
+    }
+
+    fn interpreter_range(&self, space: SpaceId) -> Option<std::ops::Range<u64>> {
+        let managed = self.known.get(&space)?;
+        runtime_of(managed)?.interpreter_range(managed, self.launch.scratch()?)
+    }
+
+    /// The interpreter's own stack for a native one, if the thread is in an interpreter that could be read.
+    pub fn script_stack(
+        &mut self,
+        task: Task,
+        time_ns: u64,
+        moment: Moment,
+        chain: &[Location],
+    ) -> Option<ScriptStack> {
+        self.interpreters.stack_at(task, time_ns, moment, chain)
+    }
+
+    /// What has gone wrong in reading interpreters since the last call.
+    pub fn take_caveat(&mut self) -> Option<Caveat> {
+        self.interpreters.take_caveat()
+    }
+
+    pub fn stop(&mut self) {
+        self.interpreters.forget_all();
+    }
+
+    /// Gives what a closed window needs, and forgets the spaces that are gone. The others are news again.
+    pub fn turn_over(&mut self, living: &HashSet<SpaceId>) -> Self {
+        let closed = Self { held: self.held.clone(), ..Self::default() };
+        self.held.retain(|space, _| living.contains(space));
+        self.searched_ns.retain(|space, _| living.contains(space));
+        for (_, gone) in self.known.extract_if(|space, _| !living.contains(space)) {
+            if self.launch.announcement(gone.runtime).is_some() {
+                remove_leftovers(&gone);
+            }
+        }
+        self.news = self.known.values().cloned().collect();
+        closed
+    }
+
+    /// What was changed about the runtimes that were met.
+    pub fn announcements(&self) -> Vec<&'static str> {
+        let met: BTreeSet<_> = self.known.values().map(|managed| managed.runtime).collect();
+        met.into_iter().filter_map(|runtime| self.launch.announcement(runtime)).collect()
+    }
+
+    /// Removes what the runtimes wrote outside the scratch folder because they were asked to.
+    pub fn tidy(&self) {
+        for managed in self.known.values() {
+            if self.launch.announcement(managed.runtime).is_some() {
+                remove_leftovers(managed);
+            }
+        }
+    }
+
+    fn meet(&mut self, pid: i32, space: SpaceId, runtime: Option<RuntimeId>) {
+        if let Some(known) = self.known.get_mut(&space) {
+            // One process can hold two runtimes. The logs that are read are those of the one that generates code.
+            let has_no_logs = runtime_of(known).is_some_and(|first| first.stack_reader().is_some());
+            if has_no_logs && runtime.is_some() && runtime != known.runtime {
+                known.runtime = runtime;
+                self.news.push(known.clone());
+            }
+            return;
+        }
+        let mut managed = Managed { space, runtime, own_pid: pid, uid: machine::own_user(), ..Managed::default() };
+        if self.is_live {
+            let program = process::program_of(pid).unwrap_or_default();
+            describe(&mut managed, pid, &program);
+            let held = Held { root: Root::of(pid).map(Arc::new), user: User::behind(pid, &program), jitdump: None };
+            self.held.insert(space, held);
+        }
+        self.news.push(managed.clone());
+        self.known.insert(space, managed);
+    }
+
+    /// A runtime maps its jitdump file only to say where it is.
+    fn notice_jitdump(&mut self, pid: i32, space: SpaceId, path: &Path) {
+        self.meet(pid, space, None);
+        let Some(managed) = self.known.get_mut(&space) else { return };
+        managed.jitdump = Some(path.into());
+        self.news.push(managed.clone());
+
+        let held = self.held.entry(space).or_default();
+        held.jitdump = access::open(held.root.as_deref(), path).ok().map(Arc::new);
+        let was_asked_for = self.launch.announcement(managed.runtime).is_some();
+        let is_litter = was_asked_for && runtime_of(managed).is_some_and(|runtime| runtime.litters_with_jitdump());
+        if is_litter && held.jitdump.is_some() && held.root.is_none() {
+            // It stays readable through the open file.
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+/// Adds what `/proc` still says of the process.
+fn describe(managed: &mut Managed, pid: i32, program: &Path) {
+    if let Some(status) = Status::of(pid) {
+        managed.own_pid = status.own_tid().unwrap_or(pid);
+        managed.uid = status.effective_user().unwrap_or(managed.uid);
+    }
+    managed.folder = process::working_folder_of(pid).unwrap_or_default();
+    managed.started_unix_s = process::started_unix_s(pid).unwrap_or(0);
+    managed.arguments = vec![program.to_string_lossy().into()];
+    managed.arguments.extend(process::arguments_of(pid).into_iter().skip(1));
+}

@@ -1,0 +1,108 @@
+//! Node, which writes a perf map and a jitdump file when V8's flags tell it to.
+
+mod scripts;
+
+use super::code::{self, Code, Logs};
+use super::{Launch, Namer, Runtime};
+use crate::model::Managed;
+use crate::os::{child, files, machine};
+use emberline_shared::text::{base_name, shell_word};
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// The map is written line by line, and stands in where the buffered jitdump is cut short by a signal.
+const FLAGS: [&str; 3] = ["--perf-prof", "--perf-basic-prof", "--interpreted-frames-native-stack"];
+/// Those flags also start a log, which goes to standard output where its file cannot be made. `+` is a file with no
+/// name. `NODE_OPTIONS` does not allow these.
+const LOG_FLAGS: [&str; 2] = ["--logfile=+", "--no-logfile-per-isolate"];
+/// Programs whose job is to start another.
+const WRAPPERS: [&str; 14] = [
+    "sh", "bash", "dash", "zsh", "env", "time", "timeout", "nice", "nohup", "taskset", "setsid", "stdbuf", "xargs",
+    "make",
+];
+/// How much of a script is searched for a path to Node.
+const MOST_SCRIPT_BYTES: u64 = 1 << 16;
+const ANNOUNCEMENT: &str = "Node ran with --perf-prof, --perf-basic-prof and --interpreted-frames-native-stack";
+
+pub struct Node;
+
+impl Runtime for Node {
+    fn is_its_file(&self, name: &str) -> bool {
+        name == "node" || name == "nodejs"
+    }
+
+    fn set_up(&self, launch: &mut Launch, scratch: &Path) -> Option<&'static str> {
+        let words: Vec<_> = launch.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let options = std::env::var("NODE_OPTIONS").unwrap_or_default();
+        // Whoever passes these flags wants to keep the files.
+        if words.iter().chain([&options]).any(|word| word.contains("--perf-") && word.contains("prof")) {
+            return None;
+        }
+        if self.is_its_file(base_name(&words[0])) {
+            launch.command.splice(1..1, FLAGS.iter().chain(&LOG_FLAGS).map(OsString::from));
+            return Some(ANNOUNCEMENT);
+        }
+        let script = wrapper_text(&words[0])?;
+        // Node that is started by its path passes our stand-in by. The variable reaches it, but its log then needs a
+        // working folder that can be written to.
+        if words.iter().chain([&script]).any(|text| names_a_path_to_node(text)) && tempfile::tempfile_in(".").is_ok() {
+            launch.prepend("NODE_OPTIONS", FLAGS.join(" ").into(), " ");
+        }
+        if let Some(node) = child::find_program("node".as_ref())
+            && machine::allows_programs(scratch)
+        {
+            let folder = write_stand_in(&node, scratch).ok()?;
+            launch.prepend("PATH", folder.into(), ":");
+        }
+        Some(ANNOUNCEMENT)
+    }
+
+    fn namer<'a>(&self, logs: &Logs<'a>, codes: &mut Vec<Code>) -> Option<Box<dyn Namer + 'a>> {
+        Some(Box::new(scripts::Scripts::new(codes, logs.root())))
+    }
+
+    fn litters_with_jitdump(&self) -> bool {
+        true
+    }
+
+    fn leftovers(&self, managed: &Managed) -> Vec<PathBuf> {
+        let mut paths = vec![code::perf_map_path("/tmp".as_ref(), managed)];
+        let folder = managed.jitdump.as_deref().and_then(Path::parent).unwrap_or(&managed.folder);
+        let ending = format!("-{}-v8.log", managed.own_pid);
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            if entry.file_name().to_str().is_some_and(|name| name.starts_with("isolate-") && name.ends_with(&ending)) {
+                paths.push(entry.path());
+            }
+        }
+        paths
+    }
+}
+
+/// The text of a script, or nothing for a known wrapper. `None` for any other program, which is left alone.
+fn wrapper_text(program: &str) -> Option<String> {
+    let file = files::open_regular(&child::find_program(program.as_ref())?).ok()?;
+    let mut start = Vec::new();
+    file.take(MOST_SCRIPT_BYTES).read_to_end(&mut start).ok()?;
+    if start.starts_with(b"#!") {
+        return Some(String::from_utf8_lossy(&start).into());
+    }
+    WRAPPERS.contains(&base_name(program)).then(String::new)
+}
+
+fn names_a_path_to_node(text: &str) -> bool {
+    text.split([' ', '"', '\'', '\n']).any(|word| word.ends_with("/node"))
+}
+
+/// Writes a `node` that starts the real one with the flags, and gives its folder.
+fn write_stand_in(node: &Path, scratch: &Path) -> io::Result<PathBuf> {
+    let folder = scratch.join("bin");
+    std::fs::create_dir(&folder)?;
+    let path = folder.join("node");
+    let node = node.to_string_lossy();
+    let script = format!("#!/bin/sh\nexec {} {} {} \"$@\"\n", shell_word(&node), FLAGS.join(" "), LOG_FLAGS.join(" "));
+    std::fs::write(&path, script)?;
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755))?;
+    Ok(folder)
+}
