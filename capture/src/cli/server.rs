@@ -4,7 +4,7 @@ use crate::cli::terminal;
 use crate::cli::viewer;
 use crate::cli::watching::folder::History;
 use anyhow::{Context, Result, anyhow};
-use emberline_shared::text::hex;
+use emberline_shared::text::{hex, path_of_url};
 use std::borrow::Cow;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -14,8 +14,12 @@ use std::time::Duration;
 /// Room for the cookies that other local servers have set.
 const MOST_REQUEST_BYTES: usize = 64 * 1024;
 const PATIENCE: Duration = Duration::from_secs(30);
-const HEADERS: &str = "Connection: close\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nX-Frame-Options: DENY\r\n\
-    Cross-Origin-Resource-Policy: same-origin\r\nReferrer-Policy: no-referrer\r\n";
+const HEADERS: &str = "Connection: close\r\n\
+    Cache-Control: no-store\r\n\
+    X-Content-Type-Options: nosniff\r\n\
+    X-Frame-Options: DENY\r\n\
+    Cross-Origin-Resource-Policy: same-origin\r\n\
+    Referrer-Policy: no-referrer\r\n";
 
 pub enum Content {
     Profile { name: String, bytes: Vec<u8> },
@@ -29,17 +33,16 @@ impl Content {
         match self {
             Self::Profile { name, bytes } => (name == wanted).then(|| bytes.into()),
             Self::History(history) => {
-                let (mut history, name) = (
-                    history.lock().ok()?,
-                    emberline_shared::text::path_of_url(&format!("file:///{wanted}"))
-                        .trim_start_matches('/')
-                        .to_string(),
-                );
-                let bytes = match name == HISTORY_NAME {
-                    true => postcard::to_allocvec(&history.entries()).ok(),
-                    false => history.has(&name).then(|| std::fs::read(history.folder.join(&name)).ok())?,
-                };
-                bytes.map(Cow::from)
+                let mut history = history.lock().ok()?;
+                let decoded = path_of_url(&format!("file:///{wanted}")).to_string();
+                let name = decoded.trim_start_matches('/');
+                if name == HISTORY_NAME {
+                    postcard::to_allocvec(&history.entries()).ok().map(Cow::from)
+                } else if history.has(name) {
+                    std::fs::read(history.folder.join(name)).ok().map(Cow::from)
+                } else {
+                    None
+                }
             }
         }
     }
@@ -80,15 +83,18 @@ pub fn serve(content: &Content, port: u16, open_browser: bool) -> Result<()> {
 
 fn answer(mut connection: TcpStream, folder: &str, content: &Content) -> io::Result<()> {
     connection.set_read_timeout(Some(PATIENCE))?;
-    let (mut bytes, mut length) = (vec![0; MOST_REQUEST_BYTES], 0);
+    let mut bytes = vec![0; MOST_REQUEST_BYTES];
+    let mut length = 0;
     loop {
-        length += Some(connection.read(&mut bytes[length..])?)
-            .filter(|&read| read > 0)
-            .ok_or(io::ErrorKind::UnexpectedEof)?;
+        let read = connection.read(&mut bytes[length..])?;
+        if read == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        length += read;
         let mut headers = [httparse::EMPTY_HEADER; 100];
         let mut request = httparse::Request::new(&mut headers);
         if request.parse(&bytes[..length]).map_err(io::Error::other)?.is_complete() {
-            let (status, media_type, body) = respond(&request, folder, content);
+            let Response { status, media_type, body } = respond(&request, folder, content);
             let head = format!(
                 "HTTP/1.1 {status}\r\nContent-Type: {media_type}\r\nContent-Length: {}\r\n{HEADERS}\r\n",
                 body.len()
@@ -106,31 +112,42 @@ fn is_own_host(host: &str) -> bool {
     ["127.0.0.1", "localhost", "[::1]"].iter().any(|own| name.eq_ignore_ascii_case(own))
 }
 
-/// The status, media type and body.
-fn respond<'a>(
-    request: &httparse::Request,
-    folder: &str,
-    content: &'a Content,
-) -> (&'static str, &'static str, Cow<'a, [u8]>) {
+struct Response<'a> {
+    status: &'static str,
+    media_type: &'static str,
+    body: Cow<'a, [u8]>,
+}
+
+impl<'a> Response<'a> {
+    fn ok(media_type: &'static str, body: Cow<'a, [u8]>) -> Self {
+        Self { status: "200 OK", media_type, body }
+    }
+
+    fn refusal(status: &'static str, reason: &'static str) -> Self {
+        Self { status, media_type: "text/plain", body: reason.as_bytes().into() }
+    }
+}
+
+fn respond<'a>(request: &httparse::Request, folder: &str, content: &'a Content) -> Response<'a> {
     let hosts: Vec<_> = request.headers.iter().filter(|header| header.name.eq_ignore_ascii_case("Host")).collect();
+    if !matches!(hosts[..], [host] if is_own_host(&String::from_utf8_lossy(host.value))) {
+        return Response::refusal("403 Forbidden", "This server answers only to 127.0.0.1 and localhost.\n");
+    }
+    if !matches!(request.method, Some("GET" | "HEAD")) {
+        return Response::refusal("405 Method Not Allowed", "Only GET and HEAD are allowed.\n");
+    }
     let name = match request.path.and_then(|path| path.split('?').next()).unwrap_or_default().trim_start_matches('/') {
         "" => viewer::PAGE_NAME,
         name => name,
     };
+    if let Some(body) = name.strip_prefix(folder).and_then(|name| content.get(name)) {
+        return Response::ok("application/octet-stream", body);
+    }
     match viewer::file(name) {
-        _ if !matches!(hosts[..], [host] if is_own_host(&String::from_utf8_lossy(host.value))) => {
-            ("403 Forbidden", "text/plain", b"This server answers only to 127.0.0.1 and localhost.\n".into())
-        }
-        _ if !matches!(request.method, Some("GET" | "HEAD")) => {
-            ("405 Method Not Allowed", "text/plain", b"Only GET and HEAD are allowed.\n".into())
-        }
-        _ if let Some(body) = name.strip_prefix(folder).and_then(|name| content.get(name)) => {
-            ("200 OK", "application/octet-stream", body)
-        }
         // A copy for use offline would leave the profile in the browser after this command has ended.
-        Some(_) if name == "offline.js" => ("200 OK", media_type(name), Cow::default()),
-        Some(body) => ("200 OK", media_type(name), body.into()),
-        None => ("404 Not Found", "text/plain", b"Not found.\n".into()),
+        Some(_) if name == "offline.js" => Response::ok(media_type(name), Cow::default()),
+        Some(body) => Response::ok(media_type(name), body.into()),
+        None => Response::refusal("404 Not Found", "Not found.\n"),
     }
 }
 

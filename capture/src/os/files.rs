@@ -9,14 +9,18 @@ use std::path::Path;
 
 /// Opens a file only if it is a regular one. Opening a FIFO would hang, and opening a device can act on it.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    let check =
-        |metadata: fs::Metadata| if metadata.is_file() { Ok(()) } else { Err(io::Error::other("not a regular file")) };
-    check(fs::metadata(path)?)?;
+    require_regular(&fs::metadata(path)?)?;
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK | libc::O_NOCTTY);
     let file = options.read(true).open(path)?;
-    check(file.metadata()?).map(|()| file)
+    // The path may have been replaced since the first check.
+    require_regular(&file.metadata()?)?;
+    Ok(file)
+}
+
+fn require_regular(metadata: &fs::Metadata) -> io::Result<()> {
+    if metadata.is_file() { Ok(()) } else { Err(io::Error::other("not a regular file")) }
 }
 
 /// Any regular file up to a size, such as a lock file or a package.
@@ -40,22 +44,23 @@ pub fn plain_name(path: &Path) -> String {
 
 /// `-` is standard input.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let read = || -> Result<Vec<u8>> {
-        let (input, size): (Box<dyn Read>, u64) = match path == "-" {
-            true => (Box::new(io::stdin()), 0),
-            false => (Box::new(File::open(path)?), fs::metadata(path)?.len()),
-        };
-        let mut bytes = Vec::new();
-        if size <= formats::MOST_FILE_BYTES {
-            bytes.reserve(size as usize);
-            input.take(formats::MOST_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-        }
-        if size.max(bytes.len() as u64) > formats::MOST_FILE_BYTES {
-            bail!(formats::OpenError::TooLarge);
-        }
-        Ok(bytes)
-    };
-    read().with_context(|| format!("cannot read {}", name_of(path)))
+    read_within_limit(path).with_context(|| format!("cannot read {}", name_of(path)))
+}
+
+fn read_within_limit(path: &Path) -> Result<Vec<u8>> {
+    let (input, size): (Box<dyn Read>, u64) =
+        if path == "-" { (Box::new(io::stdin()), 0) } else { (Box::new(File::open(path)?), fs::metadata(path)?.len()) };
+    let mut bytes = Vec::new();
+    if size > formats::MOST_FILE_BYTES {
+        bail!(formats::OpenError::TooLarge);
+    }
+    bytes.reserve(size as usize);
+    // The size of a pipe is only known once it has been read.
+    input.take(formats::MOST_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > formats::MOST_FILE_BYTES {
+        bail!(formats::OpenError::TooLarge);
+    }
+    Ok(bytes)
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {

@@ -15,8 +15,9 @@ pub struct Output {
 
 impl Output {
     pub fn prepare(path: &Path) -> Result<Self> {
-        if path == "-" || path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd") {
-            return Ok(Self { path: if path == "-" { "/dev/stdout".into() } else { path.into() }, is_stream: true });
+        let path = if path == "-" { Path::new("/dev/stdout") } else { path };
+        if path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd") {
+            return Ok(Self { path: path.into(), is_stream: true });
         }
         let existing = fs::metadata(path).ok();
         if existing.as_ref().is_some_and(|existing| existing.is_dir())
@@ -24,15 +25,13 @@ impl Output {
         {
             bail!("cannot write {}: it is a folder. Give a file name", path.display());
         }
-        let is_stream = existing.is_some_and(|existing| !existing.is_file());
-        // A link stays a link: the file behind it is replaced.
-        let resolved = fs::canonicalize(path).ok().filter(|_| !is_stream && path.is_symlink());
-        let output = Self { path: resolved.unwrap_or(path.into()), is_stream };
-        if !is_stream {
-            output
-                .temporary()
-                .with_context(|| format!("cannot write {}; choose another place with -o", path.display()))?;
+        if existing.is_some_and(|existing| !existing.is_file()) {
+            return Ok(Self { path: path.into(), is_stream: true });
         }
+        // A link stays a link: the file behind it is replaced.
+        let resolved = if path.is_symlink() { fs::canonicalize(path).ok() } else { None };
+        let output = Self { path: resolved.unwrap_or(path.into()), is_stream: false };
+        output.temporary().with_context(|| format!("cannot write {}; choose another place with -o", path.display()))?;
         Ok(output)
     }
 
@@ -65,23 +64,29 @@ impl Output {
     }
 
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let fill = |file: &mut dyn Write| {
-            let mut writer = BufWriter::new(file);
-            fill(&mut writer)?;
-            writer.flush()
-        };
-        let write = || -> io::Result<()> {
-            if self.is_stream {
-                return match self.path == Path::new("/dev/stdout") {
-                    true => fill(&mut io::stdout().lock()),
-                    false => fill(&mut OpenOptions::new().append(true).open(&self.path)?),
-                };
-            }
-            let temporary = self.temporary()?;
-            fill(&mut temporary.as_file())?;
-            temporary.as_file().sync_data()?;
-            temporary.persist(&self.path).map(drop).map_err(|failure| failure.error)
-        };
-        write().with_context(|| format!("cannot write {}", self.path.display()))
+        let written = if self.is_stream { self.write_stream(fill) } else { self.replace_file(fill) };
+        written.with_context(|| format!("cannot write {}", self.path.display()))
     }
+
+    fn write_stream(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        if self.path == Path::new("/dev/stdout") {
+            write_buffered(&mut io::stdout().lock(), fill)
+        } else {
+            write_buffered(&mut OpenOptions::new().append(true).open(&self.path)?, fill)
+        }
+    }
+
+    fn replace_file(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        let temporary = self.temporary()?;
+        write_buffered(&mut temporary.as_file(), fill)?;
+        temporary.as_file().sync_data()?;
+        temporary.persist(&self.path).map_err(|failure| failure.error)?;
+        Ok(())
+    }
+}
+
+fn write_buffered(file: &mut dyn Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut writer = BufWriter::new(file);
+    fill(&mut writer)?;
+    writer.flush()
 }

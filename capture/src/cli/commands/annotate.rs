@@ -38,7 +38,9 @@ impl Annotate {
         }
         let out = &mut anstream::stdout().lock();
         for (index, annotation) in annotations.iter().enumerate() {
-            write!(out, "{}", if index > 0 { "\n" } else { "" })?;
+            if index > 0 {
+                writeln!(out)?;
+            }
             terminal::annotation::print(out, annotation, self.trust_stale)?;
         }
         Ok(())

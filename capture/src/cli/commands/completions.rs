@@ -22,10 +22,11 @@ impl Completions {
             files::create_folder(folder)?;
             clap_mangen::generate_to(Arguments::command(), folder)?;
         }
-        // The library panics if it cannot write.
+        // The library panics if it cannot write, so it is given a buffer and not standard output.
         let mut script = Vec::new();
-        self.shell
-            .inspect(|&shell| clap_complete::generate(shell, &mut Arguments::command(), "emberline", &mut script));
+        if let Some(shell) = self.shell {
+            clap_complete::generate(shell, &mut Arguments::command(), "emberline", &mut script);
+        }
         Ok(std::io::stdout().write_all(&script)?)
     }
 }

@@ -5,7 +5,13 @@ use emberline_shared::analysis::*;
 use emberline_shared::profile::{Process, Profile, Thread, ThreadId};
 use emberline_shared::quality::parse_seconds;
 use emberline_shared::query::View;
+use emberline_shared::text::names;
+use std::collections::BTreeSet;
 use std::time::Duration;
+
+/// How many of a profile's labels, threads or processes an error lists.
+const MOST_LISTED: usize = 20;
+const MOST_SIMILAR_FUNCTIONS: usize = 5;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters, applied in this order")]
@@ -61,14 +67,18 @@ pub struct Filters {
 }
 
 impl Filters {
-    /// All that the link of `--view` shows, under a filter.
+    /// The view that the link of `--view` describes, with `filter` in place of its own.
     pub fn view(&self, filter: Filter) -> View {
-        View { filter, ..self.view.as_deref().map(View::from_fragment).unwrap_or_default() }
+        View { filter, ..self.linked_view() }
+    }
+
+    fn linked_view(&self) -> View {
+        self.view.as_deref().map(View::from_fragment).unwrap_or_default()
     }
 
     /// Refuses a name that matches nothing, which would otherwise pass for an empty result.
     pub fn resolve(&self, profile: &Profile) -> Result<Filter> {
-        let mut filter = self.view.as_deref().map(View::from_fragment).unwrap_or_default().filter;
+        let mut filter = self.linked_view().filter;
         let samples = &mut filter.samples;
         samples.metric = self.metric.clone().or(samples.metric.take());
         let metrics: Vec<_> = profile.metrics().iter().map(|metric| metric.name.as_str()).collect();
@@ -85,25 +95,15 @@ impl Filters {
             })?);
         }
         for text in &self.label {
-            let known = profile.labels();
-            match known.iter().find(|(key, value)| format!("{key}={value}") == *text) {
-                Some(&(key, value)) => samples.labels.push((key.into(), value.into())),
-                None => {
-                    let listed: Vec<_> = known.iter().take(20).map(|(key, value)| format!("{key}={value}")).collect();
-                    bail!(
-                        "no sample has the label {text}. There are: {}",
-                        if listed.is_empty() { "none".into() } else { listed.join(", ") }
-                    );
-                }
-            }
+            samples.labels.push(label_of(profile, text)?);
         }
         if self.from.is_some() || self.to.is_some() {
-            let [start, end] = [self.from, self.to].map(|time| time.map(|time| time.as_nanos() as u64));
-            let range = (start.unwrap_or(0), end.unwrap_or(u64::MAX));
-            if range.0 >= range.1 {
+            let start = self.from.map_or(0, |time| time.as_nanos() as u64);
+            let end = self.to.map_or(u64::MAX, |time| time.as_nanos() as u64);
+            if start >= end {
                 bail!("--from must be before --to");
             }
-            samples.range_ns = Some(range);
+            samples.range_ns = Some((start, end));
         }
         if samples.range_ns.is_some() && profile.span_ns().is_none() {
             bail!("the samples of this file have no times, so no range of time can apply");
@@ -117,24 +117,34 @@ impl Filters {
     }
 
     fn transforms(&self, profile: &Profile) -> Result<Vec<Transform>> {
-        let mut transforms = Vec::from_iter(self.merge_generics.then_some(Transform::MergeGenerics));
-        let on_functions: [(_, fn(_) -> _); 3] =
-            [(&self.drop, Transform::Drop), (&self.focus, Transform::FocusFunction), (&self.merge, Transform::Merge)];
-        for (names, transform) in on_functions {
-            for name in names {
-                require_function(profile, name)?;
-                transforms.push(transform(FunctionRef::Named(name.clone())));
-            }
+        let mut transforms = Vec::new();
+        if self.merge_generics {
+            transforms.push(Transform::MergeGenerics);
         }
-        transforms.extend(self.hide_inlined.then_some(Transform::HideInlined));
-        transforms.extend(self.hide_plumbing.then_some(Transform::HidePlumbing));
+        for name in &self.drop {
+            transforms.push(Transform::Drop(function_of(profile, name)?));
+        }
+        for name in &self.focus {
+            transforms.push(Transform::FocusFunction(function_of(profile, name)?));
+        }
+        for name in &self.merge {
+            transforms.push(Transform::Merge(function_of(profile, name)?));
+        }
+        if self.hide_inlined {
+            transforms.push(Transform::HideInlined);
+        }
+        if self.hide_plumbing {
+            transforms.push(Transform::HidePlumbing);
+        }
         for name in &self.collapse_module {
             if !profile.functions.ids().any(|function| is_in_module(profile, function, name)) {
                 bail!("there is no module or crate named {name}. `emberline report --by module` lists them");
             }
             transforms.push(Transform::CollapseModule(name.clone()));
         }
-        transforms.extend(self.collapse_recursion.then_some(Transform::CollapseRecursion));
+        if self.collapse_recursion {
+            transforms.push(Transform::CollapseRecursion);
+        }
         Ok(transforms)
     }
 }
@@ -144,17 +154,32 @@ pub fn require_function(profile: &Profile, name: &str) -> Result<()> {
         return Ok(());
     }
     let lower = name.to_lowercase();
-    let names = profile.functions.ids().map(|function| profile.function_name(function));
-    let alike = names.filter(|other| other.to_lowercase().contains(&lower)).map(emberline_shared::text::names::generic);
-    match Vec::from_iter(std::collections::BTreeSet::from_iter(alike).into_iter().take(5)).join(", ") {
-        alike if alike.is_empty() => {
-            bail!("no sampled function is named {name}. `emberline report --percent-limit 0` lists them all")
-        }
-        alike => bail!("no sampled function is named {name}. Names that hold it: {alike}"),
+    let all = profile.functions.ids().map(|function| profile.function_name(function));
+    let similar: BTreeSet<_> = all.filter(|other| other.to_lowercase().contains(&lower)).map(names::generic).collect();
+    let listed = similar.into_iter().take(MOST_SIMILAR_FUNCTIONS).collect::<Vec<_>>().join(", ");
+    if listed.is_empty() {
+        bail!("no sampled function is named {name}. `emberline report --percent-limit 0` lists them all");
     }
+    bail!("no sampled function is named {name}. Names that hold it: {listed}")
 }
 
-/// The threads whose own name or id, or whose process's, is `wanted`.
+fn function_of(profile: &Profile, name: &str) -> Result<FunctionRef> {
+    require_function(profile, name)?;
+    Ok(FunctionRef::Named(name.into()))
+}
+
+/// The key and value of the label that is written as `text`.
+fn label_of(profile: &Profile, text: &str) -> Result<(String, String)> {
+    let known = profile.labels();
+    if let Some(&(key, value)) = known.iter().find(|(key, value)| format!("{key}={value}") == text) {
+        return Ok((key.into(), value.into()));
+    }
+    let listed: Vec<_> = known.iter().take(MOST_LISTED).map(|(key, value)| format!("{key}={value}")).collect();
+    let listed = if listed.is_empty() { "none".into() } else { listed.join(", ") };
+    bail!("no sample has the label {text}. There are: {listed}")
+}
+
+/// The threads that `wanted` names. `identify` gives the name and id to compare: the thread's own, or its process's.
 fn threads_of<'a>(
     profile: &'a Profile,
     wanted: &str,
@@ -165,9 +190,9 @@ fn threads_of<'a>(
     let found: Vec<_> =
         profile.threads.iter().filter(|(_, thread)| is_wanted(identify(thread))).map(|(id, _)| id).collect();
     if found.is_empty() {
-        let names =
-            std::collections::BTreeSet::from_iter(profile.threads.rows().iter().map(|thread| identify(thread).0));
-        bail!("no {what} is named {wanted}. There are: {}", Vec::from_iter(names.into_iter().take(20)).join(", "));
+        let names: BTreeSet<_> = profile.threads.rows().iter().map(|thread| identify(thread).0).collect();
+        let listed: Vec<_> = names.into_iter().take(MOST_LISTED).collect();
+        bail!("no {what} is named {wanted}. There are: {}", listed.join(", "));
     }
     Ok(found)
 }

@@ -4,12 +4,15 @@ use crate::cli::watching::Labels;
 use crate::cli::watching::pyroscope::{self, Server};
 use anyhow::{Context, Result, bail};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-const PAUSES_S: [u64; 2] = [1, 2];
+/// How long to wait before each retry.
+const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
 
 /// Send the CPU time of profiles to Grafana Pyroscope
 ///
-/// It authenticates with EMBERLINE_PUSH_TOKEN, or EMBERLINE_PUSH_USER and EMBERLINE_PUSH_PASSWORD, and EMBERLINE_PUSH_TENANT.
+/// It authenticates with EMBERLINE_PUSH_TOKEN, or EMBERLINE_PUSH_USER and EMBERLINE_PUSH_PASSWORD, and
+/// EMBERLINE_PUSH_TENANT.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  emberline push profile.ember --url http://localhost:4040 --service api")]
 pub struct Push {
@@ -25,19 +28,23 @@ pub struct Push {
 
 impl Push {
     pub fn run(self) -> Result<()> {
-        self.files
-            .iter()
-            .try_for_each(|path| self.push(path).with_context(|| format!("cannot push {}", path.display())))
+        for path in &self.files {
+            self.push(path).with_context(|| format!("cannot push {}", path.display()))?;
+        }
+        Ok(())
     }
 
     fn push(&self, path: &Path) -> Result<()> {
-        let (mut profile, request, mut pauses) =
-            (load::profile(path)?, tempfile::NamedTempFile::new()?, PAUSES_S.into_iter());
+        let mut profile = load::profile(path)?;
+        let request = tempfile::NamedTempFile::new()?;
         self.labels.apply(&mut profile.meta);
         std::fs::write(&request, pyroscope::request(profile)?)?;
+        let mut pauses = PAUSES.into_iter();
         while let Err(refusal) = self.url.send(request.path()) {
-            let Some(pause) = pauses.next().filter(|_| !refusal.is_final) else { bail!(refusal.reason) };
-            std::thread::sleep(std::time::Duration::from_secs(pause));
+            match pauses.next() {
+                Some(pause) if !refusal.is_final => std::thread::sleep(pause),
+                _ => bail!(refusal.reason),
+            }
         }
         terminal::note(&format!("pushed {}.", path.display()));
         Ok(())

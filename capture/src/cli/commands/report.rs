@@ -59,7 +59,12 @@ impl Report {
         let (mut session, limit) = self.thresholds.open(&self.file)?;
         let mut filter = self.filters.resolve(&session.profile)?;
         if let Some(by) = self.by {
-            filter.shape.group_by = [GroupBy::Function, GroupBy::Line, GroupBy::File, GroupBy::Module][by as usize];
+            filter.shape.group_by = match by {
+                By::Function => GroupBy::Function,
+                By::Line => GroupBy::Line,
+                By::File => GroupBy::File,
+                By::Module => GroupBy::Module,
+            };
         }
         let report = query::Report::new(&mut session, &filter, limit);
         if self.json {
@@ -77,7 +82,11 @@ impl Report {
         let left_out = report.rows_left_out + passing.len();
         if !rows.is_empty() {
             writeln!(out)?;
-            let what = ["Function", "Function", "File", "Module"][filter.shape.group_by as usize];
+            let what = match filter.shape.group_by {
+                GroupBy::Function | GroupBy::Line => "Function",
+                GroupBy::File => "File",
+                GroupBy::Module => "Module",
+            };
             print::table(out, &report.scale, &rows, what)?;
         }
         if left_out > 0 {

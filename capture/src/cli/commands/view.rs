@@ -45,10 +45,11 @@ impl View {
             );
             return self.serving.offer(&server::Content::History(history.into()));
         }
-        // A bad file is better refused here than in a browser tab, which also could not symbolise a `perf.data`.
+        // A bad file is better refused here than in a browser tab.
         let mut bytes = files::read(&self.file)?;
         let profile = load::parse(&self.file, &bytes)?;
         if profile.meta.origin == "perf.data" {
+            // The browser cannot read the binaries that name its addresses, so it is given a bundle.
             bytes.clear();
             emberline_shared::bundle::write(&profile, &mut bytes)?;
         }

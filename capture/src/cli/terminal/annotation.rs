@@ -21,7 +21,10 @@ pub fn print(out: &mut dyn Write, annotation: &Annotation, trust_stale: bool) ->
             "It has no line information. Build with -g (Rust: debug = true in [profile.release]) and record again."
         )?;
     }
-    annotation.files.iter().try_for_each(|file| print_file(out, scale, file, trust_stale))
+    for file in &annotation.files {
+        print_file(out, scale, file, trust_stale)?;
+    }
+    Ok(())
 }
 
 fn print_file(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, trust_stale: bool) -> io::Result<()> {
@@ -31,12 +34,8 @@ fn print_file(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, tru
     writeln!(out, "{QUIET}{}{QUIET:#}", wrap(&file.evidence, "", ""))?;
     if let Some(link) = links::permalink(file, lines.first().map_or(1, |line| line.number)) {
         let is_modified = file.upstream.as_ref().is_some_and(|upstream| upstream.state == FileState::Modified);
-        writeln!(
-            out,
-            "{}{}",
-            printable(&link),
-            if is_modified { " (modified since that commit, so the link may differ)" } else { "" }
-        )?;
+        let remark = if is_modified { " (modified since that commit, so the link may differ)" } else { "" };
+        writeln!(out, "{}{remark}", printable(&link))?;
     }
     let with_text = file.trust != Trust::Stale || trust_stale;
     if !with_text {
@@ -45,15 +44,19 @@ fn print_file(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, tru
             "Its lines may have moved, so the figures stand without the text. To see both, add --trust-stale."
         )?;
     }
+    print_lines(out, scale, annotated, with_text)
+}
+
+/// Without the text, only the lines that have a cost are printed.
+fn print_lines(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, with_text: bool) -> io::Result<()> {
+    let AnnotatedFile { file, lines } = annotated;
     writeln!(out, "{QUIET}{:>7} {:<12}{:>7} {:<12}{:>6}{QUIET:#}", "Self", "", "Total", "", "Line")?;
-    let costs = || lines.iter().filter_map(|line| line.cost);
-    let hottest = costs().map(|cost| cost.total.weight).fold(0.0, f64::max);
+    let hottest = lines.iter().filter_map(|line| line.cost).map(|cost| cost.total.weight).fold(0.0, f64::max);
     let mut previous = None;
     for line in lines.iter().filter(|line| with_text || line.cost.is_some()) {
-        if previous.replace(line.number).is_some_and(|previous| previous + 1 < line.number)
-            && with_text
-            && file.content.is_some()
-        {
+        let follows_gap = previous.is_some_and(|previous| previous + 1 < line.number);
+        previous = Some(line.number);
+        if follows_gap && with_text && file.content.is_some() {
             writeln!(out, "{QUIET}{:>46}{QUIET:#}", "⋮")?;
         }
         let (own, total) = line.cost.map_or((0.0, 0.0), |cost| (cost.own.weight, cost.total.weight));
@@ -64,9 +67,11 @@ fn print_file(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, tru
             write!(out, "{style}{share:>7}{style:#} {QUIET}{interval:<12}{QUIET:#}")?;
         }
         write!(out, "{QUIET}{:>6} │{QUIET:#} ", line.number)?;
-        for span in line.spans.iter().filter(|_| with_text) {
-            let style = style_of(span.token);
-            write!(out, "{style}{}{style:#}", span.text)?;
+        if with_text {
+            for span in &line.spans {
+                let style = style_of(span.token);
+                write!(out, "{style}{}{style:#}", span.text)?;
+            }
         }
         writeln!(out)?;
     }

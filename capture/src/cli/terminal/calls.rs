@@ -6,29 +6,26 @@ use emberline_shared::text::{clip, printable, units};
 use std::io::{self, Write};
 
 const BAR_CHARS: usize = 40;
+const SLOWEST_CALLS: usize = 5;
+const MOST_CALL_CHARS: usize = 300;
 
 pub fn print(out: &mut dyn Write, session: &mut Session) -> io::Result<()> {
-    let (summaries, cost) = CallsQuery(5).answer(session);
+    let (summaries, cost) = CallsQuery(SLOWEST_CALLS).answer(session);
+    if summaries.is_empty() {
+        return Ok(());
+    }
     for summary in &summaries {
         writeln!(out, "\n{}: {}", printable(&summary.function), summary.headline)?;
         let most = summary.histogram.iter().map(|&(_, count)| count).max().unwrap_or(1);
         for (range, count) in &summary.histogram {
-            writeln!(
-                out,
-                "{range:>12} {:>7} {}",
-                units::count(*count as u64),
-                "█".repeat((count * BAR_CHARS).div_ceil(most))
-            )?;
+            let bar = "█".repeat((count * BAR_CHARS).div_ceil(most));
+            writeln!(out, "{range:>12} {:>7} {bar}", units::count(*count as u64))?;
         }
         for call in &summary.slowest {
-            writeln!(
-                out,
-                "{:>12}  {} {QUIET}from {}{QUIET:#}",
-                call.duration,
-                printable(&clip(&call.text, 300)),
-                printable(&call.site)
-            )?;
+            let text = clip(&call.text, MOST_CALL_CHARS);
+            let site = printable(&call.site);
+            writeln!(out, "{:>12}  {} {QUIET}from {site}{QUIET:#}", call.duration, printable(&text))?;
         }
     }
-    if summaries.is_empty() { Ok(()) } else { writeln!(out, "{QUIET}{cost}{QUIET:#}") }
+    writeln!(out, "{QUIET}{cost}{QUIET:#}")
 }

@@ -22,13 +22,14 @@ pub fn trust_style(trust: Trust) -> Style {
     }
 }
 
-/// Breaks a sentence into lines that each start with `indent`, but for the first, which starts with `lead`.
+/// Breaks a text into lines. The first starts with `lead`, and the others with `indent`.
 pub fn wrap(text: &str, lead: &str, indent: &str) -> String {
     const WIDTH: usize = 100;
-    let (mut wrapped, mut column) = (lead.to_string(), indent.len());
-    // A command at the end stays on one line, to be copied.
     let text = printable(text);
+    // A command at the end stays on one line, so that it can be copied.
     let (prose, command) = text.rfind("sudo ").map_or((&*text, ""), |at| text.split_at(at));
+    let mut wrapped = lead.to_string();
+    let mut column = indent.len();
     for word in prose.split(' ').chain([command]).filter(|word| !word.is_empty()) {
         let length = word.chars().count();
         if column > indent.len() && column + 1 + length > WIDTH {

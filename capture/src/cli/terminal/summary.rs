@@ -10,6 +10,10 @@ use std::io::{self, Write};
 use std::path::Path;
 
 const TOP_FUNCTIONS: usize = 8;
+/// A binary without lines gets a hint once it has this share of the samples.
+const LEAST_SHARE_FOR_HINT: f64 = 0.1;
+/// Where much code has no lines, the hottest of the other lines means little unless it has this share.
+const LEAST_SHARE_FOR_HOTTEST_LINE: f64 = 0.05;
 
 pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::Result<()> {
     let filter = Filter::default();
@@ -22,10 +26,9 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
         writeln!(out)?;
         print::table(out, &report.scale, &report.rows[..top], "Function")?;
     }
-    // Where most code has no lines, the hottest of the rest says nothing.
     let lacks_lines = own_module_without_lines(session);
     if let Some(row) = query::hottest_line(session, &filter)
-        .filter(|row| lacks_lines.is_none() || report.scale.support.share(row.own) >= 0.05)
+        && (lacks_lines.is_none() || report.scale.support.share(row.own) >= LEAST_SHARE_FOR_HOTTEST_LINE)
     {
         writeln!(out)?;
         print::hottest_line(out, session, &report.scale, &row)?;
@@ -39,9 +42,12 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
         writeln!(out, "\n{}", wrap(&hint, &format!("{STRONG}hint:{STRONG:#} "), "      "))?;
     }
     super::calls::print(out, session)?;
+    print_bundle(out, session.profile.files.rows(), bundle)
+}
+
+/// Says what was written, how far its source can be trusted, and how to open it.
+fn print_bundle(out: &mut dyn Write, files: &[SourceFile], bundle: &Path) -> io::Result<()> {
     let size = std::fs::metadata(bundle).map(|metadata| units::bytes(metadata.len() as f64)).unwrap_or_default();
-    let files = session.profile.files.rows();
-    let [verified, likely, stale, missing] = count_by_trust(files);
     let sources = units::counted(count_included(files), "source file");
     if let Some(file) = files.iter().find(|file| file.trust == Trust::Stale) {
         let warning = format!("{} is stale, so its lines get no figures. {}", file.path, file.evidence);
@@ -53,33 +59,39 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
     let path = bundle.to_string_lossy();
     writeln!(out, "\nWrote {} {QUIET}({size}, with {sources}){QUIET:#}", printable(&path))?;
     if !files.is_empty() {
+        let verified = count_paths(files, Trust::Verified);
+        let likely = count_paths(files, Trust::Likely);
+        let stale = count_paths(files, Trust::Stale);
+        let missing = count_paths(files, Trust::Missing);
         let counts = format!("{verified} verified, {likely} likely, {stale} stale; {missing} not included");
         writeln!(out, "{QUIET}Source: {counts}. Before you share it, see `emberline inspect`.{QUIET:#}")?;
     }
     writeln!(out, "Open it with: {STRONG}emberline view {}{STRONG:#}", printable(&shell_word(&path)))
 }
 
-/// The binary of the user's own that has the most samples in code without lines, if that is a tenth or more.
+/// The user's own binary with the most samples in code without lines, if it has enough to deserve a hint.
 fn own_module_without_lines(session: &mut Session) -> Option<Module> {
     let scope = session.scope(&Filter::default());
-    let (profile, kinds) = (&scope.profile, &session.kinds);
+    let profile = &scope.profile;
     let tallies = scope.tally(|stack| {
         let id = scope.frame(stack).function;
-        let module =
-            profile.functions[id].module.filter(|_| kinds[id] == Kind::Mine && profile.functions[id].file.is_none())?;
-        (profile.modules[module].symbols != Some(SymbolLevel::Unreadable)).then_some(module)
+        let function = &profile.functions[id];
+        let module = function.module?;
+        let is_own_without_lines = session.kinds[id] == Kind::Mine && function.file.is_none();
+        let is_readable = profile.modules[module].symbols != Some(SymbolLevel::Unreadable);
+        (is_own_without_lines && is_readable).then_some(module)
     });
-    let (module, _) = tallies.iter().find(|(_, tally)| scope.support.share(tally.total.weight) >= 0.1)?;
+    let (module, _) =
+        tallies.iter().find(|(_, tally)| scope.support.share(tally.total.weight) >= LEAST_SHARE_FOR_HINT)?;
     Some(profile.modules[*module].clone())
 }
 
-fn count_by_trust(files: &[SourceFile]) -> [u64; 4] {
-    let paths = |trust| BTreeSet::from_iter(files.iter().filter(|file| file.trust == trust).map(|file| &file.path));
-    [Trust::Verified, Trust::Likely, Trust::Stale, Trust::Missing].map(|trust| paths(trust).len() as u64)
+fn count_paths(files: &[SourceFile], trust: Trust) -> u64 {
+    let paths: BTreeSet<_> = files.iter().filter(|file| file.trust == trust).map(|file| &file.path).collect();
+    paths.len() as u64
 }
 
-/// By path, as `inspect` lists them. Several may have one text.
+/// How many source files a bundle includes. Like `inspect`, this counts paths, though several may share one text.
 pub fn count_included(files: &[SourceFile]) -> u64 {
-    let [verified, likely, stale, _] = count_by_trust(files);
-    verified + likely + stale
+    count_paths(files, Trust::Verified) + count_paths(files, Trust::Likely) + count_paths(files, Trust::Stale)
 }

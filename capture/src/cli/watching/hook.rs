@@ -7,7 +7,9 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
+/// A program and its arguments. The list is never empty.
 #[derive(Clone)]
 pub struct Hook(Vec<String>);
 
@@ -30,17 +32,18 @@ impl Hook {
     }
 
     fn run(&self, bundle: &Path) -> std::io::Result<()> {
-        let (mut child, started) =
-            (Command::new(&self.0[0]).args(&self.0[1..]).arg(bundle).stdin(Stdio::null()).spawn()?, Instant::now());
+        let mut child = Command::new(&self.0[0]).args(&self.0[1..]).arg(bundle).stdin(Stdio::null()).spawn()?;
+        let started = Instant::now();
         loop {
             match child.try_wait()? {
                 Some(status) if status.success() => return Ok(()),
                 Some(status) => return Err(std::io::Error::other(status.to_string())),
                 None if started.elapsed() > PATIENCE => {
-                    child.kill().and_then(|()| child.wait())?;
+                    child.kill()?;
+                    child.wait()?;
                     return Err(std::io::Error::other("it ran for over two minutes, and was killed"));
                 }
-                None => std::thread::sleep(Duration::from_millis(20)),
+                None => std::thread::sleep(POLL_INTERVAL),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What becomes of the windows of a recording without end: their folder, a user's program, and a server.
+//! Where the windows of a continuous recording go: into a folder, to a user's program, and to a server.
 
 pub mod folder;
 pub mod hook;
@@ -12,10 +12,10 @@ pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
     let is_key = |key: &str| {
         key.starts_with(|c: char| c.is_ascii_alphabetic()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
-    let label = text.split_once('=').filter(|(key, value)| is_key(key) && !value.is_empty());
-    label
-        .map(|(key, value)| (key.into(), value.into()))
-        .ok_or("give KEY=VALUE, with a key of letters, digits and _, such as region=eu")
+    match text.split_once('=') {
+        Some((key, value)) if is_key(key) && !value.is_empty() => Ok((key.into(), value.into())),
+        _ => Err("give KEY=VALUE, with a key of letters, digits and _, such as region=eu"),
+    }
 }
 
 #[derive(clap::Args)]
@@ -31,7 +31,10 @@ pub struct Labels {
 
 impl Labels {
     pub fn apply(&self, meta: &mut emberline_shared::profile::Meta) {
-        meta.labels.extend(self.label.iter().cloned().chain(self.service.clone().map(|name| ("service".into(), name))));
+        meta.labels.extend(self.label.iter().cloned());
+        if let Some(service) = &self.service {
+            meta.labels.insert("service".into(), service.clone());
+        }
         let program = meta.command.first().map_or("unknown", |program| emberline_shared::text::base_name(program));
         meta.labels.entry("service".into()).or_insert(program.into());
     }

@@ -4,12 +4,19 @@ use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use emberline_shared::formats::pprof;
 use emberline_shared::profile::{Profile, conversion};
+use emberline_shared::text::clip;
 use serde_json::json;
-use std::io::Write;
+use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 const ROUTE: &str = "/push.v1.PusherService/Push";
+const DEFAULT_TIMEOUT_SECONDS: &str = "15";
+const MOST_ANSWER_BYTES: &str = "100000";
+const MOST_QUOTED_CHARS: usize = 200;
+/// The statuses that blame the request itself: it is malformed, too large or invalid.
+const FINAL_STATUSES: [i32; 3] = [400, 413, 422];
 
 #[derive(Clone)]
 pub struct Server(String);
@@ -20,26 +27,36 @@ pub struct Refusal {
     pub is_final: bool,
 }
 
+impl Refusal {
+    fn temporary(reason: String) -> Self {
+        Self { reason, is_final: false }
+    }
+}
+
 /// The request for a profile's CPU time.
 pub fn request(mut profile: Profile) -> Result<Vec<u8>> {
     ensure!(profile.meta.sides.is_none(), "it is a comparison. Push the files that it was made of");
     for stream in &mut profile.streams {
         let cpu = stream.metrics.iter().find(|metric| metric.name == "cpu");
         let cpu = cpu.and_then(|metric| Some(metric.scaled(conversion(&metric.unit, "nanoseconds")?)));
-        (stream.metrics, stream.labels) = (cpu.into_iter().collect(), Vec::new());
-        stream.metrics.iter_mut().for_each(|metric| metric.unit = "nanoseconds".into());
+        stream.metrics = cpu.into_iter().collect();
+        for metric in &mut stream.metrics {
+            metric.unit = "nanoseconds".into();
+        }
+        stream.labels = Vec::new();
     }
     profile.streams.retain(|stream| !stream.metrics.is_empty());
     ensure!(!profile.streams.is_empty(), "it has no metric named cpu, which is the one that is pushed");
     let mut raw = Vec::new();
     pprof::write(&profile, &mut raw)?;
     let mut labels = profile.meta.labels;
-    labels.remove("service").map(|service| labels.entry("service_name".into()).or_insert(service));
+    if let Some(service) = labels.remove("service") {
+        labels.entry("service_name".into()).or_insert(service);
+    }
     labels.insert("__name__".into(), "process_cpu".into());
     let labels: Vec<_> = labels.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
-    Ok(serde_json::to_vec(
-        &json!({"series": [{"labels": labels, "samples": [{"rawProfile": BASE64_STANDARD.encode(raw)}]}]}),
-    )?)
+    let series = json!({"labels": labels, "samples": [{"rawProfile": BASE64_STANDARD.encode(raw)}]});
+    Ok(serde_json::to_vec(&json!({"series": [series]}))?)
 }
 
 impl Server {
@@ -56,65 +73,72 @@ impl Server {
     }
 
     pub fn send(&self, request: &Path) -> Result<(), Refusal> {
-        let variable =
-            |name: &str| std::env::var(format!("EMBERLINE_PUSH_{name}")).ok().filter(|value| !value.is_empty());
-        let basic = variable("USER").map(|user| {
-            format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", variable("PASSWORD").unwrap_or_default())))
-        });
-        let headers = [
-            ("Content-Type", Some("application/json".into())),
-            ("Authorization", variable("TOKEN").map(|token| format!("Bearer {token}")).or(basic)),
-            ("X-Scope-OrgID", variable("TENANT")),
-        ];
-        let headers: String = headers
-            .into_iter()
-            .filter_map(|(name, value)| Some(format!("{name}: {}\n", value?.replace(['\r', '\n'], ""))))
-            .collect();
-        let run = || {
-            let mut curl = Command::new("curl");
-            // The headers go through a pipe, so that no secret is in a command line. Redirects are not followed.
-            curl.args([
-                "--disable",
-                "--silent",
-                "--show-error",
-                "--globoff",
-                "--header",
-                "@-",
-                "--header",
-                "Expect:",
-                "--max-filesize",
-                "100000",
-            ]);
-            curl.args([
-                "--write-out",
-                "\n%{http_code}",
-                "--max-time",
-                &variable("TIMEOUT").unwrap_or("15".into()),
-                "--url",
-                &self.0,
-                "--data-binary",
-            ]);
-            let mut file = std::ffi::OsString::from("@");
-            file.push(std::path::absolute(request)?);
-            let mut child =
-                curl.arg(file).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-            child.stdin.take().map(|mut input| input.write_all(headers.as_bytes()));
-            child.wait_with_output()
-        };
-        let passing = |reason| Refusal { reason, is_final: false };
-        let output = run().map_err(|error| passing(format!("curl cannot be run ({error}). Install it")))?;
-        let [answer, complaint] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        let output = self
+            .post(request)
+            .map_err(|error| Refusal::temporary(format!("curl cannot be run ({error}). Install it")))?;
+        let answer = String::from_utf8_lossy(&output.stdout);
         let (body, status) = answer.rsplit_once('\n').unwrap_or_default();
         match status.parse().unwrap_or(0) {
             200..300 => Ok(()),
-            0 => Err(passing(format!("the server did not answer ({})", complaint.trim()))),
-            status @ (401 | 403) => Err(passing(format!(
-                "the server answered {status}. Set EMBERLINE_PUSH_TOKEN, or EMBERLINE_PUSH_USER and EMBERLINE_PUSH_PASSWORD"
+            0 => {
+                let complaint = String::from_utf8_lossy(&output.stderr);
+                Err(Refusal::temporary(format!("the server did not answer ({})", complaint.trim())))
+            }
+            status @ (401 | 403) => Err(Refusal::temporary(format!(
+                "the server answered {status}. \
+                 Set EMBERLINE_PUSH_TOKEN, or EMBERLINE_PUSH_USER and EMBERLINE_PUSH_PASSWORD"
             ))),
             status => Err(Refusal {
-                reason: format!("the server answered {status} {}", emberline_shared::text::clip(body.trim(), 200)),
-                is_final: [400, 413, 422].contains(&status),
+                reason: format!("the server answered {status} {}", clip(body.trim(), MOST_QUOTED_CHARS)),
+                is_final: FINAL_STATUSES.contains(&status),
             }),
         }
     }
+
+    /// Runs `curl`, which prints the answer's body and then a line with its status. Redirects are not followed.
+    fn post(&self, request: &Path) -> io::Result<Output> {
+        let timeout = setting("TIMEOUT").unwrap_or(DEFAULT_TIMEOUT_SECONDS.into());
+        let mut from_file = OsString::from("@");
+        from_file.push(std::path::absolute(request)?);
+
+        let mut curl = Command::new("curl");
+        curl.args(["--disable", "--silent", "--show-error", "--globoff"]);
+        // The headers go through a pipe, so that no secret is in a command line.
+        curl.args(["--header", "@-", "--header", "Expect:"]);
+        curl.args(["--max-filesize", MOST_ANSWER_BYTES, "--write-out", "\n%{http_code}", "--max-time", &timeout]);
+        curl.args(["--url", &self.0, "--data-binary"]).arg(from_file);
+        let mut child = curl.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        if let Some(mut input) = child.stdin.take() {
+            // If curl has already ended, its own output says why.
+            let _ = input.write_all(headers().as_bytes());
+        }
+        child.wait_with_output()
+    }
+}
+
+/// The variable `EMBERLINE_PUSH_<name>`, unless it is empty.
+fn setting(name: &str) -> Option<String> {
+    std::env::var(format!("EMBERLINE_PUSH_{name}")).ok().filter(|value| !value.is_empty())
+}
+
+fn authorization() -> Option<String> {
+    if let Some(token) = setting("TOKEN") {
+        return Some(format!("Bearer {token}"));
+    }
+    let user = setting("USER")?;
+    let password = setting("PASSWORD").unwrap_or_default();
+    Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+}
+
+/// The request's headers, one on each line.
+fn headers() -> String {
+    let line = |name: &str, value: &str| format!("{name}: {}\n", value.replace(['\r', '\n'], ""));
+    let mut headers = line("Content-Type", "application/json");
+    if let Some(authorization) = authorization() {
+        headers += &line("Authorization", &authorization);
+    }
+    if let Some(tenant) = setting("TENANT") {
+        headers += &line("X-Scope-OrgID", &tenant);
+    }
+    headers
 }

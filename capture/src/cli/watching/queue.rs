@@ -10,22 +10,25 @@ use std::time::{Duration, Instant};
 
 const MOST_REQUESTS: usize = 1000;
 const MOST_BYTES: u64 = 64_000_000;
-const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(300)];
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 pub struct Queue(PathBuf);
 
 impl Queue {
     pub fn beside(windows: &Path) -> Result<Self> {
         let folder = windows.join("push-queue");
-        files::create_folder(&folder).map(|()| Self(folder))
+        files::create_folder(&folder)?;
+        Ok(Self(folder))
     }
 
     /// Oldest first.
     fn requests(&self) -> Vec<PathBuf> {
         let paths = std::fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
-        Vec::from_iter(std::collections::BTreeSet::from_iter(
-            paths.filter(|path| path.to_string_lossy().ends_with(".ember.json")),
-        ))
+        let mut requests: Vec<_> = paths.filter(|path| path.to_string_lossy().ends_with(".ember.json")).collect();
+        requests.sort();
+        requests.dedup();
+        requests
     }
 
     pub fn add(&self, window: &str, request: &[u8]) -> Result<()> {
@@ -54,18 +57,27 @@ impl Queue {
 
     /// Sends whenever it is woken, backs off after a failure, and tries once more at the end.
     pub fn serve(&self, server: &Server, wake: Receiver<()>) {
-        let (mut pause, mut next_try) = (PAUSES[0], Some(Instant::now()));
-        while wake.recv_timeout(next_try.map_or(PAUSES[1], |time| time.saturating_duration_since(Instant::now())))
-            != Err(RecvTimeoutError::Disconnected)
-        {
-            if next_try.is_none_or(|time| time <= Instant::now()) {
-                (next_try, pause) = match self.flush(server) {
-                    Ok(()) => (None, PAUSES[0]),
-                    Err(reason) => {
-                        warning(&format!("cannot push: {reason}. Trying again in {} s.", pause.as_secs()));
-                        (Some(Instant::now() + pause), (pause * 2).min(PAUSES[1]))
-                    }
-                };
+        let mut pause = SHORTEST_PAUSE;
+        // This is `None` while the queue is known to be empty.
+        let mut next_try = Some(Instant::now());
+        loop {
+            let wait = next_try.map_or(LONGEST_PAUSE, |time| time.saturating_duration_since(Instant::now()));
+            if wake.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected) {
+                break;
+            }
+            if next_try.is_some_and(|time| time > Instant::now()) {
+                continue;
+            }
+            match self.flush(server) {
+                Ok(()) => {
+                    next_try = None;
+                    pause = SHORTEST_PAUSE;
+                }
+                Err(reason) => {
+                    warning(&format!("cannot push: {reason}. Trying again in {} s.", pause.as_secs()));
+                    next_try = Some(Instant::now() + pause);
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                }
             }
         }
         if let Err(reason) = self.flush(server) {
@@ -81,7 +93,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let queue = super::Queue::beside(folder.path()).unwrap();
         std::fs::File::create(queue.0.join("1.ember.json")).unwrap().set_len(super::MOST_BYTES - 1).unwrap();
-        ["2.ember", "3.ember"].iter().for_each(|name| queue.add(name, b"x").unwrap());
+        queue.add("2.ember", b"x").unwrap();
+        queue.add("3.ember", b"x").unwrap();
         assert_eq!(queue.requests(), ["2.ember.json", "3.ember.json"].map(|name| queue.0.join(name)));
     }
 }

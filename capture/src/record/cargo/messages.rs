@@ -24,6 +24,15 @@ pub enum Message {
     BuildScriptExecuted { package_id: String, linked_paths: Vec<String>, env: Vec<(String, String)> },
 }
 
+impl Message {
+    pub fn artifact(&self) -> Option<&Artifact> {
+        match self {
+            Self::CompilerArtifact(artifact) => Some(artifact),
+            Self::BuildScriptExecuted { .. } => None,
+        }
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Artifact {
     pub package_id: String,

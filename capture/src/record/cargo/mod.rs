@@ -79,30 +79,31 @@ pub struct Built {
 }
 
 impl Selection {
-    /// Calls can only be decoded with the types of their arguments.
+    /// `with_types` asks for full debug info, without which the arguments of calls cannot be decoded.
     pub fn build(&self, with_types: bool) -> Result<Built> {
+        let printed = run(self.cargo("metadata").args(["--no-deps", "--format-version=1"]))?;
         let metadata: Metadata =
-            serde_json::from_slice(&run(self.cargo("metadata").args(["--no-deps", "--format-version=1"]))?)
-                .context("cannot read what `cargo metadata` printed")?;
-        let (began, said) = (SystemTime::now(), run(&mut self.build_command(with_types))?);
-        let messages = Vec::from_iter(said.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice::<Message>));
-        let artifacts = || {
-            messages
-                .iter()
-                .filter_map(|message| if let Message::CompilerArtifact(one) = message { Some(one) } else { None })
-        };
+            serde_json::from_slice(&printed).context("cannot read what `cargo metadata` printed")?;
+        let began = SystemTime::now();
+        let printed = run(&mut self.build_command(with_types))?;
+        let messages: Vec<Message> = printed.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice).collect();
+        let artifacts = || messages.iter().filter_map(Message::artifact);
+
         let (program, path) = self.choose(artifacts(), &metadata)?;
+        let mut command = vec![path.into()];
+        if self.bench.is_some() {
+            command.push("--bench".into());
+        }
         let package_folder = program.manifest_path.parent().unwrap_or(".".as_ref());
-        // A library comes before its users, whose lists may repeat its files. Its own checksums are the right ones.
-        let own = artifacts().rev().filter(|artifact| artifact.package_id.contains("path+"));
+        let runs_in_package = self.lib || self.test.is_some() || self.bench.is_some();
+        // A library is built before its users, whose lists may repeat its files. In reverse, its own checksums win.
+        let local = artifacts().rev().filter(|artifact| artifact.package_id.contains("path+"));
+        let checksums = local.filter_map(|artifact| checksums::of(artifact, &metadata.workspace_root, began));
         Ok(Built {
-            command: [path.into()].into_iter().chain(self.bench.as_ref().map(|_| "--bench".into())).collect(),
+            command,
             variables: variables(program, package_folder, &metadata, &messages),
-            folder: (self.lib || self.test.is_some() || self.bench.is_some()).then(|| package_folder.into()),
-            checksums: own
-                .flat_map(|artifact| checksums::of(artifact, &metadata.workspace_root, began))
-                .flatten()
-                .collect(),
+            folder: runs_in_package.then(|| package_folder.into()),
+            checksums: checksums.flatten().collect(),
         })
     }
 
@@ -149,28 +150,30 @@ impl Selection {
     ) -> Result<(&'a Artifact, &'a Path)> {
         // Building a test also builds the package's binaries.
         let kind = self.named().into_iter().find(|(_, name)| name.is_some()).map_or("bin", |(kind, _)| kind);
-        let is_wanted =
-            |one: &&Artifact| if self.lib { one.profile.test } else { one.target.kind.iter().any(|own| own == kind) };
-        let programs =
-            Vec::from_iter(built.filter(is_wanted).filter_map(|one| Some((one, one.executable.as_deref()?))));
-        let is_default = |(one, _): &&(&Artifact, _)| {
-            metadata
-                .packages
-                .iter()
-                .any(|own| own.id == one.package_id && own.default_run.as_ref() == Some(&one.target.name))
+        let is_wanted = |artifact: &&Artifact| {
+            if self.lib { artifact.profile.test } else { artifact.target.kind.iter().any(|own| own == kind) }
         };
-        match (&programs[..], &Vec::from_iter(programs.iter().filter(is_default))[..]) {
-            ([only], _) | (_, &[only]) => Ok(*only),
-            ([], _) => {
-                bail!("there is no binary to record. Choose something else with --example, --test, --bench or --lib")
-            }
-            _ => {
-                let mut names = Vec::from_iter(programs.iter().map(|(one, _)| &*one.target.name));
-                names.sort();
-                bail!("there are several programs ({}). Choose one with --bin or --package", names.join(", "))
-            }
+        let programs: Vec<_> =
+            built.filter(is_wanted).filter_map(|artifact| Some((artifact, artifact.executable.as_deref()?))).collect();
+        if programs.is_empty() {
+            bail!("there is no binary to record. Choose something else with --example, --test, --bench or --lib");
         }
+        if let [only] = programs[..] {
+            return Ok(only);
+        }
+        let defaults: Vec<_> = programs.iter().filter(|(artifact, _)| is_default_run(artifact, metadata)).collect();
+        if let [only] = defaults[..] {
+            return Ok(*only);
+        }
+        let mut names: Vec<_> = programs.iter().map(|(artifact, _)| &*artifact.target.name).collect();
+        names.sort();
+        bail!("there are several programs ({}). Choose one with --bin or --package", names.join(", "))
     }
+}
+
+fn is_default_run(artifact: &Artifact, metadata: &Metadata) -> bool {
+    let mut own = metadata.packages.iter().filter(|package| package.id == artifact.package_id);
+    own.any(|package| package.default_run.as_ref() == Some(&artifact.target.name))
 }
 
 fn flags<const N: usize>(all: [(&str, bool); N]) -> impl Iterator<Item = &str> {
@@ -187,7 +190,7 @@ fn run(cargo: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// What programs rely on of the environment that `cargo run` and `cargo test` give them.
+/// The variables of `cargo run` and `cargo test` that programs rely on.
 fn variables(
     program: &Artifact,
     folder: &Path,
@@ -198,23 +201,41 @@ fn variables(
         ("CARGO_MANIFEST_DIR".into(), folder.into()),
         ("CARGO_MANIFEST_PATH".into(), program.manifest_path.clone().into()),
     ];
-    let mut set = |name: &str, value: &str| variables.push((name.into(), value.into()));
     for package in metadata.packages.iter().filter(|package| package.id == program.package_id) {
-        set("CARGO_PKG_NAME", &package.name);
-        set("CARGO_PKG_VERSION", &package.version);
+        variables.push(("CARGO_PKG_NAME".into(), package.name.clone().into()));
+        variables.push(("CARGO_PKG_VERSION".into(), package.version.clone().into()));
     }
-    let built =
-        program.filenames.iter().flat_map(|file| file.ancestors().skip(1)).find(|folder| folder.ends_with(PROFILE));
-    let mut libraries = Vec::from_iter(built.into_iter().flat_map(|built| [built.into(), built.join("deps")]));
     for message in messages {
-        if let Message::BuildScriptExecuted { package_id, linked_paths, env } = message {
-            env.iter().filter(|_| *package_id == program.package_id).for_each(|(name, value)| set(name, value));
-            let linked =
-                linked_paths.iter().map(|path| PathBuf::from(path.split_once('=').map_or(&**path, |(_, path)| path)));
-            libraries.extend(linked.filter(|path| built.is_some_and(|built| path.starts_with(built))));
+        if let Message::BuildScriptExecuted { package_id, env, .. } = message
+            && *package_id == program.package_id
+        {
+            variables.extend(env.iter().map(|(name, value)| (name.into(), value.into())));
         }
     }
-    libraries.extend(std::env::var_os("LD_LIBRARY_PATH").iter().flat_map(std::env::split_paths));
-    variables.extend(std::env::join_paths(libraries).map(|paths| ("LD_LIBRARY_PATH".into(), paths)));
+    let mut libraries = library_folders(program, messages);
+    if let Some(inherited) = std::env::var_os("LD_LIBRARY_PATH") {
+        libraries.extend(std::env::split_paths(&inherited));
+    }
+    if let Ok(paths) = std::env::join_paths(libraries) {
+        variables.push(("LD_LIBRARY_PATH".into(), paths));
+    }
     variables
+}
+
+/// The folders of this build that may hold shared libraries.
+fn library_folders(program: &Artifact, messages: &[Message]) -> Vec<PathBuf> {
+    let mut parents = program.filenames.iter().flat_map(|file| file.ancestors().skip(1));
+    let Some(built) = parents.find(|folder| folder.ends_with(PROFILE)) else { return Vec::new() };
+    let mut folders = vec![built.into(), built.join("deps")];
+    for message in messages {
+        let Message::BuildScriptExecuted { linked_paths, .. } = message else { continue };
+        for linked in linked_paths {
+            // A path may follow its kind, as in `native=/path`.
+            let path = Path::new(linked.split_once('=').map_or(linked.as_str(), |(_, path)| path));
+            if path.starts_with(built) {
+                folders.push(path.into());
+            }
+        }
+    }
+    folders
 }
