@@ -1,8 +1,8 @@
 //! Disassembles the hot functions while the binary is at hand, so that the page needs no disassembler.
 
 use super::table::SymbolTable;
-use super::{Image, Listing, demangle::demangle};
-use emberline_shared::text::names;
+use super::{Image, Listing};
+use emberline_shared::text::{demangle::demangle, names};
 use foldhash::HashMap;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, IntelFormatter};
 use object::{Architecture, Object};
@@ -13,7 +13,16 @@ use yaxpeax_arch::{Decoder as _, U8Reader};
 /// Of a longer function, only the code near its samples is kept.
 const LONGEST_WHOLE_BYTES: u64 = 16 * 1024;
 const NEAR_BYTES: u64 = 256;
+/// A longer function is not disassembled at all.
 const LONGEST_BYTES: u64 = 4 << 20;
+const AARCH64_INSTRUCTION_BYTES: usize = 4;
+
+/// The samples in one function.
+#[derive(Default)]
+struct Hits {
+    samples: u64,
+    addresses: Vec<u64>,
+}
 
 pub fn list_hot_functions(
     image: &Image,
@@ -22,32 +31,40 @@ pub fn list_hot_functions(
     hot_samples: u64,
     extent: impl Fn(u64) -> Option<Range<u64>>,
 ) -> Vec<Listing> {
-    let mut functions = BTreeMap::<(u64, u64), (u64, Vec<u64>)>::new();
+    let mut functions = BTreeMap::<(u64, u64), Hits>::new();
     for (&address, &samples) in addresses {
         if let Some(range) = extent(address).filter(|range| range.end - range.start <= LONGEST_BYTES) {
-            let (sum, sampled) = functions.entry((range.start, range.end)).or_default();
-            *sum += samples;
-            sampled.push(address);
+            let hits = functions.entry((range.start, range.end)).or_default();
+            hits.samples += samples;
+            hits.addresses.push(address);
         }
     }
     let architecture = image.object().map(|object| object.architecture());
-    let list = |((start, end), (_, mut sampled)): ((u64, u64), (u64, Vec<u64>))| {
-        let code = image.bytes_at(&(start..end))?;
-        let mut instructions = match architecture? {
-            Architecture::X86_64 => x86_64(code, start, table),
-            Architecture::Aarch64 => aarch64(code, start),
-            _ => return None,
+    let mut listings = Vec::new();
+    for ((start, end), hits) in functions {
+        if hits.samples < hot_samples {
+            continue;
+        }
+        let Some(code) = image.bytes_at(&(start..end)) else { continue };
+        let mut instructions = match architecture {
+            Some(Architecture::X86_64) => x86_64(code, start, table),
+            Some(Architecture::Aarch64) => aarch64(code, start),
+            _ => continue,
         };
         if end - start > LONGEST_WHOLE_BYTES {
-            sampled.sort_unstable();
-            instructions.retain(|&(address, ..)| {
-                let next = sampled.get(sampled.partition_point(|&other| other + NEAR_BYTES < address));
-                next.is_some_and(|&other| other < address + NEAR_BYTES)
-            });
+            keep_near(&mut instructions, hits.addresses);
         }
-        Some(Listing { symbol_address: start, instructions })
-    };
-    functions.into_iter().filter(|(_, (samples, _))| *samples >= hot_samples).filter_map(list).collect()
+        listings.push(Listing { symbol_address: start, instructions });
+    }
+    listings
+}
+
+fn keep_near(instructions: &mut Vec<(u64, u8, String)>, mut sampled: Vec<u64>) {
+    sampled.sort_unstable();
+    instructions.retain(|&(address, ..)| {
+        let next = sampled.get(sampled.partition_point(|&other| other + NEAR_BYTES < address));
+        next.is_some_and(|&other| other < address + NEAR_BYTES)
+    });
 }
 
 fn x86_64(code: &[u8], start: u64, table: &SymbolTable) -> Vec<(u64, u8, String)> {
@@ -64,9 +81,10 @@ fn x86_64(code: &[u8], start: u64, table: &SymbolTable) -> Vec<(u64, u8, String)
         let mut text = String::new();
         formatter.format(&instruction, &mut text);
         let leaves = matches!(instruction.flow_control(), FlowControl::Call | FlowControl::UnconditionalBranch);
-        let target =
-            table.find(instruction.near_branch_target()).filter(|symbol| leaves && symbol.range.start != start);
-        if let Some(symbol) = target {
+        if leaves
+            && let Some(symbol) = table.find(instruction.near_branch_target())
+            && symbol.range.start != start
+        {
             text += &format!(" <{}>", names::short(&demangle(&symbol.name)));
         }
         (instruction.ip(), instruction.len() as u8, text)
@@ -79,7 +97,9 @@ fn aarch64(code: &[u8], start: u64) -> Vec<(u64, u8, String)> {
     let text = |word| {
         decoder.decode(&mut U8Reader::new(word)).map_or("(unknown)".into(), |instruction| instruction.to_string())
     };
-    code.chunks_exact(4).zip((start..).step_by(4)).map(|(word, address)| (address, 4, text(word))).collect()
+    let addresses = (start..).step_by(AARCH64_INSTRUCTION_BYTES);
+    let words = code.chunks_exact(AARCH64_INSTRUCTION_BYTES);
+    words.zip(addresses).map(|(word, address)| (address, word.len() as u8, text(word))).collect()
 }
 
 #[cfg(test)]

@@ -1,15 +1,20 @@
-//! Remembers what the addresses of a build came to, so that a recording without end reads each once.
+//! Remembers the resolved addresses of each build, so that a continuous recording looks each up only once.
 
 use super::{Binary, DebugFile, DebugSearch, Resolved};
 use foldhash::HashMap;
+use std::collections::BTreeSet;
 
 const MOST_BUILDS: usize = 512;
 
-/// By path, build ID and inode.
 #[derive(Default)]
-pub struct Cache(HashMap<Key, Resolved>);
+pub struct Cache(HashMap<Build, Resolved>);
 
-type Key = (String, Option<Vec<u8>>, Option<u64>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Build {
+    path: String,
+    build_id: Option<Vec<u8>>,
+    inode: Option<u64>,
+}
 
 impl Resolved {
     fn without_sites(&self) -> Self {
@@ -22,25 +27,30 @@ impl Resolved {
         }
     }
 
-    /// Takes in some of another's addresses, with the files that they name.
+    /// Copies the sites of some addresses from `other`, with the files that they name.
     fn take_in(&mut self, other: &Self, addresses: impl Iterator<Item = u64>) {
         let key = |file: &DebugFile| (file.path.clone(), file.md5);
-        let mut known: HashMap<_, _> = self.files.iter().map(key).zip(0..).collect();
-        let mut indexes = HashMap::default();
-        for (address, mut sites) in addresses.filter_map(|address| Some((address, other.sites.get(&address)?.clone())))
-        {
+        let mut own_indexes: HashMap<_, _> = self.files.iter().map(key).zip(0..).collect();
+        let mut other_to_own = HashMap::default();
+        for address in addresses {
+            let Some(mut sites) = other.sites.get(&address).cloned() else { continue };
             for index in sites.iter_mut().flat_map(|site| [&mut site.definition.file, &mut site.place.file]).flatten() {
-                let file: &DebugFile = &other.files[*index];
-                *index = *indexes.entry(*index).or_insert_with(|| {
-                    *known.entry(key(file)).or_insert_with(|| {
-                        self.files.push(file.clone());
-                        self.files.len() - 1
-                    })
-                });
+                if let Some(&own) = other_to_own.get(index) {
+                    *index = own;
+                    continue;
+                }
+                let file = &other.files[*index];
+                let own = *own_indexes.entry(key(file)).or_insert(self.files.len());
+                if own == self.files.len() {
+                    self.files.push(file.clone());
+                }
+                other_to_own.insert(*index, own);
+                *index = own;
             }
             self.sites.insert(address, sites);
         }
-        (self.level, self.optimised) = (self.level.max(other.level), self.optimised.or(other.optimised));
+        self.level = self.level.max(other.level);
+        self.optimised = self.optimised.or(other.optimised);
     }
 }
 
@@ -50,15 +60,18 @@ impl Cache {
         if self.0.len() > MOST_BUILDS {
             self.0.clear();
         }
-        let key = (binary.path.clone(), binary.build_id.clone(), binary.inode);
-        let is_new = |address: &u64| self.0.get(&key).is_none_or(|known| !known.sites.contains_key(address));
+        let build = Build { path: binary.path.clone(), build_id: binary.build_id.clone(), inode: binary.inode };
+        let known = self.0.get(&build);
+        let is_new = |address: &u64| known.is_none_or(|known| !known.sites.contains_key(address));
         let new: HashMap<_, _> = addresses.keys().copied().filter(is_new).map(|address| (address, 0)).collect();
-        if !new.is_empty() || !self.0.contains_key(&key) {
+        if !new.is_empty() || known.is_none() {
             let found = super::resolve(binary, &new, u64::MAX, search);
-            self.0.entry(key.clone()).or_insert_with(|| found.without_sites()).take_in(&found, new.into_keys());
+            self.0.entry(build.clone()).or_insert_with(|| found.without_sites()).take_in(&found, new.into_keys());
         }
-        let mut wanted = self.0[&key].without_sites();
-        wanted.take_in(&self.0[&key], std::collections::BTreeSet::from_iter(addresses.keys().copied()).into_iter());
+        let known = &self.0[&build];
+        let in_order: BTreeSet<_> = addresses.keys().copied().collect();
+        let mut wanted = known.without_sites();
+        wanted.take_in(known, in_order.into_iter());
         wanted
     }
 }

@@ -8,6 +8,8 @@ use object::{Object, ObjectSection};
 use std::path::{Path, PathBuf};
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
+/// The room for unpacked MiniDebugInfo. The zeroed buffer costs no memory until it is written.
+const MOST_MINI_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Copy)]
 pub struct DebugSearch<'a> {
@@ -28,7 +30,11 @@ pub struct DebugFiles {
 }
 
 pub fn has_dwarf(image: &Image) -> bool {
-    image.object().is_some_and(|object| object.section_by_name(".debug_info").is_some())
+    has_section(image, ".debug_info")
+}
+
+fn has_section(image: &Image, name: &str) -> bool {
+    image.object().is_some_and(|object| object.section_by_name(name).is_some())
 }
 
 /// The files at a path: in the process's own file system, then in ours.
@@ -45,73 +51,82 @@ impl DebugSearch<'_> {
 
     /// The debug info of a build: at one of `paths`, in a build-ID folder, or from a server.
     pub fn by_build_id(&self, binary: &Binary, id: &[u8], paths: Vec<PathBuf>) -> Option<Image> {
-        let (text, fits) = (hex(id), |image: &Image| image.build_id.as_deref() == Some(id));
-        let name = format!(".build-id/{}/{}.debug", text.get(..2)?, &text[2..]);
-        let local = self
-            .all_folders()
-            .map(|folder| folder.join(&name))
-            .chain(paths)
-            .flat_map(|path| images_at(binary, &path))
-            .filter(fits);
+        let id_text = hex(id);
+        let name = format!(".build-id/{}/{}.debug", id_text.get(..2)?, &id_text[2..]);
+        let is_same_build = |image: &Image| image.build_id.as_deref() == Some(id);
+        let candidates = self.all_folders().map(|folder| folder.join(&name)).chain(paths);
+        let local = candidates.flat_map(|path| images_at(binary, &path)).filter(is_same_build);
         // A file of shared DWARF may hold strings alone.
-        let is_full = |image: &Image| {
-            has_dwarf(image) || image.object().is_some_and(|object| object.section_by_name(".debug_str").is_some())
-        };
-        let (full, names_only): (Vec<_>, Vec<_>) = local.partition(is_full);
-        let fetched = || Image::open(&self.debuginfod.debug_info(&text, base_name(&binary.path))?).filter(fits);
-        full.into_iter().next().or_else(fetched).or(names_only.into_iter().next())
+        let (full, names_only): (Vec<_>, Vec<_>) =
+            local.partition(|image| has_dwarf(image) || has_section(image, ".debug_str"));
+        if let Some(image) = full.into_iter().next() {
+            return Some(image);
+        }
+        let fetched = self.debuginfod.debug_info(&id_text, base_name(&binary.path));
+        fetched.and_then(|path| Image::open(&path)).filter(is_same_build).or(names_only.into_iter().next())
     }
 
     pub fn find(&self, binary: &Binary, image: &Image) -> DebugFiles {
         let Some(object) = image.object() else { return DebugFiles::default() };
-        let folder = Path::new(&binary.path).parent().unwrap_or("/".as_ref());
         let mut found = DebugFiles::default();
         if !has_dwarf(image) {
-            let link = object
-                .gnu_debuglink()
-                .ok()
-                .flatten()
-                .map(|(name, crc)| (base_name(&String::from_utf8_lossy(name)).to_string(), crc));
-            let name = link.as_ref().map_or(format!("{}.debug", base_name(&binary.path)), |(name, _)| name.clone());
-            let mirrored =
-                self.all_folders().flat_map(|top| [top.join(folder.strip_prefix("/").unwrap_or(folder)), top.into()]);
-            let paths: Vec<_> = [folder.into(), folder.join(".debug")]
-                .into_iter()
-                .chain(mirrored)
-                .map(|folder| folder.join(&name))
-                .collect();
-            found.separate = match (&image.build_id, link) {
-                (Some(id), _) => self.by_build_id(binary, id, paths),
-                (None, Some((_, crc))) => paths
-                    .iter()
-                    .flat_map(|path| images_at(binary, path))
-                    .find(|image| crc32fast::hash(&image.bytes) == crc),
-                (None, None) => None,
-            };
-            found.mini = object.section_by_name(".gnu_debugdata").and_then(|section| {
-                let mut unpacked = vec![0; MOST_MINI_BYTES];
-                let mut room = std::io::Cursor::new(&mut unpacked[..]);
-                lzma_rs::xz_decompress(&mut section.data().ok()?, &mut room).ok()?;
-                let length = room.position() as usize;
-                unpacked.truncate(length);
-                Image::parse(Bytes::new(unpacked))
-            });
+            found.separate = self.separate(binary, image, &object);
+            found.mini = mini_debug_info(&object);
         }
-        let holder = found.separate.as_ref().unwrap_or(image).object();
-        if let Some((path, id)) = holder.and_then(|object| object.gnu_debugaltlink().ok()?) {
-            let path = String::from_utf8_lossy(path);
-            let beside = self.all_folders().map(|top| top.join(".dwz").join(base_name(&path)));
-            found.shared = self.by_build_id(binary, id, beside.chain([folder.join(&*path)]).collect());
-        }
-        // Each unit in it is found by its own id, so a package of another build gives nothing.
-        let package = format!("{}.dwp", base_name(&binary.path));
-        found.package = [folder]
-            .into_iter()
-            .chain(self.all_folders())
-            .find_map(|folder| images_at(binary, &folder.join(&package)).next());
+        found.shared = self.shared(binary, found.separate.as_ref().unwrap_or(image));
+        found.package = self.package(binary);
         found
+    }
+
+    /// The file into which a binary's debug info was stripped. It is matched by build ID, or failing that by the
+    /// checksum in `.gnu_debuglink`.
+    fn separate(&self, binary: &Binary, image: &Image, object: &object::File) -> Option<Image> {
+        let link = object.gnu_debuglink().ok().flatten();
+        let name = match link {
+            Some((name, _)) => base_name(&String::from_utf8_lossy(name)).to_string(),
+            None => format!("{}.debug", base_name(&binary.path)),
+        };
+        let folder = folder_of(binary);
+        let mut paths = vec![folder.join(&name), folder.join(".debug").join(&name)];
+        for top in self.all_folders() {
+            paths.push(top.join(folder.strip_prefix("/").unwrap_or(folder)).join(&name));
+            paths.push(top.join(&name));
+        }
+        if let Some(id) = &image.build_id {
+            return self.by_build_id(binary, id, paths);
+        }
+        let (_, crc) = link?;
+        paths.iter().flat_map(|path| images_at(binary, path)).find(|image| crc32fast::hash(&image.bytes) == crc)
+    }
+
+    /// The file of shared DWARF that `with_dwarf` links to.
+    fn shared(&self, binary: &Binary, with_dwarf: &Image) -> Option<Image> {
+        let (path, id) = with_dwarf.object()?.gnu_debugaltlink().ok()??;
+        let path = String::from_utf8_lossy(path);
+        let mut paths: Vec<_> = self.all_folders().map(|top| top.join(".dwz").join(base_name(&path))).collect();
+        paths.push(folder_of(binary).join(&*path));
+        self.by_build_id(binary, id, paths)
+    }
+
+    /// A package needs no check here: each unit in it is found by its own id, so one of another build gives nothing.
+    fn package(&self, binary: &Binary) -> Option<Image> {
+        let name = format!("{}.dwp", base_name(&binary.path));
+        let mut folders = std::iter::once(folder_of(binary)).chain(self.all_folders());
+        folders.find_map(|folder| images_at(binary, &folder.join(&name)).next())
     }
 }
 
-/// The zeroed buffer costs no memory until it is written.
-const MOST_MINI_BYTES: usize = 256 << 20;
+fn folder_of(binary: &Binary) -> &Path {
+    Path::new(&binary.path).parent().unwrap_or("/".as_ref())
+}
+
+/// The small ELF file of symbols that some distributions pack into a stripped binary.
+fn mini_debug_info(object: &object::File) -> Option<Image> {
+    let mut packed = object.section_by_name(".gnu_debugdata")?.data().ok()?;
+    let mut unpacked = vec![0; MOST_MINI_BYTES];
+    let mut room = std::io::Cursor::new(&mut unpacked[..]);
+    lzma_rs::xz_decompress(&mut packed, &mut room).ok()?;
+    let length = room.position() as usize;
+    unpacked.truncate(length);
+    Image::parse(Bytes::new(unpacked))
+}

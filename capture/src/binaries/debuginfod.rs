@@ -1,24 +1,26 @@
 //! Fetches debug info and source by build ID from the servers in `DEBUGINFOD_URLS`.
 //!
-//! The transfers are `curl`'s, which brings the system's certificates and proxy settings with it.
+//! `curl` does the transfers, because it brings the system's certificates and proxy settings with it.
 
 use crate::os::console;
 use emberline_shared::profile::sha256_hex;
 use emberline_shared::source::{links, policy};
 use emberline_shared::text::escape_path;
-use std::io::IsTerminal;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 
 /// As in elfutils: how long a server has to get going.
-const DEFAULT_TIMEOUT_SECONDS: u32 = 90;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 90;
+/// A transfer that stays slower than this for the whole time-out is given up.
+const LEAST_BYTES_PER_SECOND: &str = "1000";
 const CURL_HTTP_ERROR: i32 = 22;
 const CURL_TOO_LARGE: i32 = 63;
 
 #[derive(Default)]
 pub struct Debuginfod {
-    /// One that fails to answer is taken off the list, so that it costs one time-out only.
+    /// A server that fails to answer is taken off the list, so that it costs only one time-out.
     servers: Mutex<Vec<String>>,
     /// `None` where no server was named.
     cache: Option<PathBuf>,
@@ -26,6 +28,18 @@ pub struct Debuginfod {
 
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok()?.parse().ok().filter(|&number| number > 0)
+}
+
+/// The cache that elfutils and gdb use too.
+fn cache_folder() -> Option<PathBuf> {
+    if let Some(folder) = std::env::var_os("DEBUGINFOD_CACHE_PATH") {
+        return Some(folder.into());
+    }
+    let all_caches = match std::env::var_os("XDG_CACHE_HOME") {
+        Some(folder) => PathBuf::from(folder),
+        None => std::env::home_dir()?.join(".cache"),
+    };
+    Some(all_caches.join("debuginfod_client"))
 }
 
 impl Debuginfod {
@@ -37,13 +51,8 @@ impl Debuginfod {
             .filter(|url| url.starts_with("http"))
             .map(|url| url.trim_end_matches('/').into())
             .collect();
-        let shared = std::env::var_os("XDG_CACHE_HOME")
-            .map(PathBuf::from)
-            .or(std::env::home_dir().map(|home| home.join(".cache")));
-        let cache = std::env::var_os("DEBUGINFOD_CACHE_PATH")
-            .map(PathBuf::from)
-            .or(shared.map(|cache| cache.join("debuginfod_client")));
-        Self { cache: cache.filter(|_| !servers.is_empty()), servers: Mutex::new(servers) }
+        let cache = if servers.is_empty() { None } else { cache_folder() };
+        Self { servers: Mutex::new(servers), cache }
     }
 
     pub fn is_on(&self) -> bool {
@@ -69,44 +78,38 @@ impl Debuginfod {
         announced_as: Option<&str>,
         most_bytes: Option<u64>,
     ) -> Option<PathBuf> {
-        let folder = self.cache.as_ref().filter(|_| build_id.chars().all(|c| c.is_ascii_hexdigit()))?.join(build_id);
+        if !build_id.chars().all(|c| c.is_ascii_hexdigit()) {
+            return None;
+        }
+        let folder = self.cache.as_ref()?.join(build_id);
         let cached = folder.join(name);
         if std::fs::metadata(&cached).is_ok_and(|file| file.len() > 0) {
             return Some(cached);
         }
-        let timeout = number("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_TIMEOUT_SECONDS.into()).to_string();
         let servers = self.servers.lock().ok()?.clone();
         for server in servers {
             let host = links::web_address(&format!("{server}/x"))
                 .and_then(|url| links::host_of(&url).map(String::from))
                 .unwrap_or_default();
-            let part = std::fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder));
-            let part = part
-                .inspect_err(|error| {
-                    self.give_up(&server, &format!("cannot write the debuginfod cache {}: {error}", folder.display()))
-                })
-                .ok()?;
-            announced_as.inspect(|what| console::note(&format!("asking {host} for the debug info of {what}")));
-            let shows_progress = announced_as.is_some() && std::io::stderr().is_terminal();
-            let mut curl = Command::new("curl");
-            curl.args([
-                "--disable",
-                "--fail",
-                "--location",
-                "--globoff",
-                "--proto",
-                "=http,https",
-                if shows_progress { "--progress-bar" } else { "--silent" },
-            ]);
-            curl.args(["--connect-timeout", &timeout, "--speed-time", &timeout, "--speed-limit", "1000", "--output"])
-                .arg(part.path());
-            for (option, limit) in [("--max-filesize", most_bytes), ("--max-time", number("DEBUGINFOD_MAXTIME"))] {
-                curl.args(limit.into_iter().flat_map(|limit| [option.into(), limit.to_string()]));
+            let part = match std::fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder)) {
+                Ok(part) => part,
+                Err(error) => {
+                    self.give_up(&server, &format!("cannot write the debuginfod cache {}: {error}", folder.display()));
+                    return None;
+                }
+            };
+            if let Some(what) = announced_as {
+                console::note(&format!("asking {host} for the debug info of {what}"));
             }
-            match curl.arg(format!("{server}/buildid/{build_id}/{resource}")).stdin(Stdio::null()).status().map(|status| status.code()) {
+            let url = format!("{server}/buildid/{build_id}/{resource}");
+            let shows_progress = announced_as.is_some() && io::stderr().is_terminal();
+            match download(&url, part.path(), most_bytes, shows_progress).map(|status| status.code()) {
                 Ok(Some(0)) => return part.persist(&cached).ok().map(|_| cached),
                 Ok(Some(CURL_HTTP_ERROR | CURL_TOO_LARGE)) => {}
-                Ok(_) => self.give_up(&server, &format!("{host} did not answer in time, and is not asked again. Unset DEBUGINFOD_URLS, or set DEBUGINFOD_TIMEOUT")),
+                Ok(_) => {
+                    let cure = "Unset DEBUGINFOD_URLS, or set DEBUGINFOD_TIMEOUT";
+                    self.give_up(&server, &format!("{host} did not answer in time, and is not asked again. {cure}"));
+                }
                 Err(_) => self.give_up(&server, "DEBUGINFOD_URLS is set, but fetching needs curl. Install it"),
             }
         }
@@ -115,6 +118,24 @@ impl Debuginfod {
 
     fn give_up(&self, server: &str, why: &str) {
         console::warning(&format!("{why}."));
-        self.servers.lock().iter_mut().for_each(|servers| servers.retain(|other| other != server));
+        if let Ok(mut servers) = self.servers.lock() {
+            servers.retain(|other| other != server);
+        }
     }
+}
+
+fn download(url: &str, into: &Path, most_bytes: Option<u64>, shows_progress: bool) -> io::Result<ExitStatus> {
+    let timeout = number("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_TIMEOUT_SECONDS).to_string();
+    let mut curl = Command::new("curl");
+    curl.args(["--disable", "--fail", "--location", "--globoff", "--proto", "=http,https"]);
+    curl.arg(if shows_progress { "--progress-bar" } else { "--silent" });
+    curl.args(["--connect-timeout", &timeout, "--speed-time", &timeout, "--speed-limit", LEAST_BYTES_PER_SECOND]);
+    curl.arg("--output").arg(into);
+    if let Some(bytes) = most_bytes {
+        curl.args(["--max-filesize", &bytes.to_string()]);
+    }
+    if let Some(seconds) = number("DEBUGINFOD_MAXTIME") {
+        curl.args(["--max-time", &seconds.to_string()]);
+    }
+    curl.arg(url).stdin(Stdio::null()).status()
 }

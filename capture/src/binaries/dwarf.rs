@@ -48,7 +48,19 @@ struct Facts<'a> {
     optimised: Option<bool>,
 }
 
-type Proof<'a> = (Option<[u8; 16]>, Option<&'a [u8]>);
+/// What a line table offers to show which text of a file was compiled.
+#[derive(Clone, Copy)]
+struct Proof<'a> {
+    md5: Option<[u8; 16]>,
+    embedded: Option<&'a [u8]>,
+}
+
+impl Proof<'_> {
+    /// For a file of which two units were built from different versions. No text matches this checksum.
+    const CONFLICTING: Self = Self { md5: Some([0; 16]), embedded: None };
+}
+
+/// The id of a split unit, and the unit's offset in its section.
 type UnitKey = (Option<gimli::DwoId>, usize);
 
 /// A section's bytes, inflated if need be; empty if it is absent or damaged.
@@ -98,24 +110,16 @@ impl<'a> Lookup<'a> {
     pub fn sites(&mut self, address: u64, symbol: Option<&str>, names: &mut Names) -> Vec<Site> {
         let Self { split, context, facts } = self;
         let unit = split.finish(context.find_dwarf_and_unit(address));
-        let (Some(unit), Ok(mut frames)) = (unit, split.finish(context.find_frames(address))) else {
-            return Vec::new();
-        };
+        let frames = split.finish(context.find_frames(address));
+        let (Some(unit), Ok(mut frames)) = (unit, frames) else { return Vec::new() };
         facts.meet(unit);
         let frames: Vec<_> = std::iter::from_fn(|| frames.next().ok().flatten()).collect();
         let mut sites = Vec::new();
         for frame in frames.iter().rev() {
             let own_name = frame.function.as_ref().map(|function| function.name.to_string_lossy());
-            // With line tables alone DWARF has bare names, and glibc's has internal aliases. But a
-            // linker may fold equal functions into one symbol, so that must be the same function.
-            let better = |symbol: &&str| {
-                let same = |own: &str| {
-                    let bare = own.split('<').next().unwrap_or(own).trim_start_matches("__GI_");
-                    bare.starts_with('{') || symbol.contains(bare) || own.starts_with("__GI_")
-                };
-                sites.is_empty() && own_name.as_deref().is_none_or(same)
-            };
-            let Some(name) = symbol.filter(better).or(own_name.as_deref()) else {
+            // Only the outermost function has a symbol. The others were inlined.
+            let own_symbol = if sites.is_empty() { symbol } else { None };
+            let Some(name) = best_name(own_symbol, own_name.as_deref()) else {
                 continue;
             };
             let location = frame.location.as_ref();
@@ -137,10 +141,11 @@ impl<'a> Lookup<'a> {
         let dwarf = self.facts.dwarf.clone();
         for unit in all_units(&dwarf) {
             self.facts.meet(unit.unit_ref(&dwarf));
-            // Compilers also list files that are none: `<built-in>`, or rustc's name for a unit.
-            let is_file = |path: &String| !path.ends_with('>') && !path.contains("/@/");
-            for path in files_of(unit.unit_ref(&dwarf)).map(|(path, ..)| path).filter(is_file) {
-                self.facts.file(&path);
+            for (path, _) in files_of(unit.unit_ref(&dwarf)) {
+                // Compilers also list names that are not files: `<built-in>`, or rustc's name for a unit.
+                if !path.ends_with('>') && !path.contains("/@/") {
+                    self.facts.file(&path);
+                }
             }
         }
         self.finish().0
@@ -150,12 +155,24 @@ impl<'a> Lookup<'a> {
     pub fn finish(self) -> (Vec<DebugFile>, Option<bool>) {
         let Facts { mut files, proofs, optimised, .. } = self.facts;
         for file in &mut files {
-            if let Some(&(md5, embedded)) = proofs.get(&file.path) {
-                (file.md5, file.embedded) = (md5, embedded.map(Vec::from));
+            if let Some(proof) = proofs.get(&file.path) {
+                file.md5 = proof.md5;
+                file.embedded = proof.embedded.map(Vec::from);
             }
         }
         (files, optimised)
     }
+}
+
+/// Chooses between the symbol at an address and the name that DWARF gives its function.
+///
+/// The symbol usually says more: with line tables alone DWARF has bare names, and glibc's has internal aliases.
+/// But a linker may fold equal functions into one symbol, so it is only taken if it names the same function.
+fn best_name<'n>(symbol: Option<&'n str>, dwarf_name: Option<&'n str>) -> Option<&'n str> {
+    let (Some(symbol), Some(own)) = (symbol, dwarf_name) else { return symbol.or(dwarf_name) };
+    let bare = own.split('<').next().unwrap_or(own).trim_start_matches("__GI_");
+    let is_same_function = bare.starts_with('{') || symbol.contains(bare) || own.starts_with("__GI_");
+    Some(if is_same_function { symbol } else { own })
 }
 
 impl<'a> Facts<'a> {
@@ -163,22 +180,27 @@ impl<'a> Facts<'a> {
         if let Some(&index) = self.file_indexes.get(path) {
             return index;
         }
+        let index = self.files.len();
         self.files.push(DebugFile { path: path.into(), ..DebugFile::default() });
-        *self.file_indexes.entry(path.into()).or_insert(self.files.len() - 1)
+        self.file_indexes.insert(path.into(), index);
+        index
     }
 
+    /// Notes what a unit says of its files and of optimisation, the first time that it is seen.
     fn meet(&mut self, unit: UnitRef<'_, 'a>) {
         if !self.seen_units.insert(key_of(unit)) {
             return;
         }
-        let (dwarf, skeleton) = (self.dwarf.clone(), self.skeleton_of(unit));
-        for (path, md5, embedded) in files_of(skeleton.as_ref().map_or(unit, |skeleton| skeleton.unit_ref(&dwarf)))
-            .filter(|(_, md5, embedded)| md5.is_some() || embedded.is_some())
-        {
-            // Two units built from two versions of one file: no single text is right for both.
-            let known = self.proofs.entry(path).or_insert((md5, embedded));
-            if known.0.zip(md5).is_some_and(|(a, b)| a != b) {
-                *known = (Some([0; 16]), None);
+        let dwarf = self.dwarf.clone();
+        let skeleton = self.skeleton_of(unit);
+        let with_lines = skeleton.as_ref().map_or(unit, |skeleton| skeleton.unit_ref(&dwarf));
+        for (path, proof) in files_of(with_lines) {
+            if proof.md5.is_none() && proof.embedded.is_none() {
+                continue;
+            }
+            let known = self.proofs.entry(path).or_insert(proof);
+            if known.md5.zip(proof.md5).is_some_and(|(a, b)| a != b) {
+                *known = Proof::CONFLICTING;
             }
         }
         if let Some(optimised) = optimised_by_gcc(unit) {
@@ -202,7 +224,8 @@ impl<'a> Facts<'a> {
         self.definitions[&key]
     }
 
-    /// An entry states only what differs from its origin, so the first of each attribute wins.
+    /// Fills in `place` from an entry and those that it links to. An entry states only what differs from its origin,
+    /// so the first of each attribute wins.
     fn follow(
         &mut self,
         unit: UnitRef<'_, 'a>,
@@ -215,20 +238,25 @@ impl<'a> Facts<'a> {
             .attr_value(constants::DW_AT_decl_line)
             .and_then(|line| Line::new(line.udata_value()?.try_into().ok()?));
         place.line = place.line.or(line);
-        if let (None, Some(AttributeValue::FileIndex(index))) =
-            (place.file, entry.attr_value(constants::DW_AT_decl_file))
+        if place.file.is_none()
+            && let Some(AttributeValue::FileIndex(index)) = entry.attr_value(constants::DW_AT_decl_file)
         {
-            let (dwarf, skeleton) = (self.dwarf.clone(), self.skeleton_of(unit));
+            let dwarf = self.dwarf.clone();
+            let skeleton = self.skeleton_of(unit);
             let unit = skeleton.as_ref().map_or(unit, |skeleton| skeleton.unit_ref(&dwarf));
             let header = unit.line_program.as_ref()?.header();
             place.file = Some(self.file(&path_of(unit, header, header.file(index)?)?));
         }
+        if links_left == 0 || (place.file.is_some() && place.line.is_some()) {
+            return None;
+        }
         let link =
             entry.attr_value(constants::DW_AT_abstract_origin).or(entry.attr_value(constants::DW_AT_specification));
-        match link.filter(|_| links_left > 0 && (place.file.is_none() || place.line.is_none()))? {
+        match link? {
             AttributeValue::UnitRef(offset) => self.follow(unit, offset, place, links_left - 1),
             AttributeValue::DebugInfoRef(offset) if unit.dwo_id.is_none() => {
-                let (dwarf, other) = (self.dwarf.clone(), self.unit_holding(offset)?);
+                let dwarf = self.dwarf.clone();
+                let other = self.unit_holding(offset)?;
                 self.follow(other.unit_ref(&dwarf), offset.to_unit_offset(&other.header)?, place, links_left - 1)
             }
             _ => None,
@@ -242,7 +270,8 @@ impl<'a> Facts<'a> {
         });
         let start = *starts[..starts.partition_point(|&start| start <= offset)].last()?;
         if !self.other_units.contains_key(&start) {
-            self.other_units.insert(start, Rc::new(self.dwarf.unit(self.dwarf.unit_header(start).ok()?).ok()?));
+            let unit = self.dwarf.unit(self.dwarf.unit_header(start).ok()?).ok()?;
+            self.other_units.insert(start, Rc::new(unit));
         }
         self.other_units.get(&start).cloned()
     }
@@ -258,36 +287,45 @@ fn key_of(unit: UnitRef) -> UnitKey {
 }
 
 /// Every file in a unit's line table, with its checksum and embedded text.
-fn files_of<'u, 'a>(unit: UnitRef<'u, 'a>) -> impl Iterator<Item = (String, Option<[u8; 16]>, Option<&'a [u8]>)> {
+fn files_of<'u, 'a>(unit: UnitRef<'u, 'a>) -> impl Iterator<Item = (String, Proof<'a>)> {
     let headers = unit.unit.line_program.iter().map(|program| program.header());
     headers.flat_map(move |header| {
         header.file_names().iter().filter_map(move |file| {
-            let md5 = Some(*file.md5()).filter(|md5| header.file_has_md5() && *md5 != [0; 16]);
-            let embedded = file.source().and_then(|text| unit.attr_string(text).ok()).map(|text| text.slice());
-            Some((path_of(unit, header, file)?, md5, embedded.filter(|text| !text.is_empty())))
+            let has_md5 = header.file_has_md5() && *file.md5() != [0; 16];
+            let source = file.source().and_then(|text| unit.attr_string(text).ok());
+            let embedded = source.map(|text| text.slice()).filter(|text| !text.is_empty());
+            let proof = Proof { md5: has_md5.then_some(*file.md5()), embedded };
+            Some((path_of(unit, header, file)?, proof))
         })
     })
 }
 
-/// Joined as `addr2line` joins it, so that both name a file alike.
+/// A file's path, joined as `addr2line` joins it, so that both name a file alike.
 fn path_of<'a>(
     unit: UnitRef<'_, 'a>,
     header: &gimli::LineProgramHeader<Reader<'a>>,
     file: &gimli::FileEntry<Reader<'a>>,
 ) -> Option<String> {
-    let folder =
-        file.directory(header).filter(|_| file.directory_index() != 0).and_then(|folder| unit.attr_string(folder).ok());
+    let name = unit.attr_string(file.path_name()).ok()?;
+    let folder = match file.directory_index() {
+        // Folder 0 is the one in which the unit was compiled, and the path starts with that anyway.
+        0 => None,
+        _ => file.directory(header).and_then(|folder| unit.attr_string(folder).ok()),
+    };
     let mut path = std::path::PathBuf::new();
-    for part in [unit.comp_dir, folder, Some(unit.attr_string(file.path_name()).ok()?)].into_iter().flatten() {
+    for part in [unit.comp_dir, folder, Some(name)].into_iter().flatten() {
         path.push(&*part.to_string_lossy());
     }
     path.into_os_string().into_string().ok()
 }
 
-/// GCC records its switches; other compilers do not say.
+/// Whether a unit was optimised. Only GCC records its switches, so this is `None` for other compilers.
 fn optimised_by_gcc(unit: UnitRef) -> Option<bool> {
     let root = unit.entry(UnitOffset(unit.header.header_size())).ok()?;
     let producer = unit.attr_string(root.attr_value(constants::DW_AT_producer)?).ok()?.to_string_lossy();
+    if !producer.starts_with("GNU C") || !producer.contains(" -g") {
+        return None;
+    }
     let level = producer.split(' ').rfind(|word| word.starts_with("-O"));
-    (producer.starts_with("GNU C") && producer.contains(" -g")).then(|| level.is_some_and(|level| level != "-O0"))
+    Some(level.is_some_and(|level| level != "-O0"))
 }

@@ -49,11 +49,15 @@ pub struct Image {
     /// When the file was written, which is the best guess at when it was built.
     pub modified: Option<SystemTime>,
     mapped: Option<File>,
-    /// The file range and first address of each loaded segment.
-    segments: Vec<(Range<u64>, u64)>,
+    segments: Vec<Segment>,
     unwind_entries: OnceLock<Vec<Range<u64>>>,
-    /// Where Go's table is in the bytes, and where its text starts.
-    pub(super) go_table: OnceLock<Option<(usize, u64)>>,
+    pub(super) go_table: OnceLock<Option<super::go::Position>>,
+}
+
+/// A part of the file that is loaded into memory.
+struct Segment {
+    file_range: Range<u64>,
+    address: u64,
 }
 
 impl Image {
@@ -66,8 +70,9 @@ impl Image {
     pub fn read(mut file: File) -> Option<Self> {
         static COPIED_BYTES: AtomicU64 = AtomicU64::new(0);
         let metadata = file.metadata().ok()?;
-        let is_settled = metadata.modified().ok().and_then(|time| time.elapsed().ok()) > Some(SETTLED_AGE);
-        let (size, modified) = (metadata.len(), metadata.modified().ok());
+        let size = metadata.len();
+        let modified = metadata.modified().ok();
+        let is_settled = modified.and_then(|time| time.elapsed().ok()).is_some_and(|age| age > SETTLED_AGE);
         if !is_settled
             && size <= MOST_COPIED_BYTES_EACH
             && COPIED_BYTES.fetch_add(size, Ordering::Relaxed) < MOST_COPIED_BYTES
@@ -80,17 +85,22 @@ impl Image {
         Some(Self { modified, mapped: Some(file), ..Self::parse(Bytes::new(map))? })
     }
 
+    /// Whether the bytes are still those that were first read. A copy always is, but a mapped file can be rewritten.
     pub fn is_intact(&self) -> bool {
-        let unchanged =
-            |now: std::fs::Metadata| now.len() == self.bytes.len() as u64 && now.modified().ok() == self.modified;
-        self.mapped.as_ref().is_none_or(|file| file.metadata().is_ok_and(unchanged))
+        let Some(file) = &self.mapped else { return true };
+        file.metadata().is_ok_and(|now| now.len() == self.bytes.len() as u64 && now.modified().ok() == self.modified)
     }
 
     pub fn parse(bytes: Bytes) -> Option<Self> {
         let object = object::File::parse(&*bytes).ok()?;
         let build_id = object.build_id().ok().flatten().map(Vec::from);
-        let extent = |(offset, size): (u64, u64)| offset..offset.saturating_add(size);
-        let segments = object.segments().map(|segment| (extent(segment.file_range()), segment.address())).collect();
+        let segments = object
+            .segments()
+            .map(|segment| {
+                let (offset, size) = segment.file_range();
+                Segment { file_range: offset..offset.saturating_add(size), address: segment.address() }
+            })
+            .collect();
         Some(Self {
             bytes,
             build_id,
@@ -107,19 +117,20 @@ impl Image {
     }
 
     pub fn address_of(&self, file_offset: u64) -> Option<u64> {
-        let (range, address) = self.segments.iter().find(|(range, _)| range.contains(&file_offset))?;
-        Some(address.wrapping_add(file_offset - range.start))
+        let segment = self.segments.iter().find(|segment| segment.file_range.contains(&file_offset))?;
+        Some(segment.address.wrapping_add(file_offset - segment.file_range.start))
     }
 
     pub fn bytes_at(&self, addresses: &Range<u64>) -> Option<&[u8]> {
-        let (range, address) = self
-            .segments
-            .iter()
-            .find(|(range, address)| addresses.start.wrapping_sub(*address) < range.end - range.start)?;
-        let start = usize::try_from(range.start + (addresses.start - address)).ok()?;
-        self.bytes.get(start..)?.get(..usize::try_from(addresses.end.checked_sub(addresses.start)?).ok()?)
+        let segment = self.segments.iter().find(|segment| {
+            addresses.start.wrapping_sub(segment.address) < segment.file_range.end - segment.file_range.start
+        })?;
+        let start = usize::try_from(segment.file_range.start + (addresses.start - segment.address)).ok()?;
+        let length = usize::try_from(addresses.end.checked_sub(addresses.start)?).ok()?;
+        self.bytes.get(start..)?.get(..length)
     }
 
+    /// A section's addresses and bytes.
     fn section(&self, name: &str) -> Option<(Range<u64>, Bytes)> {
         let object = self.object()?;
         let section = object.section_by_name(name)?;
@@ -134,20 +145,22 @@ impl Image {
         Some((addresses, bytes))
     }
 
-    /// Without asynchronous unwind tables, `.eh_frame` covers only the start-up code.
-    fn prefers_debug_frame(&self) -> bool {
+    /// `.eh_frame`, unless `.debug_frame` is larger. Without asynchronous unwind tables, `.eh_frame` covers only the
+    /// start-up code.
+    fn useful_eh_frame(&self) -> Option<(Range<u64>, Bytes)> {
         let size = |name| self.object().and_then(|object| Some(object.section_by_name(name)?.size()));
-        size(".debug_frame") > size(".eh_frame")
+        if size(".debug_frame") > size(".eh_frame") { None } else { self.section(".eh_frame") }
     }
 
-    /// With a base address of zero, so that the unwinder works in the file's own addresses.
+    /// The base address is left at zero, so that the unwinder works in the file's own addresses.
     pub fn unwind_sections(&self) -> ExplicitModuleSectionInfo<Bytes> {
-        let (eh_frame_svma, eh_frame) = self.section(".eh_frame").filter(|_| !self.prefers_debug_frame()).unzip();
+        let (eh_frame_svma, eh_frame) = self.useful_eh_frame().unzip();
+        let debug_frame = if eh_frame.is_none() { self.section(".debug_frame") } else { None };
         let (eh_frame_hdr_svma, eh_frame_hdr) = self.section(".eh_frame_hdr").unzip();
         ExplicitModuleSectionInfo {
             text_svma: self.section(".text").map(|(addresses, _)| addresses),
             got_svma: self.section(".got").map(|(addresses, _)| addresses),
-            debug_frame: eh_frame.is_none().then(|| self.section(".debug_frame")).flatten().map(|(_, bytes)| bytes),
+            debug_frame: debug_frame.map(|(_, bytes)| bytes),
             eh_frame_svma,
             eh_frame,
             eh_frame_hdr_svma,
@@ -158,34 +171,35 @@ impl Image {
 
     /// The function around an address, as far as the unwind table knows.
     pub fn unwind_entry(&self, address: u64) -> Option<Range<u64>> {
-        let entries = self.unwind_entries.get_or_init(|| {
-            let mut entries =
-                match (self.section(".eh_frame").filter(|_| !self.prefers_debug_frame()), self.section(".debug_frame"))
-                {
-                    (Some((addresses, bytes)), _) => {
-                        let bases = gimli::BaseAddresses::default().set_eh_frame(addresses.start);
-                        covered(&gimli::EhFrame::new(&bytes, gimli::NativeEndian::default()), &bases)
-                    }
-                    (_, Some((_, bytes))) => {
-                        covered(&gimli::DebugFrame::new(&bytes, gimli::NativeEndian::default()), &Default::default())
-                    }
-                    _ => Vec::new(),
-                };
-            entries.sort_unstable_by_key(|entry| entry.start);
-            entries
-        });
-        entries[..entries.partition_point(|entry| entry.start <= address)]
-            .last()
-            .filter(|entry| entry.contains(&address))
-            .cloned()
+        let entries = self.unwind_entries.get_or_init(|| self.read_unwind_entries());
+        let before = &entries[..entries.partition_point(|entry| entry.start <= address)];
+        before.last().filter(|entry| entry.contains(&address)).cloned()
+    }
+
+    fn read_unwind_entries(&self) -> Vec<Range<u64>> {
+        let endian = gimli::NativeEndian::default();
+        let bases = gimli::BaseAddresses::default();
+        let mut entries = if let Some((addresses, bytes)) = self.useful_eh_frame() {
+            covered(&gimli::EhFrame::new(&bytes, endian), &bases.set_eh_frame(addresses.start))
+        } else if let Some((_, bytes)) = self.section(".debug_frame") {
+            covered(&gimli::DebugFrame::new(&bytes, endian), &bases)
+        } else {
+            Vec::new()
+        };
+        entries.sort_unstable_by_key(|entry| entry.start);
+        entries
     }
 }
 
+/// The addresses that each entry of an unwind table covers.
 fn covered<R: gimli::Reader, S: UnwindSection<R>>(section: &S, bases: &gimli::BaseAddresses) -> Vec<Range<u64>> {
-    let (mut ranges, mut entries) = (Vec::new(), section.entries(bases));
+    let mut ranges = Vec::new();
+    let mut entries = section.entries(bases);
     while let Ok(Some(entry)) = entries.next() {
-        if let gimli::CieOrFde::Fde(partial) = entry {
-            ranges.extend(partial.parse(S::cie_from_offset).map(|entry| entry.initial_address()..entry.end_address()));
+        if let gimli::CieOrFde::Fde(partial) = entry
+            && let Ok(entry) = partial.parse(S::cie_from_offset)
+        {
+            ranges.push(entry.initial_address()..entry.end_address());
         }
     }
     ranges

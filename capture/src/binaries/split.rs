@@ -25,7 +25,7 @@ impl<'a> SplitUnits<'a> {
         Self { binary, buffers, package }
     }
 
-    /// Sees a lookup through, loading the units that it asks for.
+    /// Runs a lookup to its end, loading the units that it asks for.
     pub fn finish<L: LookupContinuation<Buf = Reader<'a>>>(&self, mut lookup: LookupResult<L>) -> L::Output {
         loop {
             match lookup {
@@ -38,23 +38,30 @@ impl<'a> SplitUnits<'a> {
     }
 
     fn load(&self, wanted: &SplitDwarfLoad<Reader<'a>>) -> Option<gimli::Dwarf<Reader<'a>>> {
-        if let Some(found) =
-            self.package.as_ref().and_then(|package| package.find_cu(wanted.dwo_id, &wanted.parent).ok()?)
+        if let Some(package) = &self.package
+            && let Ok(Some(found)) = package.find_cu(wanted.dwo_id, &wanted.parent)
         {
             return Some(found);
         }
         let name = wanted.path?.to_string_lossy();
-        let as_built =
-            Path::new(&*wanted.comp_dir.map(|folder| folder.to_string_lossy()).unwrap_or_default()).join(&*name);
+        let build_folder = wanted.comp_dir.map(|folder| folder.to_string_lossy()).unwrap_or_default();
+        let as_built = Path::new(&*build_folder).join(&*name);
         let beside = Path::new(&self.binary.path).with_file_name(base_name(&name));
-        [as_built, beside].iter().flat_map(|path| images_at(self.binary, path)).find_map(|image| {
-            let object = self.buffers.images.alloc(image).object()?;
-            let read =
-                |id: gimli::SectionId| Ok::<_, ()>(section(&object, id.dwo_name().unwrap_or(id.name()), self.buffers));
-            let mut dwarf = gimli::Dwarf::load(read).ok()?;
-            dwarf.make_dwo(&wanted.parent);
-            // A `.dwo` is overwritten by each later build.
-            (dwarf.unit(dwarf.units().next().ok()??).ok()?.dwo_id == Some(wanted.dwo_id)).then_some(dwarf)
-        })
+        [as_built, beside]
+            .iter()
+            .flat_map(|path| images_at(self.binary, path))
+            .find_map(|image| self.read_dwo(image, wanted))
+    }
+
+    /// The DWARF of a `.dwo` file, if it holds the wanted unit. Each later build overwrites the file, so it may not.
+    fn read_dwo(&self, image: Image, wanted: &SplitDwarfLoad<Reader<'a>>) -> Option<gimli::Dwarf<Reader<'a>>> {
+        let object = self.buffers.images.alloc(image).object()?;
+        let read =
+            |id: gimli::SectionId| Ok::<_, ()>(section(&object, id.dwo_name().unwrap_or(id.name()), self.buffers));
+        let mut dwarf = gimli::Dwarf::load(read).ok()?;
+        dwarf.make_dwo(&wanted.parent);
+        let header = dwarf.units().next().ok()??;
+        let id = dwarf.unit(header).ok()?.dwo_id;
+        (id == Some(wanted.dwo_id)).then_some(dwarf)
     }
 }

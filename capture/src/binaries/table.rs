@@ -1,6 +1,7 @@
 //! The names in a binary's symbol tables, by address.
 
 use super::Image;
+use emberline_shared::text::demangle::demangle;
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -17,24 +18,15 @@ pub struct SymbolTable<'a> {
 }
 
 impl<'a> SymbolTable<'a> {
-    /// `learnt` name the functions around some addresses, where the tables do not.
+    /// Reads the tables of a binary and of its debug files. Each of `learnt` is an address and a name for the function
+    /// around it, which is used where the tables have none.
     pub fn read(image: &'a Image, others: [Option<&'a Image>; 2], learnt: &[(u64, &'static str)]) -> Self {
         let mut symbols = image.object().and_then(|object| library_stubs(&object)).unwrap_or_default();
         let mut is_full = false;
         for object in [Some(image)].into_iter().chain(others).flatten().filter_map(Image::object) {
             is_full |= object.symbols().any(|symbol| symbol.kind() == SymbolKind::Text);
-            for symbol in object.symbols().chain(object.dynamic_symbols()) {
-                if let (SymbolKind::Text, 1.., Ok(name @ [_, ..])) =
-                    (symbol.kind(), symbol.address(), symbol.name_bytes())
-                {
-                    // Hand-written assembly often has no size. Guessing one would misname what follows.
-                    let end = match symbol.size() {
-                        0 => image.unwind_entry(symbol.address()).map_or(0, |entry| entry.end),
-                        size => symbol.address().saturating_add(size),
-                    };
-                    symbols.push(Symbol { range: symbol.address()..end, name: String::from_utf8_lossy(name) });
-                }
-            }
+            symbols
+                .extend(object.symbols().chain(object.dynamic_symbols()).filter_map(|symbol| function(image, &symbol)));
         }
         symbols.retain(|symbol| !symbol.range.is_empty());
         // Of several names for one address, `malloc` says more than `__libc_malloc`.
@@ -57,10 +49,27 @@ impl<'a> SymbolTable<'a> {
     }
 }
 
+/// The function that a symbol names, if it names one.
+fn function<'a>(image: &Image, symbol: &object::Symbol<'a, '_>) -> Option<Symbol<'a>> {
+    let start = symbol.address();
+    if symbol.kind() != SymbolKind::Text || start == 0 {
+        return None;
+    }
+    let name = symbol.name_bytes().ok().filter(|name| !name.is_empty())?;
+    // Hand-written assembly often has no size. Guessing one would misname what follows.
+    let end = match symbol.size() {
+        0 => image.unwind_entry(start)?.end,
+        size => start.saturating_add(size),
+    };
+    Some(Symbol { range: start..end, name: String::from_utf8_lossy(name) })
+}
+
 /// Names each stub of the procedure linkage table after the slot that it jumps through.
 fn library_stubs<'a>(object: &object::File<'a>) -> Option<Vec<Symbol<'a>>> {
-    const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];
-    let imports = object.dynamic_symbol_table().filter(|_| object.architecture() == Architecture::X86_64)?;
+    if object.architecture() != Architecture::X86_64 {
+        return None;
+    }
+    let imports = object.dynamic_symbol_table()?;
     let import = |(slot, relocation): (u64, object::Relocation)| match relocation.target() {
         RelocationTarget::Symbol(index) => Some((slot, imports.symbol_by_index(index).ok()?.name().ok()?)),
         _ => None,
@@ -71,13 +80,20 @@ fn library_stubs<'a>(object: &object::File<'a>) -> Option<Vec<Symbol<'a>>> {
         let size = if section.align() == 8 { 8 } else { 16 };
         for (index, stub) in section.data().ok()?.chunks_exact(size).enumerate() {
             let start = section.address().wrapping_add((index * size) as u64);
-            let name = stub.windows(6).position(|bytes| bytes[..2] == JUMP_THROUGH_SLOT).and_then(|at| {
-                let distance = i32::from_le_bytes(*stub[at + 2..].first_chunk()?);
-                slots.get(&start.wrapping_add(at as u64 + 6).wrapping_add_signed(distance.into()))
-            });
-            let name = format!("{}@plt", name.map_or("stub".into(), |name| super::demangle::demangle(name)));
+            let import = slot_of(stub, start).and_then(|slot| slots.get(&slot));
+            let name = format!("{}@plt", import.map_or("stub".into(), |name| demangle(name)));
             stubs.push(Symbol { range: start..start.saturating_add(size as u64), name: name.into() });
         }
     }
     Some(stubs)
+}
+
+/// The address of the slot in a stub's `jmp [rip + distance]`.
+fn slot_of(stub: &[u8], start: u64) -> Option<u64> {
+    const OPCODE: [u8; 2] = [0xff, 0x25];
+    const JUMP_BYTES: usize = 6;
+    let at = stub.windows(JUMP_BYTES).position(|bytes| bytes.starts_with(&OPCODE))?;
+    let distance = i32::from_le_bytes(*stub[at + OPCODE.len()..].first_chunk()?);
+    let next_instruction = start.wrapping_add((at + JUMP_BYTES) as u64);
+    Some(next_instruction.wrapping_add_signed(distance.into()))
 }

@@ -13,9 +13,9 @@ const MOST_LINKS: usize = 16;
 
 /// A stopped thread.
 pub trait Machine {
-    /// By DWARF's number; of a vector register, the low half.
+    /// The register with this DWARF number. Of a vector register, it gives the low half.
     fn register(&self, number: u16) -> Option<u64>;
-    /// Fewer where the memory ends.
+    /// Reads memory. It gives fewer bytes than were asked for where the memory ends.
     fn read(&self, address: u64, bytes: u64) -> Vec<u8>;
 }
 
@@ -61,7 +61,8 @@ pub fn children<'a>(unit: Unit<'_, 'a>, parent: UnitOffset) -> Vec<Entry<'a>> {
 
 /// The type of something, without its aliases and qualifiers, and whether it is `const`.
 fn bare<'a>(unit: Unit<'_, 'a>, owner: &Entry<'a>) -> Option<(Entry<'a>, bool)> {
-    let (mut entry, mut is_const) = (follow(unit, owner, dw::DW_AT_type)?, false);
+    let mut entry = follow(unit, owner, dw::DW_AT_type)?;
+    let mut is_const = false;
     for _ in 0..MOST_LINKS {
         if ![dw::DW_TAG_typedef, dw::DW_TAG_const_type, dw::DW_TAG_volatile_type, dw::DW_TAG_restrict_type]
             .contains(&entry.tag())
@@ -74,6 +75,16 @@ fn bare<'a>(unit: Unit<'_, 'a>, owner: &Entry<'a>) -> Option<(Entry<'a>, bool)> 
     None
 }
 
+/// The value and name of each variant of an enumeration.
+fn variants<'a>(unit: Unit<'_, 'a>, enumeration: &Entry<'a>) -> Vec<(i64, String)> {
+    let variant = |entry: Entry<'a>| {
+        let value = entry.attr_value(dw::DW_AT_const_value)?;
+        let value = value.udata_value().map(|value| value as i64).or(value.sdata_value())?;
+        Some((value, name_of(unit, &entry)?))
+    };
+    children(unit, enumeration.offset()).into_iter().filter_map(variant).collect()
+}
+
 impl Type {
     /// The type of a parameter, member or function, and its name.
     pub fn of<'a>(unit: Unit<'_, 'a>, owner: &Entry<'a>) -> (Self, String) {
@@ -84,55 +95,47 @@ impl Type {
                 (Self::Void, "void".into())
             };
         };
-        let (name, bytes) = (
-            name_of(unit, &entry).unwrap_or_default(),
-            entry.attr_value(dw::DW_AT_byte_size).and_then(|size| size.udata_value()).unwrap_or(0),
-        );
-        let kind = match (entry.tag(), entry.attr_value(dw::DW_AT_encoding), bytes) {
-            (dw::DW_TAG_base_type, Some(AttributeValue::Encoding(encoding)), 1 | 2 | 4 | 8) => match encoding {
-                dw::DW_ATE_boolean => Self::Bool,
-                dw::DW_ATE_float if bytes >= 4 => Self::Float(bytes),
-                dw::DW_ATE_signed | dw::DW_ATE_signed_char => Self::Integer { bytes, signed: true },
-                dw::DW_ATE_unsigned | dw::DW_ATE_unsigned_char | dw::DW_ATE_UTF => {
-                    Self::Integer { bytes, signed: false }
-                }
-                _ => Self::Other,
-            },
-            (dw::DW_TAG_enumeration_type, _, 1 | 2 | 4 | 8) => {
-                let variant = |entry: Entry<'a>| {
-                    let value = entry.attr_value(dw::DW_AT_const_value)?;
-                    Some((
-                        value.udata_value().map(|value| value as i64).or(value.sdata_value())?,
-                        name_of(unit, &entry)?,
-                    ))
-                };
-                Self::Enum(bytes, children(unit, entry.offset()).into_iter().filter_map(variant).collect())
+        let name = name_of(unit, &entry).unwrap_or_default();
+        let bytes = entry.attr_value(dw::DW_AT_byte_size).and_then(|size| size.udata_value()).unwrap_or(0);
+        // Rust names its pointers, and its `char` is not a byte. So only an unnamed pointer can be a C string.
+        if entry.tag() == dw::DW_TAG_pointer_type
+            && name.is_empty()
+            && let Some((target, is_const)) = bare(unit, &entry)
+            && name_of(unit, &target).as_deref() == Some("char")
+        {
+            return (Self::CString, if is_const { "const char *" } else { "char *" }.into());
+        }
+        let kind = match (entry.tag(), bytes) {
+            (dw::DW_TAG_base_type, 1 | 2 | 4 | 8) => Self::of_base(&entry, bytes),
+            (dw::DW_TAG_enumeration_type, 1 | 2 | 4 | 8) => Self::Enum(bytes, variants(unit, &entry)),
+            (dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type, _) => {
+                Self::Pointer
             }
-            (dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type, ..) => {
-                match bare(unit, &entry) {
-                    // Rust names its pointers, and its `char` is no byte.
-                    Some((target, is_const))
-                        if entry.tag() == dw::DW_TAG_pointer_type
-                            && name.is_empty()
-                            && name_of(unit, &target).as_deref() == Some("char") =>
-                    {
-                        return (Self::CString, if is_const { "const char *" } else { "char *" }.into());
-                    }
-                    _ => Self::Pointer,
-                }
-            }
-            (dw::DW_TAG_structure_type, _, 16) if name == "&str" => Self::Str,
-            (dw::DW_TAG_structure_type, _, 16) if name.starts_with("&[") || name.starts_with("&mut [") => {
-                let pointer =
-                    children(unit, entry.offset()).first().and_then(|member| follow(unit, member, dw::DW_AT_type));
-                let is_base = |pointer: &Entry<'a>| {
-                    bare(unit, pointer).is_some_and(|(element, _)| element.tag() == dw::DW_TAG_base_type)
-                };
-                Self::Slice(pointer.filter(is_base).map_or(Self::Other, |pointer| Self::of(unit, &pointer).0).into())
+            (dw::DW_TAG_structure_type, 16) if name == "&str" => Self::Str,
+            (dw::DW_TAG_structure_type, 16) if name.starts_with("&[") || name.starts_with("&mut [") => {
+                Self::Slice(Self::of_elements(unit, &entry).unwrap_or(Self::Other).into())
             }
             _ => Self::Other,
         };
         (kind, name)
+    }
+
+    fn of_base(entry: &Entry, bytes: u64) -> Self {
+        let Some(AttributeValue::Encoding(encoding)) = entry.attr_value(dw::DW_AT_encoding) else { return Self::Other };
+        match encoding {
+            dw::DW_ATE_boolean => Self::Bool,
+            dw::DW_ATE_float if bytes >= 4 => Self::Float(bytes),
+            dw::DW_ATE_signed | dw::DW_ATE_signed_char => Self::Integer { bytes, signed: true },
+            dw::DW_ATE_unsigned | dw::DW_ATE_unsigned_char | dw::DW_ATE_UTF => Self::Integer { bytes, signed: false },
+            _ => Self::Other,
+        }
+    }
+
+    /// The type of a Rust slice's elements, if it is a base type. The slice's first member points to them.
+    fn of_elements<'a>(unit: Unit<'_, 'a>, slice: &Entry<'a>) -> Option<Self> {
+        let pointer = follow(unit, children(unit, slice.offset()).first()?, dw::DW_AT_type)?;
+        let (element, _) = bare(unit, &pointer)?;
+        (element.tag() == dw::DW_TAG_base_type).then(|| Self::of(unit, &pointer).0)
     }
 
     pub fn words(&self) -> usize {
@@ -149,11 +152,11 @@ impl Type {
 
     /// `words` holds as many as [`Self::words`] says.
     pub fn decode(&self, words: &[u64], machine: &dyn Machine) -> Value {
-        let missing = |reason: &str| Value::NotCaptured(reason.into());
+        // A narrow value leaves rubbish in the top of its register. Shifting it up and back clears that.
         let spare_bits = 64 - 8 * self.bytes().unwrap_or(8);
-        let (raised, address) = (words[0] << spare_bits, words[0]);
-        let (unsigned, signed) = (raised >> spare_bits, raised as i64 >> spare_bits);
-        let whole = |bytes: u64| Some(machine.read(address, bytes)).filter(|read| read.len() as u64 == bytes);
+        let raised = words[0] << spare_bits;
+        let unsigned = raised >> spare_bits;
+        let signed = raised as i64 >> spare_bits;
         match self {
             Self::Void => Value::Nothing,
             Self::Integer { signed: true, .. } => Value::Signed(signed),
@@ -165,26 +168,53 @@ impl Type {
                 let variant = variants.iter().find(|(value, _)| (*value as u64) << spare_bits == raised);
                 variant.map_or(Value::Signed(signed), |(value, name)| Value::Variant(name.clone(), *value))
             }
-            Self::CString if address == 0 => Value::Null,
-            Self::CString => {
-                let bytes = machine.read(address, MOST_TEXT_BYTES + 1);
-                memchr::memchr(0, &bytes)
-                    .map_or(missing("it has no end within 256 bytes"), |end| Value::of_text(&bytes[..end]))
-            }
-            Self::Str if words[1] > MOST_TEXT_BYTES => missing("it is over 256 bytes long"),
-            Self::Str => {
-                whole(words[1]).map_or(missing("its memory could not be read"), |bytes| Value::of_text(&bytes))
-            }
-            Self::Slice(_) if words[1] > MOST_ELEMENTS => missing("it has over 64 elements"),
-            Self::Slice(element) if let Some(size) = element.bytes() => {
-                whole(words[1] * size).map_or(missing("its memory could not be read"), |bytes| {
-                    let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-                    Value::List(
-                        bytes.chunks(size as usize).map(|bytes| element.decode(&[word(bytes)], machine)).collect(),
-                    )
-                })
-            }
-            Self::Slice(_) | Self::Pointer | Self::Other => missing("its type is not decoded"),
+            Self::CString => read_c_string(machine, words[0]),
+            Self::Str => read_str(machine, words[0], words[1]),
+            Self::Slice(element) => read_slice(machine, element, words[0], words[1]),
+            Self::Pointer | Self::Other => missing(NOT_DECODED),
         }
     }
+}
+
+const NOT_DECODED: &str = "its type is not decoded";
+const UNREADABLE: &str = "its memory could not be read";
+
+fn missing(reason: &str) -> Value {
+    Value::NotCaptured(reason.into())
+}
+
+fn read_exactly(machine: &dyn Machine, address: u64, bytes: u64) -> Option<Vec<u8>> {
+    let read = machine.read(address, bytes);
+    (read.len() as u64 == bytes).then_some(read)
+}
+
+fn read_c_string(machine: &dyn Machine, address: u64) -> Value {
+    if address == 0 {
+        return Value::Null;
+    }
+    let bytes = machine.read(address, MOST_TEXT_BYTES + 1);
+    match memchr::memchr(0, &bytes) {
+        Some(end) => Value::of_text(&bytes[..end]),
+        None => missing("it has no end within 256 bytes"),
+    }
+}
+
+fn read_str(machine: &dyn Machine, address: u64, length: u64) -> Value {
+    if length > MOST_TEXT_BYTES {
+        return missing("it is over 256 bytes long");
+    }
+    match read_exactly(machine, address, length) {
+        Some(bytes) => Value::of_text(&bytes),
+        None => missing(UNREADABLE),
+    }
+}
+
+fn read_slice(machine: &dyn Machine, element: &Type, address: u64, length: u64) -> Value {
+    if length > MOST_ELEMENTS {
+        return missing("it has over 64 elements");
+    }
+    let Some(size) = element.bytes() else { return missing(NOT_DECODED) };
+    let Some(bytes) = read_exactly(machine, address, length * size) else { return missing(UNREADABLE) };
+    let little_endian = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    Value::List(bytes.chunks(size as usize).map(|bytes| element.decode(&[little_endian(bytes)], machine)).collect())
 }
