@@ -55,7 +55,7 @@ impl Resolved {
 }
 
 impl Cache {
-    /// As [`super::resolve`], but without machine code.
+    /// As [`super::resolve()`], but without machine code.
     pub fn resolve(&mut self, binary: &Binary, addresses: &HashMap<u64, u64>, search: DebugSearch) -> Resolved {
         if self.0.len() > MOST_BUILDS {
             self.0.clear();

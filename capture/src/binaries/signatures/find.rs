@@ -9,10 +9,27 @@ use gimli::{AttributeValue, constants as dw};
 use object::{Object, ObjectSymbol};
 use std::collections::BTreeMap;
 
-type Slot = (Type, Option<Vec<Word>>);
+/// How many functions an error offers, where several have the wanted name.
+const MOST_CHOICES: usize = 10;
+const MOST_ORIGINS: usize = 4;
+
+/// A parameter or a result.
+struct Slot {
+    kind: Type,
+    /// Where its value is, if that is certain.
+    words: Option<Vec<Word>>,
+}
+
+/// A function in the symbol table.
+struct Symbol {
+    address: u64,
+    name: String,
+    /// Whether the optimiser made it as a specialised copy, whose parameters may differ from those declared.
+    is_copy: bool,
+}
 
 pub struct Traced {
-    /// From the program's entry point, which the kernel tells of each process.
+    /// The function's distance from the program's entry point, whose address the kernel gives for each process.
     pub offset: u64,
     pub signature: Signature,
     /// Whether some calls of it were inlined, and so cannot be seen.
@@ -22,41 +39,48 @@ pub struct Traced {
 }
 
 pub enum Absence {
-    /// It may be in a program that this one starts.
+    /// This program lacks the function, but one that it starts may have it.
     Unknown(String),
     Unusable(String),
 }
 
-fn read((kind, words): &Slot, machine: &dyn Machine) -> Value {
-    match words.as_ref().and_then(|words| words.iter().map(|word| word.read(machine)).collect::<Option<Vec<_>>>()) {
-        Some(words) => kind.decode(&words, machine),
-        None if matches!(kind, Type::Void | Type::Pointer | Type::Other) => kind.decode(&[0], machine),
-        None => Value::NotCaptured("the optimiser removed it, or its place is not certain".into()),
+impl Slot {
+    fn read(&self, machine: &dyn Machine) -> Value {
+        let values: Option<Vec<_>> =
+            self.words.as_ref().and_then(|words| words.iter().map(|word| word.read(machine)).collect());
+        match values {
+            Some(values) => self.kind.decode(&values, machine),
+            // What is said of these types does not depend on their value.
+            None if matches!(self.kind, Type::Void | Type::Pointer | Type::Other) => self.kind.decode(&[0], machine),
+            None => Value::NotCaptured("the optimiser removed it, or its place is not certain".into()),
+        }
     }
 }
 
 impl Traced {
     pub fn arguments(&self, machine: &dyn Machine) -> Vec<Value> {
-        self.parameters.iter().map(|slot| read(slot, machine)).collect()
+        self.parameters.iter().map(|slot| slot.read(machine)).collect()
     }
 
     pub fn result(&self, machine: &dyn Machine) -> Value {
-        read(&self.result, machine)
+        self.result.read(machine)
     }
 }
 
-/// Refuses, before anything runs, what the command's own program cannot give. A script or a wrapper is given the benefit of the doubt.
+/// Refuses, before anything runs, a function that cannot be traced in the command's own program. A script or a
+/// system program may only be a wrapper, so it need not have the function.
 pub fn find_in_command(program: &std::path::Path, name: &str) -> Result<(), String> {
     let path = crate::os::child::find_program(program);
     match path.and_then(|path| Image::open(&path)).map(|image| find(&image, name)) {
         Some(Err(Absence::Unusable(reason))) => Err(reason),
-        Some(Err(Absence::Unknown(reason)))
-            if program.components().count() > 1 && !program.starts_with("/usr") && !program.starts_with("/bin") =>
-        {
-            Err(reason)
-        }
+        Some(Err(Absence::Unknown(reason))) if !may_be_wrapper(program) => Err(reason),
         _ => Ok(()),
     }
+}
+
+fn may_be_wrapper(program: &std::path::Path) -> bool {
+    let is_bare_name = program.components().count() <= 1;
+    is_bare_name || program.starts_with("/usr") || program.starts_with("/bin")
 }
 
 /// `f.constprop.0` is a copy of `f`.
@@ -66,95 +90,123 @@ fn original(symbol: &str) -> &str {
         .fold(symbol, |name, mark| name.split(mark).next().unwrap_or(name))
 }
 
-pub fn find(image: &Image, wanted: &str) -> Result<Traced, Absence> {
+/// `request` is a function's name or the end of its path. It may end in `@0x` and an address, to choose one of several.
+pub fn find(image: &Image, request: &str) -> Result<Traced, Absence> {
     let unknown = || {
         Absence::Unknown(format!(
-            "the program has no function named {wanted}. `emberline report` lists names. It must have debug info, and not be in a shared library."
+            "the program has no function named {request}. `emberline report` lists names. \
+             It must have debug info, and not be in a shared library."
         ))
     };
-    let (object, buffers) = (image.object().ok_or_else(unknown)?, dwarf::Buffers::default());
-    let (chosen, wanted) = wanted
-        .rsplit_once("@0x")
-        .map_or((None, wanted), |(name, address)| (u64::from_str_radix(address, 16).ok(), name));
+    let (wanted, chosen) = match request.rsplit_once("@0x") {
+        Some((name, address)) => (name, u64::from_str_radix(address, 16).ok()),
+        None => (request, None),
+    };
     let plain = names::generic(wanted);
     let bare = plain.rsplit("::").next().unwrap_or(wanted);
-    let functions = object.symbols().filter(|symbol| {
-        symbol.kind() == object::SymbolKind::Text
-            && symbol.is_definition()
-            && chosen.is_none_or(|address| address == symbol.address())
-    });
-    let functions = functions.filter_map(|symbol| {
-        Some((
-            symbol.address(),
-            symbol
-                .name()
-                .ok()
-                .filter(|name| name.contains(bare) && !name.contains(".cold") && !name.contains(".part."))?,
-        ))
-    });
-    let mut found: BTreeMap<_, _> = functions
-        .map(|(address, symbol)| {
-            (address, (demangle(original(symbol)), original(symbol) != symbol && !symbol.contains(".llvm.")))
-        })
-        .collect();
-    let is_exact = found.values().any(|(name, _)| name == wanted);
-    found.retain(|_, (name, _)| {
-        if is_exact { name == wanted } else { format!("::{}", names::generic(name)).ends_with(&format!("::{wanted}")) }
-    });
-    if found.len() > 1 {
-        let choices: Vec<_> =
-            found.iter().take(10).map(|(address, (name, _))| format!("'{name}@{address:#x}'")).collect();
-        return Err(Absence::Unusable(format!(
-            "{} functions are named {wanted}. Give one of: {}",
-            found.len(),
-            choices.join(", ")
-        )));
+    let object = image.object().ok_or_else(unknown)?;
+    let mut symbols = symbols_named(&object, wanted, bare, chosen);
+    if symbols.len() > 1 {
+        return Err(ambiguous(wanted, &symbols));
     }
+
+    let buffers = dwarf::Buffers::default();
     let debug =
         gimli::Dwarf::load(|id| Ok::<_, ()>(dwarf::section(&object, id.name(), &buffers))).map_err(|()| unknown())?;
-    let (symbol, mut headers) = (found.pop_first(), debug.units());
-    while let Ok(Some(header)) = headers.next() {
-        let Ok(unit) = debug.unit(header) else { continue };
-        let unit = unit.unit_ref(&debug);
-        let holds = |ranges: gimli::Result<gimli::RangeIter<_>>, address| {
-            ranges.is_ok_and(|mut ranges| {
-                std::iter::from_fn(|| ranges.next().ok().flatten())
-                    .any(|range| (range.begin..range.end).contains(address))
-            })
-        };
-        if symbol.as_ref().is_some_and(|(address, _)| !holds(unit.unit_ranges(), address)) {
+    let mut headers = debug.units();
+    let mut units = std::iter::from_fn(|| headers.next().ok()?).filter_map(|header| debug.unit(header).ok());
+    let Some(symbol) = symbols.pop() else {
+        if units.any(|unit| has_inline_function(unit.unit_ref(&debug), bare)) {
+            return Err(Absence::Unusable(format!(
+                "{wanted} was inlined into its callers, so it is never called. \
+                 Mark it __attribute__((noinline)), or #[inline(never)] in Rust, or trace its caller."
+            )));
+        }
+        return Err(unknown());
+    };
+    match units.find_map(|unit| find_in_unit(unit.unit_ref(&debug), &symbol)) {
+        Some(traced) => Ok(Traced { offset: symbol.address.wrapping_sub(object.entry()), ..traced }),
+        None => Err(Absence::Unusable(format!(
+            "{wanted} has no debug info in the program itself. \
+             Build with -g, or with debug = true in Rust, and do not split it off."
+        ))),
+    }
+}
+
+/// The functions named exactly `wanted`, or else those whose path ends with it, in order of address.
+/// Only symbols that contain `bare`, the last part of the name, are demangled.
+fn symbols_named(object: &object::File, wanted: &str, bare: &str, chosen: Option<u64>) -> Vec<Symbol> {
+    let mut by_address = BTreeMap::new();
+    for symbol in object.symbols() {
+        let address = symbol.address();
+        let is_function = symbol.kind() == object::SymbolKind::Text && symbol.is_definition();
+        if !is_function || chosen.is_some_and(|chosen| chosen != address) {
             continue;
         }
-        let (mut entries, mut function, mut inlined) = (unit.entries(), None, foldhash::HashSet::default());
-        while let Ok(Some(entry)) = entries.next_dfs() {
-            match (entry.tag(), &symbol, entry.attr_value(dw::DW_AT_abstract_origin)) {
-                (dw::DW_TAG_subprogram, Some((address, _)), _) if holds(unit.die_ranges(entry), address) => {
-                    function = Some(entry.clone())
-                }
-                (dw::DW_TAG_subprogram, None, _)
-                    if !entry.has_attr(dw::DW_AT_declaration)
-                        && name_of(unit, entry).is_some_and(|name| name.split('<').next() == Some(bare))
-                        && entry.has_attr(dw::DW_AT_inline) =>
-                {
-                    return Err(Absence::Unusable(format!(
-                        "{wanted} was inlined into its callers, so it is never called. Mark it __attribute__((noinline)), or #[inline(never)] in Rust, or trace its caller."
-                    )));
-                }
-                (dw::DW_TAG_inlined_subroutine, _, Some(AttributeValue::UnitRef(origin))) => inlined.extend([origin]),
-                _ => {}
-            }
+        let Ok(mangled) = symbol.name() else { continue };
+        // A piece that was split off from a function is not where its calls begin.
+        if !mangled.contains(bare) || mangled.contains(".cold") || mangled.contains(".part.") {
+            continue;
         }
-        if let Some((function, (address, (name, is_copy)))) = function.zip(symbol.clone()) {
-            let is_partly_inlined = follow(unit, &function, dw::DW_AT_abstract_origin)
-                .is_some_and(|origin| inlined.contains(&origin.offset()));
-            return Ok(Traced {
-                offset: address.wrapping_sub(object.entry()),
-                is_partly_inlined,
-                ..describe(unit, &function, address, name, is_copy)
-            });
+        let is_copy = original(mangled) != mangled && !mangled.contains(".llvm.");
+        by_address.insert(address, Symbol { address, name: demangle(original(mangled)), is_copy });
+    }
+    let mut symbols: Vec<_> = by_address.into_values().collect();
+    if symbols.iter().any(|symbol| symbol.name == wanted) {
+        symbols.retain(|symbol| symbol.name == wanted);
+    } else {
+        let ending = format!("::{wanted}");
+        symbols.retain(|symbol| format!("::{}", names::generic(&symbol.name)).ends_with(&ending));
+    }
+    symbols
+}
+
+fn ambiguous(wanted: &str, symbols: &[Symbol]) -> Absence {
+    let choice = |symbol: &Symbol| format!("'{}@{:#x}'", symbol.name, symbol.address);
+    let choices: Vec<_> = symbols.iter().take(MOST_CHOICES).map(choice).collect();
+    Absence::Unusable(format!("{} functions are named {wanted}. Give one of: {}", symbols.len(), choices.join(", ")))
+}
+
+/// Whether a unit defines a function of this name that is marked as inline.
+fn has_inline_function(unit: Unit, bare: &str) -> bool {
+    let mut entries = unit.entries();
+    while let Ok(Some(entry)) = entries.next_dfs() {
+        if entry.tag() == dw::DW_TAG_subprogram
+            && !entry.has_attr(dw::DW_AT_declaration)
+            && name_of(unit, entry).is_some_and(|name| name.split('<').next() == Some(bare))
+            && entry.has_attr(dw::DW_AT_inline)
+        {
+            return true;
         }
     }
-    Err(symbol.map_or_else(unknown, |_| Absence::Unusable(format!("{wanted} has no debug info in the program itself. Build with -g, or with debug = true in Rust, and do not split it off."))))
+    false
+}
+
+fn covers(ranges: gimli::Result<gimli::RangeIter<dwarf::Reader>>, address: u64) -> bool {
+    let Ok(mut ranges) = ranges else { return false };
+    std::iter::from_fn(|| ranges.next().ok().flatten()).any(|range| (range.begin..range.end).contains(&address))
+}
+
+fn find_in_unit(unit: Unit, symbol: &Symbol) -> Option<Traced> {
+    if !covers(unit.unit_ranges(), symbol.address) {
+        return None;
+    }
+    let mut function = None;
+    let mut inlined = foldhash::HashSet::default();
+    let mut entries = unit.entries();
+    while let Ok(Some(entry)) = entries.next_dfs() {
+        if entry.tag() == dw::DW_TAG_subprogram && covers(unit.die_ranges(entry), symbol.address) {
+            function = Some(entry.clone());
+        } else if entry.tag() == dw::DW_TAG_inlined_subroutine
+            && let Some(AttributeValue::UnitRef(origin)) = entry.attr_value(dw::DW_AT_abstract_origin)
+        {
+            inlined.insert(origin);
+        }
+    }
+    let function = function?;
+    let origin = follow(unit, &function, dw::DW_AT_abstract_origin);
+    let is_partly_inlined = origin.is_some_and(|origin| inlined.contains(&origin.offset()));
+    Some(Traced { is_partly_inlined, ..describe(unit, &function, symbol) })
 }
 
 /// An entry, then the abstract one and the declaration that it completes.
@@ -162,7 +214,7 @@ fn origins<'a>(unit: Unit<'_, 'a>, entry: &Entry<'a>) -> Vec<Entry<'a>> {
     let next = |entry: &Entry<'a>| {
         follow(unit, entry, dw::DW_AT_abstract_origin).or_else(|| follow(unit, entry, dw::DW_AT_specification))
     };
-    std::iter::successors(Some(entry.clone()), next).take(4).collect()
+    std::iter::successors(Some(entry.clone()), next).take(MOST_ORIGINS).collect()
 }
 
 fn type_of<'a>(unit: Unit<'_, 'a>, origins: &[Entry<'a>]) -> (Type, String) {
@@ -175,12 +227,9 @@ fn type_of<'a>(unit: Unit<'_, 'a>, origins: &[Entry<'a>]) -> (Type, String) {
     }
 }
 
-fn describe<'a>(unit: Unit<'_, 'a>, function: &Entry<'a>, address: u64, name: String, is_copy: bool) -> Traced {
-    let (own, root) = (
-        origins(unit, function),
-        unit.entries().next_dfs().ok().flatten().and_then(|root| root.attr_value(dw::DW_AT_language)),
-    );
-    let language = match root {
+fn language_of(unit: Unit) -> Language {
+    let stated = unit.entries().next_dfs().ok().flatten().and_then(|root| root.attr_value(dw::DW_AT_language));
+    match stated {
         Some(AttributeValue::Language(dw::DW_LANG_Rust)) => Language::Rust,
         Some(AttributeValue::Language(language))
             if language.static_string().is_some_and(|name| name.contains("plus")) =>
@@ -188,42 +237,58 @@ fn describe<'a>(unit: Unit<'_, 'a>, function: &Entry<'a>, address: u64, name: St
             Language::Cpp
         }
         _ => Language::C,
-    };
-    let is_altered = is_copy
-        || own.iter().any(|entry| {
-            entry.attr_value(dw::DW_AT_calling_convention) == Some(AttributeValue::CallingConvention(dw::DW_CC_nocall))
-        });
-    let frame_is_cfa = matches!(function.attr_value(dw::DW_AT_frame_base), Some(AttributeValue::Exprloc(base)) if *base.0 == [dw::DW_OP_call_frame_cfa.0]);
-    let parameters_of = |entry: &Entry| {
-        Vec::from_iter(
-            children(unit, entry.offset()).into_iter().filter(|child| child.tag() == dw::DW_TAG_formal_parameter),
-        )
-    };
-    // A copy lists only the parameters that it kept, in any order.
-    let (concrete, declared) = (
-        parameters_of(function),
-        parameters_of(&follow(unit, function, dw::DW_AT_abstract_origin).unwrap_or(function.clone())),
-    );
-    let (mut named, mut placed) = (Vec::new(), Vec::new());
+    }
+}
+
+fn parameters_of<'a>(unit: Unit<'_, 'a>, function: &Entry<'a>) -> Vec<Entry<'a>> {
+    children(unit, function.offset()).into_iter().filter(|child| child.tag() == dw::DW_TAG_formal_parameter).collect()
+}
+
+fn breaks_calling_convention(entry: &Entry) -> bool {
+    entry.attr_value(dw::DW_AT_calling_convention) == Some(AttributeValue::CallingConvention(dw::DW_CC_nocall))
+}
+
+/// Whether a function's offsets into its frame start at the canonical frame address.
+fn frame_is_cfa(function: &Entry) -> bool {
+    let Some(AttributeValue::Exprloc(base)) = function.attr_value(dw::DW_AT_frame_base) else { return false };
+    *base.0 == [dw::DW_OP_call_frame_cfa.0]
+}
+
+/// Reads the signature and the places of its values. The callers fill in `offset` and `is_partly_inlined`.
+fn describe<'a>(unit: Unit<'_, 'a>, function: &Entry<'a>, symbol: &Symbol) -> Traced {
+    let own = origins(unit, function);
+    let language = language_of(unit);
+    let is_altered = symbol.is_copy || own.iter().any(breaks_calling_convention);
+
+    // A copy lists only the parameters that it kept, in any order. So the list is taken from its origin.
+    let concrete = parameters_of(unit, function);
+    let origin = follow(unit, function, dw::DW_AT_abstract_origin);
+    let declared = parameters_of(unit, origin.as_ref().unwrap_or(function));
+    let mut named = Vec::new();
+    let mut placed = Vec::new();
     for (index, parameter) in declared.iter().enumerate() {
         let (kind, type_name) = type_of(unit, &origins(unit, parameter));
         let kept =
             concrete.iter().find(|kept| origins(unit, kept).iter().any(|origin| origin.offset() == parameter.offset()));
-        let stated =
-            kept.map_or(layout::Stated::Removed, |kept| layout::stated(unit, kept, address, &kind, frame_is_cfa));
+        let stated = match kept {
+            Some(kept) => layout::stated(unit, kept, symbol.address, &kind, frame_is_cfa(function)),
+            None => layout::Stated::Removed,
+        };
         named.push(Parameter { name: name_of(unit, parameter).unwrap_or(format!("#{}", index + 1)), type_name });
         placed.push((kind, stated));
     }
+
     let (result, result_type) = type_of(unit, &own);
     let places = layout::arguments(&placed, &result, language == Language::Rust, is_altered);
+    let mut parameters: Vec<_> =
+        placed.into_iter().zip(places).map(|((kind, _), words)| Slot { kind, words }).collect();
     let is_variadic =
         children(unit, function.offset()).iter().any(|child| child.tag() == dw::DW_TAG_unspecified_parameters);
-    let mut parameters: Vec<_> = placed.into_iter().map(|(kind, _)| kind).zip(places).collect();
     if is_variadic {
         named.push(Parameter { name: "...".into(), type_name: String::new() });
-        parameters.push((Type::Other, None));
+        parameters.push(Slot { kind: Type::Other, words: None });
     }
-    let signature = Signature { name, language, parameters: named, result_type };
-    let result_place = Some(layout::result(&result)).filter(|_| !is_altered);
-    Traced { offset: 0, is_partly_inlined: false, signature, parameters, result: (result, result_place) }
+    let signature = Signature { name: symbol.name.clone(), language, parameters: named, result_type };
+    let words = if is_altered { None } else { Some(layout::result(&result)) };
+    Traced { offset: 0, is_partly_inlined: false, signature, parameters, result: Slot { kind: result, words } }
 }
