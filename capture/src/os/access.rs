@@ -23,8 +23,8 @@ pub struct User {
 }
 
 impl User {
-    /// Whose rights must limit a recorder that is root; `None` if nobody's. A process that has
-    /// already ended is taken to be that of its binary's owner.
+    /// The user whose rights must limit a recorder that runs as root, or `None` if there is no limit. A process that
+    /// has already ended is taken to belong to its binary's owner.
     pub fn behind(pid: i32, binary: &Path) -> Option<Self> {
         if machine::own_user() != 0 {
             return None;
@@ -64,36 +64,54 @@ impl User {
 /// The file system of a process in a container or chroot. It stays usable after the process ends.
 pub struct Root {
     folder: File,
-    /// Without it, the mounts under the folder would go with the last process.
+    /// Held open because the mounts under the folder would otherwise vanish with the namespace's last process.
     _namespace: Option<File>,
 }
 
 impl Root {
-    /// `None` if it is our own.
+    /// `None` if the process sees the same file system as we do.
     pub fn of(pid: i32) -> Option<Self> {
-        let theirs = |name: &str| File::open(format!("/proc/{pid}/{name}")).ok();
-        let (folder, namespace) = (theirs("root")?, theirs("ns/mnt"));
-        let identity = |file: io::Result<std::fs::Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
-        let differs = |file: &File, name: &str| {
-            identity(file.metadata()) != identity(std::fs::metadata(format!("/proc/self/{name}")))
-        };
-        // The same top folder can have other mounts under it.
-        let is_foreign =
-            differs(&folder, "root") || namespace.as_ref().is_some_and(|namespace| differs(namespace, "ns/mnt"));
-        is_foreign.then_some(Self { folder, _namespace: namespace })
+        let folder = File::open(format!("/proc/{pid}/root")).ok()?;
+        let namespace = File::open(format!("/proc/{pid}/ns/mnt")).ok();
+        // The same top folder can have other mounts under it, so the namespace is compared too.
+        let is_own = is_same_file(&folder, "/proc/self/root")
+            && namespace.as_ref().is_none_or(|namespace| is_same_file(namespace, "/proc/self/ns/mnt"));
+        if is_own { None } else { Some(Self { folder, _namespace: namespace }) }
     }
+}
+
+fn is_same_file(file: &File, path: &str) -> bool {
+    let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
+    file.metadata().ok().map(identity) == std::fs::metadata(path).ok().map(identity)
+}
+
+/// The kernel's `struct open_how`, which `openat2` takes.
+#[repr(C)]
+struct OpenHow {
+    flags: u64,
+    mode: u64,
+    resolve: u64,
 }
 
 /// Opens a regular file, under another root if one is given. No link leads out of that root.
 pub fn open(root: Option<&Root>, path: &Path) -> io::Result<File> {
     let Some(root) = root else { return crate::os::files::open_regular(path) };
     let name = CString::new(path.as_os_str().as_bytes())?;
-    // `struct open_how`: flags, mode, resolve. `O_PATH` finds the file without acting on it.
-    let how = [(libc::O_PATH | libc::O_CLOEXEC) as u64, 0, libc::RESOLVE_IN_ROOT | libc::RESOLVE_NO_MAGICLINKS];
+    // `O_PATH` finds the file without acting on it.
+    let how = OpenHow {
+        flags: (libc::O_PATH | libc::O_CLOEXEC) as u64,
+        mode: 0,
+        resolve: libc::RESOLVE_IN_ROOT | libc::RESOLVE_NO_MAGICLINKS,
+    };
     // SAFETY: both pointers are valid for the call, and a result that is not negative is a new descriptor.
     let found = unsafe {
-        match libc::syscall(libc::SYS_openat2, root.folder.as_raw_fd(), name.as_ptr(), how.as_ptr(), size_of_val(&how))
-        {
+        match libc::syscall(
+            libc::SYS_openat2,
+            root.folder.as_raw_fd(),
+            name.as_ptr(),
+            &raw const how,
+            size_of::<OpenHow>(),
+        ) {
             ..0 => return Err(io::Error::last_os_error()),
             descriptor => File::from_raw_fd(descriptor as i32),
         }
@@ -108,11 +126,11 @@ fn own_path(file: &File) -> PathBuf {
 pub struct OnDisk {
     pub bytes: Vec<u8>,
     pub modified: Option<SystemTime>,
-    /// With every link followed.
+    /// The path with every link followed.
     pub path: PathBuf,
 }
 
-/// A source file, or why it cannot be had: words that follow its path.
+/// Reads a source file. An error is the rest of a sentence that starts with the file's path.
 pub fn read(root: Option<&Root>, path: &Path) -> Result<OnDisk, String> {
     let describe = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "was not found".into(),
@@ -120,7 +138,7 @@ pub fn read(root: Option<&Root>, path: &Path) -> Result<OnDisk, String> {
         _ => format!("cannot be read ({error})"),
     };
     let file = open(root, path).map_err(describe)?;
-    // Asked of the open file, so that no link, however late it was made, leads anywhere else.
+    // The path is asked of the open file, so that a link made after the check cannot lead anywhere else.
     let path = std::fs::read_link(own_path(&file)).map_err(describe)?;
     policy::check_name(&path.to_string_lossy())?;
     let mut bytes = Vec::new();

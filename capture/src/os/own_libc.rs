@@ -29,38 +29,50 @@ impl OwnLibc {
     fn learn() -> Self {
         // SAFETY: the names end in NUL.
         let exported = |name: &CStr| locate(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) });
-        let Some((path, _)) = exported(c"getpid") else { return Self::default() };
-        let chosen = CHOSEN_BY_THE_LOADER.map(|name| (exported(name), name.to_str().unwrap_or_default()));
-        let on_new_thread =
-            std::thread::Builder::new().spawn(callers).ok().and_then(|thread| thread.join().ok()).unwrap_or_default();
-        let innermost = |callers: Vec<(PathBuf, u64)>| callers.into_iter().find(|(file, _)| *file == path);
-        let starts = [(innermost(callers()), "__libc_start_call_main"), (innermost(on_new_thread), "start_thread")];
-        let inside = |(found, name): (Option<(PathBuf, u64)>, _)| {
-            found.filter(|(file, _)| *file == path).map(|(_, address)| (address, name))
-        };
-        Self {
-            names: chosen.into_iter().chain(starts).filter_map(inside).collect(),
-            path: std::fs::canonicalize(&path).unwrap_or_default(),
+        let Some(Location { file: path, .. }) = exported(c"getpid") else { return Self::default() };
+        let is_in_libc = |location: &Location| location.file == path;
+
+        let mut names = Vec::new();
+        for name in CHOSEN_BY_THE_LOADER {
+            if let Some(location) = exported(name).filter(is_in_libc) {
+                names.push((location.offset, name.to_str().unwrap_or_default()));
+            }
         }
+        // On a thread's stack, the innermost frame of the library is the routine that started the thread.
+        if let Some(location) = callers().into_iter().find(is_in_libc) {
+            names.push((location.offset, "__libc_start_call_main"));
+        }
+        let new_thread = std::thread::Builder::new().spawn(callers);
+        let on_new_thread = new_thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_default();
+        if let Some(location) = on_new_thread.into_iter().find(is_in_libc) {
+            names.push((location.offset, "start_thread"));
+        }
+        Self { names, path: std::fs::canonicalize(&path).unwrap_or_default() }
     }
 }
 
-fn locate(address: *mut c_void) -> Option<(PathBuf, u64)> {
+/// An address of this process, as a loaded file and the distance from that file's base.
+struct Location {
+    file: PathBuf,
+    offset: u64,
+}
+
+fn locate(address: *mut c_void) -> Option<Location> {
     // SAFETY: zeros are a valid `Dl_info`, which the call only writes. Its file name is a C string
     // that lives as long as the library.
     unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut found) != 0 && !found.dli_fname.is_null()).then(|| {
-            (
-                CStr::from_ptr(found.dli_fname).to_string_lossy().into_owned().into(),
-                address as u64 - found.dli_fbase as u64,
-            )
-        })
+        if libc::dladdr(address, &mut found) == 0 || found.dli_fname.is_null() {
+            return None;
+        }
+        let file = CStr::from_ptr(found.dli_fname).to_string_lossy().into_owned().into();
+        Some(Location { file, offset: address as u64 - found.dli_fbase as u64 })
     }
 }
 
+/// The frames of this thread's stack, innermost first.
 #[cfg(target_env = "gnu")]
-fn callers() -> Vec<(PathBuf, u64)> {
+fn callers() -> Vec<Location> {
     let mut addresses = [std::ptr::null_mut(); 128];
     // SAFETY: the buffer is as long as is claimed.
     let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as i32) };
@@ -68,6 +80,6 @@ fn callers() -> Vec<(PathBuf, u64)> {
 }
 
 #[cfg(not(target_env = "gnu"))]
-fn callers() -> Vec<(PathBuf, u64)> {
+fn callers() -> Vec<Location> {
     Vec::new()
 }

@@ -5,7 +5,8 @@ use crate::runtimes::Namer;
 use crate::runtimes::code::Code;
 use emberline_shared::profile::Line;
 use emberline_shared::text::{base_name, encoding};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use std::collections::VecDeque;
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,9 @@ use std::time::SystemTime;
 
 /// How much of a large tree is searched for source.
 const MOST_FOLDER_ENTRIES: usize = 200_000;
+/// The interpreter is among the first things that a JVM generates, so only this much of the log is searched for it.
+const MOST_BYTES_BEFORE_INTERPRETER: u64 = 1 << 18;
+const CLASS_PATH_FLAGS: [&str; 4] = ["-cp", "-classpath", "--class-path", "-jar"];
 
 pub fn log_path(scratch: &Path, managed: &Managed) -> PathBuf {
     scratch.join(format!("jvm-{}.log", managed.own_pid))
@@ -29,17 +33,35 @@ fn code_of(fields: &[&str]) -> Option<Code> {
     })
 }
 
-/// The interpreter is among the first things that a JVM generates.
+/// The addresses of the JVM's interpreter.
 pub fn interpreter(log: &Path) -> Option<Range<u64>> {
     let mut start = String::new();
-    crate::os::files::open_regular(log).ok()?.take(1 << 18).read_to_string(&mut start).ok()?;
-    Some(code_of(&start.lines().find(|line| line.ends_with("\tInterpreter"))?.split('\t').collect::<Vec<_>>())?.range)
+    crate::os::files::open_regular(log).ok()?.take(MOST_BYTES_BEFORE_INTERPRETER).read_to_string(&mut start).ok()?;
+    let line = start.lines().find(|line| line.ends_with("\tInterpreter"))?;
+    let fields: Vec<_> = line.split('\t').collect();
+    Some(code_of(&fields)?.range)
+}
+
+#[derive(Clone)]
+struct Method {
+    name: String,
+    /// The path of its file under the source root. It is empty if the class does not name its file.
+    path: String,
+}
+
+impl Method {
+    /// `signature` is that of the class, such as `Ljava/util/Map$Entry;`.
+    fn new(signature: &str, name: &str, file: &str) -> Self {
+        let class = signature.strip_prefix('L').unwrap_or(signature).trim_end_matches(';');
+        let package_folder = &class[..class.rfind('/').map_or(0, |slash| slash + 1)];
+        let path = if file.is_empty() { String::new() } else { format!("{package_folder}{file}") };
+        Self { name: format!("{}.{name}", class.replace('/', ".")), path }
+    }
 }
 
 pub struct Methods<'a> {
     managed: &'a Managed,
-    /// By id: the name, and the file's path under its source root.
-    by_id: HashMap<u64, (String, String)>,
+    by_id: HashMap<u64, Method>,
     id_of_address: HashMap<u64, u64>,
     /// Source files by base name, once they have been looked for.
     sources: Option<HashMap<String, Vec<PathBuf>>>,
@@ -56,7 +78,9 @@ impl<'a> Methods<'a> {
             newest_class: None,
         };
         for line in encoding::lenient(log).lines() {
-            if let (Some(places), Some(code)) = (line.strip_prefix("P\t"), codes.last_mut()) {
+            if let Some(places) = line.strip_prefix("P\t")
+                && let Some(code) = codes.last_mut()
+            {
                 code.detail.bytes.extend(places.bytes().chain([b'\n']));
                 continue;
             }
@@ -65,14 +89,7 @@ impl<'a> Methods<'a> {
             if let ["M", id, address, class, name, file] = fields[..]
                 && let (Ok(id), Ok(address)) = (id.parse(), address.parse())
             {
-                // `Ljava/util/Map$Entry;`
-                let class = class.strip_prefix('L').unwrap_or(class).trim_end_matches(';');
-                let path = if file.is_empty() {
-                    String::new()
-                } else {
-                    format!("{}{file}", &class[..class.rfind('/').map_or(0, |slash| slash + 1)])
-                };
-                methods.by_id.insert(id, (format!("{}.{name}", class.replace('/', ".")), path));
+                methods.by_id.insert(id, Method::new(class, name, file));
                 methods.id_of_address.insert(address, id);
             }
         }
@@ -80,7 +97,7 @@ impl<'a> Methods<'a> {
     }
 
     fn site(&mut self, id: &str, line: &str) -> Option<Site> {
-        let (name, path) = self.by_id.get(&id.parse().ok()?)?.clone();
+        let Method { name, path } = self.by_id.get(&id.parse().ok()?)?.clone();
         Some(Site {
             name,
             path: self.locate(&path).unwrap_or(path),
@@ -95,45 +112,36 @@ impl<'a> Methods<'a> {
             self.search();
         }
         let namesakes = self.sources.as_ref()?.get(base_name(path))?;
-        let in_package: Vec<_> = namesakes.iter().filter(|found| found.ends_with(path)).collect();
-        // A file need not lie in its package's folder, if it says which package it is in.
-        let package = format!(
-            "package {}",
-            path.rsplit_once('/').map_or(String::new(), |(package, _)| package.replace('/', "."))
-        );
-        let declares = |found: &&PathBuf| {
-            crate::os::files::read_small(found)
-                .is_some_and(|text| memchr::memmem::find(&text, package.as_bytes()).is_some())
-        };
-        let found = if in_package.is_empty() { namesakes.iter().filter(declares).collect() } else { in_package };
+        let mut found: Vec<_> = namesakes.iter().filter(|file| file.ends_with(path)).collect();
+        if found.is_empty() {
+            // A file need not lie in its package's folder, if it says which package it is in.
+            let package = path.rsplit_once('/').map_or(String::new(), |(folder, _)| folder.replace('/', "."));
+            found = namesakes.iter().filter(|file| declares_package(file, &package)).collect();
+        }
         if let [only] = found[..] { only.to_str().map(String::from) } else { None }
     }
 
+    /// Looks for source files, and for the time of the newest class file or jar.
     fn search(&mut self) {
-        let Managed { arguments, folder, .. } = self.managed;
-        let after_flag = arguments
-            .windows(2)
-            .filter(|pair| ["-cp", "-classpath", "--class-path", "-jar"].contains(&&*pair[0]))
-            .map(|pair| &pair[1]);
-        let class_path: Vec<_> = after_flag.flat_map(std::env::split_paths).map(|entry| folder.join(entry)).collect();
-        let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        let class_path = class_path(self.managed);
         self.newest_class = class_path.iter().filter(|entry| entry.is_file()).filter_map(|jar| modified(jar)).max();
-        let roots = class_path
-            .iter()
-            .chain([folder])
-            .filter_map(|root| root.canonicalize().ok())
-            .filter(|root| root.parent().is_some());
-        let (mut pending, mut sources, mut seen) = (
-            std::collections::VecDeque::from_iter(roots),
-            HashMap::<_, Vec<_>>::default(),
-            foldhash::HashSet::default(),
-        );
-        while let Some(next) = pending.pop_front().filter(|_| seen.len() < MOST_FOLDER_ENTRIES) {
-            for entry in
-                std::fs::read_dir(next).into_iter().flatten().flatten().filter(|entry| seen.insert(entry.path()))
-            {
-                let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        let roots = class_path.iter().chain([&self.managed.folder]).filter_map(|root| root.canonicalize().ok());
+        // A program that runs in `/` must not have the whole file system searched.
+        let mut pending: VecDeque<_> = roots.filter(|root| root.parent().is_some()).collect();
+        let mut sources = HashMap::<_, Vec<_>>::default();
+        let mut seen = HashSet::default();
+        while seen.len() < MOST_FOLDER_ENTRIES
+            && let Some(folder) = pending.pop_front()
+        {
+            let Ok(entries) = std::fs::read_dir(folder) else { continue };
+            for entry in entries.flatten() {
+                let path = entry.path();
+                if !seen.insert(path.clone()) {
+                    continue;
+                }
+                let name = entry.file_name().to_string_lossy().into_owned();
                 match name.rsplit_once('.') {
+                    // Hidden entries, such as `.git`, are skipped.
                     Some(("", _)) => {}
                     _ if entry.file_type().is_ok_and(|kind| kind.is_dir()) => pending.push_back(path),
                     Some((_, "java" | "kt" | "scala")) => sources.entry(name).or_default().push(path),
@@ -144,34 +152,59 @@ impl<'a> Methods<'a> {
         }
         self.sources = Some(sources);
     }
+
+    /// The methods at an address of compiled code, outermost first, if the log gives them all.
+    fn sites_in_compiled(&mut self, code: &Code, address: u64) -> Option<Vec<Site>> {
+        let text = std::str::from_utf8(&code.detail.bytes).ok()?;
+        let mut places = text.lines().filter_map(|line| line.split_once('\t'));
+        // A place describes the code that leads up to it.
+        let (_, methods) = places.find(|(end, _)| end.parse::<u64>().is_ok_and(|end| end > address))?;
+        let mut sites = Vec::new();
+        for method in methods.rsplit('\t') {
+            let (id, line) = method.split_once(':')?;
+            sites.push(self.site(id, line)?);
+        }
+        Some(sites)
+    }
+}
+
+fn class_path(managed: &Managed) -> Vec<PathBuf> {
+    let mut entries = Vec::new();
+    for pair in managed.arguments.windows(2) {
+        if let [flag, list] = pair
+            && CLASS_PATH_FLAGS.contains(&flag.as_str())
+        {
+            entries.extend(std::env::split_paths(list).map(|entry| managed.folder.join(entry)));
+        }
+    }
+    entries
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|file| file.modified()).ok()
+}
+
+fn declares_package(file: &Path, package: &str) -> bool {
+    let declaration = format!("package {package}");
+    crate::os::files::read_small(file).is_some_and(|text| memchr::memmem::find(&text, declaration.as_bytes()).is_some())
+}
+
+/// A perf map names a method as `void java.lang.Object.wait(long)`. This gives `java.lang.Object.wait`.
+fn without_signature(name: &str) -> Option<&str> {
+    let (start, _) = name.split_once('(')?;
+    start.rsplit(' ').next().filter(|name| name.contains('.'))
 }
 
 impl Namer for Methods<'_> {
     fn sites(&mut self, code: &Code, address: u64) -> Vec<Site> {
-        // A place describes the code that leads up to it.
-        let places = std::str::from_utf8(&code.detail.bytes)
-            .unwrap_or_default()
-            .lines()
-            .filter_map(|line| line.split_once('\t'));
-        let place = places.into_iter().find(|(end, _)| end.parse::<u64>().is_ok_and(|end| end > address));
-        let sites = place.and_then(|(_, methods)| {
-            methods
-                .rsplit('\t')
-                .map(|method| method.split_once(':').and_then(|(id, line)| self.site(id, line)))
-                .collect()
-        });
-        // A perf map says `void java.lang.Object.wait(long)`.
-        let plain = || Site {
-            name: code
-                .name
-                .split_once('(')
-                .and_then(|(start, _)| start.rsplit(' ').next())
-                .filter(|name| name.contains('.'))
-                .unwrap_or(&code.name)
-                .into(),
-            ..Site::default()
-        };
-        sites.unwrap_or_else(|| vec![self.site(&code.name, "").unwrap_or_else(plain)])
+        if let Some(sites) = self.sites_in_compiled(code, address) {
+            return sites;
+        }
+        // In the agent's log, the name of a compiled method is its id.
+        if let Some(site) = self.site(&code.name, "") {
+            return vec![site];
+        }
+        vec![Site { name: without_signature(&code.name).unwrap_or(&code.name).into(), ..Site::default() }]
     }
 
     fn interpreted(&mut self, method: u64) -> Option<Site> {
@@ -180,6 +213,7 @@ impl Namer for Methods<'_> {
 
     fn built(&self) -> Option<SystemTime> {
         // A program that is run from its source is compiled as it starts.
-        self.newest_class.filter(|_| !self.managed.arguments.iter().any(|word| word.ends_with(".java")))
+        let is_run_from_source = self.managed.arguments.iter().any(|word| word.ends_with(".java"));
+        if is_run_from_source { None } else { self.newest_class }
     }
 }

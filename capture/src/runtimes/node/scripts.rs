@@ -20,8 +20,30 @@ use std::collections::BTreeMap;
 /// V8 adds the size of an ELF header to each address, to suit `perf inject`.
 const ADDRESS_BIAS: u64 = 0x40;
 
+/// The kinds of code whose names hold a script and a position.
+const FUNCTION_KINDS: [&str; 6] = ["JS", "LazyCompile", "Function", "InterpretedFunction", "Script", "Eval"];
+
 /// A line and a column, counted from one.
-type Position = (u32, u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Position {
+    line: u32,
+    column: u32,
+}
+
+impl Position {
+    /// Where the function starts that stands for a script's top level.
+    const TOP: Self = Self { line: 1, column: 1 };
+    const PAST_THE_END: Self = Self { line: u32::MAX, column: 0 };
+
+    /// The position after a character. V8 counts columns in UTF-16 units.
+    fn after(self, c: char) -> Self {
+        if c == '\n' {
+            Self { line: self.line + 1, column: 1 }
+        } else {
+            Self { line: self.line, column: self.column + c.len_utf16() as u32 }
+        }
+    }
+}
 
 struct Function<'a> {
     tier: char,
@@ -33,27 +55,37 @@ struct Function<'a> {
 impl<'a> Function<'a> {
     fn parse(code_name: &'a str) -> Option<Self> {
         let (kind, rest) = code_name.split_once(':')?;
-        let rest = ["JS", "LazyCompile", "Function", "InterpretedFunction", "Script", "Eval"]
-            .contains(&kind)
-            .then_some(rest)?;
-        let (tier, rest) = rest
-            .strip_prefix(['*', '~', '^', '+'])
-            .map_or(('~', rest), |after| (char::from(rest.as_bytes()[0]), after));
+        if !FUNCTION_KINDS.contains(&kind) {
+            return None;
+        }
+        let (tier, rest) = match rest.chars().next() {
+            Some(tier @ ('*' | '~' | '^' | '+')) => (tier, &rest[1..]),
+            _ => ('~', rest),
+        };
         // Both a name (`get size`) and a path can hold spaces.
         let space = [" /", " file:", " node:"].iter().filter_map(|start| rest.find(start)).min().or(rest.rfind(' '))?;
-        let (place, column) = rest[space + 1..].rsplit_once(':')?;
-        let (script, line) =
-            place.rsplit_once(':').filter(|(_, line)| line.parse::<u32>().is_ok()).unwrap_or((place, column));
-        let column = if script.len() == place.len() { 1 } else { column.parse().ok()? };
-        Some(Self { tier, name: &rest[..space], script, start: (line.parse().ok()?, column) })
+        let (script, start) = split_position(&rest[space + 1..])?;
+        Some(Self { tier, name: &rest[..space], script, start })
     }
+}
+
+/// Splits `script:line:column`, or `script:line`.
+fn split_position(place: &str) -> Option<(&str, Position)> {
+    let (before, last) = place.rsplit_once(':')?;
+    let last = last.parse().ok()?;
+    if let Some((script, line)) = before.rsplit_once(':')
+        && let Ok(line) = line.parse()
+    {
+        return Some((script, Position { line, column: last }));
+    }
+    Some((before, Position { line: last, column: 1 }))
 }
 
 #[derive(Default)]
 struct Script {
-    /// By start.
+    /// The names of the functions that ran, by where they start.
     names: BTreeMap<Position, String>,
-    /// The end of each, once the script has been read.
+    /// Where each of them ends, once the script has been read.
     ends: Option<HashMap<Position, Position>>,
 }
 
@@ -69,12 +101,12 @@ fn path_of(script: &str) -> String {
 fn site(name: &str, script: &str, start: Position, line: Option<u32>) -> Site {
     let name = if !name.is_empty() {
         name
-    } else if start == (1, 1) {
+    } else if start == Position::TOP {
         "(top level)"
     } else {
         "(anonymous)"
     };
-    Site { name: name.into(), path: path_of(script), definition: Line::new(start.0), line: line.and_then(Line::new) }
+    Site { name: name.into(), path: path_of(script), definition: Line::new(start.line), line: line.and_then(Line::new) }
 }
 
 impl<'a> Scripts<'a> {
@@ -92,82 +124,130 @@ impl<'a> Scripts<'a> {
         let ends = script.ends.get_or_insert_with(|| {
             let text =
                 access::read(self.root, path_of(script_name).as_ref()).map(|file| file.bytes).unwrap_or_default();
-            let text = encoding::lenient(&text);
-            let starts: Vec<_> = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-            script
-                .names
-                .keys()
-                .filter_map(|&start| {
-                    Some((start, end_of(text.get(*starts.get((start.0 as usize).checked_sub(1)?)?..)?, start)?))
-                })
-                .collect()
+            ends_of(&encoding::lenient(&text), script.names.keys().copied())
         });
-        script
-            .names
-            .range(..=position)
-            .rev()
-            .map(|(&start, _)| start)
-            .find(|start| ends.get(start).is_some_and(|&end| position <= end))
+        let mut starts_before = script.names.range(..=position).rev().map(|(&start, _)| start);
+        starts_before.find(|start| ends.get(start).is_some_and(|&end| position <= end))
     }
-}
 
-/// Where the function ends whose parameters start at a position on the first line of `text`.
-fn end_of(text: &str, start: Position) -> Option<Position> {
-    if start == (1, 1) {
-        return Some((u32::MAX, 0));
-    }
-    let mut rest = text.chars().skip(start.1.saturating_sub(1) as usize).peekable();
-    let (mut at, mut depth, mut closer, mut previous) = (start, 0, None, ' ');
-    while let Some(c) = rest.next() {
-        let (escaped, before) = (previous == '\\' && closer.is_some(), previous);
-        previous = if escaped {
-            ' '
-        } else if c.is_whitespace() && closer.is_none() {
-            previous
-        } else {
-            c
-        };
-        match (closer, c) {
-            (Some('*'), '/') if before == '*' => closer = None,
-            (Some('\'' | '"' | '/'), '\n') => closer = None,
-            (Some(end), _) => closer = closer.filter(|_| end != c || end == '*' || escaped),
-            (_, '/') if rest.peek() == Some(&'/') => closer = Some('\n'),
-            (_, '/') if rest.peek() == Some(&'*') => closer = Some('*'),
-            // After a value a slash divides; anywhere else it opens a regular expression.
-            (_, '/') if "(,=:[!&|?{;".contains(before) => closer = Some('/'),
-            (_, '\'' | '"' | '`') => closer = Some(c),
-            (_, '(' | '[' | '{') => depth += 1,
-            (_, ')' | ']' | '}' | ',' | ';') if depth == 0 => return Some(at),
-            (_, '}') if depth == 1 => return Some(at),
-            (_, ')' | ']' | '}') => depth -= 1,
-            _ => {}
+    /// The inlined function at a position, if exactly one of these scripts has a function there.
+    fn inlined_site(&mut self, scripts: Vec<String>, position: Position) -> Option<Site> {
+        let mut owners = Vec::new();
+        for script in scripts {
+            if let Some(start) = self.owner(&script, position)
+                && start != Position::TOP
+            {
+                owners.push((script, start));
+            }
         }
-        at = if c == '\n' { (at.0 + 1, 1) } else { (at.0, at.1 + c.len_utf16() as u32) };
+        let [(script, start)] = &owners[..] else { return None };
+        Some(site(&self.all[script].names[start], script, *start, Some(position.line)))
     }
-    (!text.is_empty()).then_some(at)
 }
 
-/// The last entry at or before an address: its position, and its script's name.
+/// Where the functions end that start at these positions of a script.
+fn ends_of(text: &str, starts: impl Iterator<Item = Position>) -> HashMap<Position, Position> {
+    let line_offsets: Vec<_> = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+    let with_end = |start: Position| {
+        let offset = *line_offsets.get((start.line as usize).checked_sub(1)?)?;
+        Some((start, end_of(text.get(offset..)?, start)?))
+    };
+    starts.filter_map(with_end).collect()
+}
+
+/// Where a function ends. Its parameters begin at `start`, which is on the first line of `text`.
 ///
-/// Node 20 writes garbage of the right length for the name, zeros included, so the next entry is found by its address.
+/// This counts brackets outside strings, comments and regular expressions. The function ends at the brace that closes
+/// its body or, if its body is an expression, at the first separator or closing bracket that is not its own.
+fn end_of(text: &str, start: Position) -> Option<Position> {
+    if start == Position::TOP {
+        return Some(Position::PAST_THE_END);
+    }
+    let mut rest = text.chars().skip(start.column.saturating_sub(1) as usize).peekable();
+    let mut at = start;
+    let mut depth = 0;
+    let mut enclosure: Option<Enclosure> = None;
+    // The last character that matters: white space in code does not, and an escaped character counts as a space.
+    let mut previous = ' ';
+    while let Some(c) = rest.next() {
+        let before = previous;
+        if let Some(open) = enclosure {
+            previous = if before == '\\' { ' ' } else { c };
+            if open.is_closed_by(c, before) {
+                enclosure = None;
+            }
+        } else {
+            if !c.is_whitespace() {
+                previous = c;
+            }
+            match c {
+                '/' if rest.peek() == Some(&'/') => enclosure = Some(Enclosure::LineComment),
+                '/' if rest.peek() == Some(&'*') => enclosure = Some(Enclosure::BlockComment),
+                // After a value a slash divides; anywhere else it opens a regular expression.
+                '/' if "(,=:[!&|?{;".contains(before) => enclosure = Some(Enclosure::Literal('/')),
+                '\'' | '"' => enclosure = Some(Enclosure::Literal(c)),
+                '`' => enclosure = Some(Enclosure::Template),
+                '(' | '[' | '{' => depth += 1,
+                ')' | ']' | '}' | ',' | ';' if depth == 0 => return Some(at),
+                '}' if depth == 1 => return Some(at),
+                ')' | ']' | '}' => depth -= 1,
+                _ => {}
+            }
+        }
+        at = at.after(c);
+    }
+    if text.is_empty() { None } else { Some(at) }
+}
+
+/// A part of a script in which brackets do not count.
+#[derive(Clone, Copy)]
+enum Enclosure {
+    LineComment,
+    BlockComment,
+    /// A string or a regular expression, with its delimiter. It also ends with its line.
+    Literal(char),
+    Template,
+}
+
+impl Enclosure {
+    fn is_closed_by(self, c: char, before: char) -> bool {
+        let is_escaped = before == '\\';
+        match self {
+            Self::LineComment => c == '\n' && !is_escaped,
+            Self::BlockComment => before == '*' && c == '/',
+            Self::Literal(delimiter) => c == '\n' || (c == delimiter && !is_escaped),
+            Self::Template => c == '`' && !is_escaped,
+        }
+    }
+}
+
+/// The position and the script's name in the last entry of a line table at or before an address.
+///
+/// An entry is an address, a line, a column and a name that ends in a zero. Node 20 writes garbage of the right length
+/// for the name, zeros included, so the next entry is found by looking for an address within the code.
 fn entry_at(code: &Code, address: u64) -> Option<(Position, &[u8])> {
-    let (bytes, start) = (&code.detail.bytes, code.detail.start.checked_add(ADDRESS_BIAS)?);
+    const POSITION_OFFSET: usize = 8;
+    const NAME_OFFSET: usize = 16;
+    let bytes = &code.detail.bytes;
+    let start = code.detail.start.checked_add(ADDRESS_BIAS)?;
     let offset_at = |at: usize| {
         Reader::at(bytes, at).u64()?.checked_sub(start).filter(|&offset| offset <= code.range.end - code.range.start)
     };
-    let (mut at, mut found) = (Some(0), None);
-    while let Some(here) = at.filter(|&here| offset_at(here).is_some_and(|offset| offset <= address - code.range.start))
-    {
-        let mut entry = Reader::at(bytes, here + 8);
-        at = (here + 17..bytes.len()).find(|&next| bytes[next - 1] == 0 && offset_at(next).is_some());
-        found = Some((
-            (entry.u32()?, entry.u32()?),
-            at.map_or(entry.rest(), |next| &bytes[here + 16..next - 1]),
-            at.is_none(),
-        ));
+    let mut here = 0;
+    let mut found = None;
+    while offset_at(here).is_some_and(|offset| offset <= address - code.range.start) {
+        let mut entry = Reader::at(bytes, here + POSITION_OFFSET);
+        let position = Position { line: entry.u32()?, column: entry.u32()? };
+        let name_start = here + NAME_OFFSET;
+        let next = (name_start + 1..bytes.len()).find(|&next| bytes[next - 1] == 0 && offset_at(next).is_some());
+        let Some(next) = next else {
+            // The last entry is padded, so only a zero tells where its name ends.
+            return Some((position, entry.until_zero()));
+        };
+        found = Some((position, &bytes[name_start..next - 1]));
+        here = next;
     }
-    // The last is padded, so its length says nothing.
-    found.map(|(position, name, is_last)| (position, if is_last { Reader::at(name, 0).until_zero() } else { name }))
+    found
 }
 
 impl Namer for Scripts<'_> {
@@ -176,25 +256,21 @@ impl Namer for Scripts<'_> {
             return vec![Site::named(&code.name)];
         };
         let own = |line| site(name, script, start, line);
-        // The addresses of baseline code's lines are those of its bytecode.
-        let Some((position, stated)) = entry_at(code, address).filter(|_| "*+".contains(tier)) else {
-            return vec![own(None)];
-        };
+        // Only optimised code has lines by address. The addresses of baseline code's lines are those of its bytecode.
+        let is_optimised = matches!(tier, '*' | '+');
+        let entry = if is_optimised { entry_at(code, address) } else { None };
+        let Some((position, stated)) = entry else { return vec![own(None)] };
+
+        // Where the stated name of the script is garbage, its length is all that there is to go by.
         let is_named = std::str::from_utf8(stated).is_ok_and(|stated| self.all.contains_key(stated));
         let may_be = |other: &str| if is_named { other.as_bytes() == stated } else { other.len() == stated.len() };
         if may_be(script) && self.owner(script, position).is_none_or(|owner| owner == start) {
-            return vec![own(Some(position.0))];
+            return vec![own(Some(position.line))];
         }
-        let candidates: Vec<_> = self.all.keys().filter(|other| may_be(other)).cloned().collect();
-        let owners: Vec<_> = candidates
-            .into_iter()
-            .filter_map(|other| {
-                self.owner(&other, position).filter(|&owner| owner != (1, 1)).map(|owner| (other, owner))
-            })
-            .collect();
-        match &owners[..] {
-            [(other, owner)] => vec![own(None), site(&self.all[other].names[owner], other, *owner, Some(position.0))],
-            _ => vec![own(None)],
+        let candidates = self.all.keys().filter(|other| may_be(other)).cloned().collect();
+        match self.inlined_site(candidates, position) {
+            Some(inlined) => vec![own(None), inlined],
+            None => vec![own(None)],
         }
     }
 }
@@ -205,12 +281,12 @@ mod tests {
 
     #[test]
     fn a_function_ends_where_its_braces_do() {
-        for (text, end) in [
+        for (text, (line, column)) in [
             ("f(a = {}) { s = '}\\''; // }\n if (a) { /* } */ r = /}/; }\n} g()", (3, 1)),
             ("f(a) => a / 2 + g(1, 2), next", (1, 24)),
             ("f() { return `\n}`; }", (2, 5)),
         ] {
-            assert_eq!(end_of(text, (1, 2)), Some(end), "{text}");
+            assert_eq!(end_of(text, Position { line: 1, column: 2 }), Some(Position { line, column }), "{text}");
         }
     }
 
@@ -219,7 +295,7 @@ mod tests {
         let function = Function::parse("JS:*get size /my app/a.js:3:14").unwrap();
         assert_eq!(
             (function.tier, function.name, function.script, function.start),
-            ('*', "get size", "/my app/a.js", (3, 14))
+            ('*', "get size", "/my app/a.js", Position { line: 3, column: 14 })
         );
         assert!(Function::parse("Builtin:ArrayPush").is_none());
     }
