@@ -2,10 +2,11 @@
 
 use crate::cli::load;
 use chrono::{DateTime, NaiveDateTime};
+use emberline_shared::quality;
 use emberline_shared::query::HistoryEntry;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 const NAME: &str = "%Y%m%dT%H%M%S%.3fZ.ember";
 
@@ -20,22 +21,20 @@ fn bundles(folder: &Path) -> BTreeMap<String, std::fs::Metadata> {
     named.filter(|(name, file)| name.ends_with(".ember") && file.is_file()).collect()
 }
 
-fn with_suffix(text: &str, scales: &[(&str, f64)]) -> Option<u64> {
-    let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let scale = scales.iter().find(|(known, _)| known.eq_ignore_ascii_case(suffix))?.1;
-    Some(number.trim().parse::<f64>().ok()? * scale)
-        .filter(|value| (1.0..1e18).contains(value))
-        .map(|value| value as u64)
-}
-
-fn parse_age_ms(text: &str) -> Result<u64, &'static str> {
-    with_suffix(text, &[("", 1e3), ("s", 1e3), ("m", 6e4), ("h", 3.6e6), ("d", 8.64e7)])
-        .ok_or("give a time such as 90s, 30m, 12h or 7d")
-}
-
+/// Reads a size such as `500M` or `2 GB`.
 fn parse_bytes(text: &str) -> Result<u64, &'static str> {
-    with_suffix(text.trim_end_matches(['B', 'b']), &[("", 1.0), ("k", 1e3), ("m", 1e6), ("g", 1e9)])
-        .ok_or("give a size such as 500M or 2G")
+    const HINT: &str = "give a size such as 500M or 2G";
+    let text = text.trim_end_matches(['B', 'b']);
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit_bytes = match unit {
+        "" => 1.0,
+        "k" | "K" => 1e3,
+        "m" | "M" => 1e6,
+        "g" | "G" => 1e9,
+        _ => return Err(HINT),
+    };
+    let bytes = number.trim().parse::<f64>().map_err(|_| HINT)? * unit_bytes;
+    if (1.0..1e18).contains(&bytes) { Ok(bytes as u64) } else { Err(HINT) }
 }
 
 #[derive(clap::Args)]
@@ -45,8 +44,8 @@ pub struct Retention {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     keep: Option<u64>,
     /// Keep none that is older than this, such as 7d
-    #[arg(long, value_name = "AGE", value_parser = parse_age_ms)]
-    keep_age: Option<u64>,
+    #[arg(long, value_name = "AGE", value_parser = quality::parse_age)]
+    keep_age: Option<Duration>,
     /// Keep at most this much
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes, default_value = "1G")]
     keep_bytes: u64,
@@ -55,25 +54,28 @@ pub struct Retention {
 impl Retention {
     /// Removes only files that are named as `watch` names them.
     pub fn apply(&self, folder: &Path) {
-        let (now_ms, mut bytes) = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64, 0);
-        let age_of = |name: &str| {
-            NaiveDateTime::parse_from_str(name, NAME)
-                .ok()
-                .map(|time| (now_ms - time.and_utc().timestamp_millis()).max(0) as u64)
-        };
-        let windows =
-            bundles(folder).into_iter().rev().filter_map(|(name, file)| Some((age_of(&name)?, file.len(), name)));
-        for (newer, (age_ms, size, name)) in (0..).zip(windows) {
-            bytes += size;
-            if newer > 0
-                && (self.keep.is_some_and(|most| newer >= most)
-                    || self.keep_age.is_some_and(|most| age_ms > most)
-                    || bytes > self.keep_bytes)
-            {
+        let mut newer_windows = 0;
+        let mut bytes = 0;
+        for (name, file) in bundles(folder).into_iter().rev() {
+            let Some(age) = age_of(&name) else { continue };
+            bytes += file.len();
+            let is_over_a_limit = self.keep.is_some_and(|most| newer_windows >= most)
+                || self.keep_age.is_some_and(|most| age > most)
+                || bytes > self.keep_bytes;
+            if newer_windows > 0 && is_over_a_limit {
+                // One that cannot be removed is tried again after the next window.
                 let _ = std::fs::remove_file(folder.join(name));
             }
+            newer_windows += 1;
         }
     }
+}
+
+/// `None` for a name that is no window's.
+fn age_of(name: &str) -> Option<Duration> {
+    let started_unix_ms = NaiveDateTime::parse_from_str(name, NAME).ok()?.and_utc().timestamp_millis();
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Some(now.saturating_sub(Duration::from_millis(started_unix_ms.max(0) as u64)))
 }
 
 /// Reads each bundle once.
@@ -90,18 +92,26 @@ impl History {
     /// As the folder is now, oldest first.
     pub fn entries(&mut self) -> Vec<HistoryEntry> {
         let mut old = std::mem::take(&mut self.known);
-        for key in bundles(&self.folder).into_iter().map(|(name, file)| (name, file.modified().ok())) {
-            let read = || {
-                let profile = load::profile(&self.folder.join(&key.0))
-                    .inspect_err(|error| crate::cli::terminal::warning(&format!("{error:#}")));
-                HistoryEntry::of(&key.0, &profile.ok().filter(|profile| profile.meta.sides.is_none())?)
-            };
-            let entry = old.remove(&key).unwrap_or_else(read);
+        for (name, file) in bundles(&self.folder) {
+            let key = (name, file.modified().ok());
+            let entry = old.remove(&key).unwrap_or_else(|| self.read(&key.0));
             self.known.insert(key, entry);
         }
         let mut entries: Vec<_> = self.known.values().flatten().cloned().collect();
         entries.sort_by_key(|entry| entry.started_unix_ms);
         entries
+    }
+
+    /// `None` for a file that cannot be opened, and for a comparison.
+    fn read(&self, name: &str) -> Option<HistoryEntry> {
+        match load::profile(&self.folder.join(name)) {
+            Ok(profile) if profile.meta.sides.is_some() => None,
+            Ok(profile) => HistoryEntry::of(name, &profile),
+            Err(error) => {
+                crate::cli::terminal::warning(&format!("{error:#}"));
+                None
+            }
+        }
     }
 
     pub fn has(&self, name: &str) -> bool {
