@@ -4,10 +4,12 @@ extern "C" {
     fn clock() -> i64;
 }
 
+/// `black_box` keeps the loop from being unrolled. Unrolled, it spills a register, and the debug info gives those
+/// instructions to the caller.
 #[inline(always)]
 fn stir(mut state: u64, turns: u64) -> u64 {
     for turn in 0..turns {
-        state = state.wrapping_mul(state).wrapping_add(turn);
+        state = state.wrapping_mul(state).wrapping_add(std::hint::black_box(turn));
     }
     state
 }

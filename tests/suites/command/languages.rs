@@ -48,10 +48,22 @@ fn node_directly_and_behind_a_wrapper_in_a_folder_that_it_cannot_write() {
 #[test]
 fn what_v8_inlines_keeps_its_name_and_its_collections_are_labelled() {
     let sandbox = Sandbox::default();
-    sandbox.write("a.js", "function inner(x) {\n  return Math.sqrt(Math.sqrt(x + 1.5));\n}\nfunction outer() {\n  let x = 0;\n  for (let i = 0; i < 3e7; i++) x = inner(x);\n  return x;\n}\nouter();\n\
-                           let kept = [];\nfor (let i = 0; i < 3e6; i++) kept[i % 5e5] = {i};\n");
+    // A sample lands on the instruction after a slow one. So one root in eight goes to the loop, which comes next.
+    let script = "function inner(x) {
+                    x = Math.sqrt(Math.sqrt(Math.sqrt(Math.sqrt(x + 1.5))));
+                    return Math.sqrt(Math.sqrt(Math.sqrt(Math.sqrt(x + 2.5))));
+                  }
+                  function outer() {
+                    let x = 0;
+                    for (let i = 0; i < 1e7; i++) x = inner(x);
+                    return x;
+                  }
+                  outer();
+                  let kept = [];
+                  for (let i = 0; i < 3e6; i++) kept[i % 5e5] = {i};";
+    sandbox.write("a.js", script);
     let report = sandbox.record("-- node a.js");
-    assert!(report.percent("inner", "self") > report.percent("outer", "self") / 3.0, "{}", report.0);
+    assert!(report.percent("inner", "self") > report.percent("outer", "self"), "{}", report.0);
     assert!(report.percent("(garbage collector)", "total") > 1.0);
     assert_eq!(sandbox.report("profile.ember --label work=gc").percent("(garbage collector)", "total"), 100.0);
 }

@@ -49,9 +49,8 @@ fn a_rust_program_comes_out_as_it_was_written() {
     let sandbox = Sandbox::default();
     let report = sandbox.build("split.rs", "-O -g").record("-- ./app 5");
     assert_split(&report, "split::");
-    // The debug info leaves a few of the loop's instructions to the callers, and some processors stop on those.
     let inlined = report.percent("split::stir", "total");
-    assert!(inlined >= 90.0, "{inlined}");
+    assert!(inlined >= 99.0, "{inlined}");
 }
 
 #[test]
