@@ -212,6 +212,53 @@ fn a_process_in_a_container_has_its_own_files_read() {
     assert_has(&assert_right_source(&sandbox, "likely"), "where it was built");
 }
 
+#[test]
+fn a_script_has_the_text_of_its_own_mount_namespace() {
+    let sandbox = Sandbox::default();
+    for (program, name, function, body) in [
+        ("/usr/bin/python3", "app.py", "def NAME():", "    for _ in range(15_000_000): pass  # NAME's loop\nNAME()"),
+        ("node", "app.js", "function NAME() {", "  for (let i = 0; i < 5e8; i++); // NAME's loop\n}\nNAME();"),
+    ] {
+        sandbox.shell_unprivileged("mkdir -p app first second twin");
+        for (folder, defined) in [("first", "first"), ("second", "second"), ("twin", "second")] {
+            sandbox.write(&format!("{folder}/{name}"), format!("{function}\n{body}\n").replace("NAME", defined));
+        }
+        sandbox.write("enter", format!("mount --bind $1 app && exec {program} $PWD/app/{name}"));
+        sandbox.write(
+            "all",
+            "for tree in first second twin; do unshare --user --map-root-user --mount sh enter $tree; done",
+        );
+        let report = sandbox.record("-- sh all");
+        for defined in ["first", "second"] {
+            let annotated = sandbox.run(&format!("annotate profile.ember {defined}")).succeeds().stdout;
+            assert_has(&annotated, &format!("{defined}'s loop"));
+            // The same text in two namespaces is still one file, and so one function.
+            assert_eq!(report.rows().iter().filter(|row| row["function"] == defined).count(), 1, "{program}");
+        }
+    }
+}
+
+#[test]
+fn a_source_root_serves_a_perf_data_file_and_a_bundle_made_from_one() {
+    let sandbox = Sandbox::default();
+    sandbox.build("split.c", "-g").shell_unprivileged(
+        "perf record -q --all-user -o perf.data -e cpu-clock -- ./app 0.3; mkdir -p tree/src; cp split.c tree/src",
+    );
+    sandbox.shell("rm split.c");
+    sandbox.run("import perf.data -o bare.ember").succeeds();
+    assert_eq!(sandbox.report("bare.ember").row("heavy")["source"], "missing");
+    for input in ["perf.data", "bare.ember"] {
+        sandbox.run(&format!("import {input} --source-root tree -o profile.ember")).succeeds();
+        assert_eq!(sandbox.report("profile.ember").row("heavy")["source"], "likely", "{input}");
+        assert_has(&sandbox.run("annotate profile.ember heavy").succeeds().stdout, "// the hot line");
+    }
+
+    // A text that the binary has shown to be another version gets no second hearing.
+    sandbox.shell("awk '/long light\\(/ { for (i = 0; i < 9; i++) print \"\" } 1' tree/src/split.c > tree/split.c; rm -r tree/src");
+    sandbox.run("import perf.data --source-root tree -o profile.ember").succeeds();
+    assert_eq!(sandbox.report("profile.ember").row("heavy")["source"], "stale");
+}
+
 /// As the user who runs the tests, whose toolchain and package cache they are.
 #[test]
 fn a_rust_program_has_the_source_of_its_crates_and_of_the_standard_library() {

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 /// Turn another profiler's file into a bundle, with its source
 ///
 /// A perf.data file is unwound and symbolised with the binaries on this machine, and gets its source as a recording does.
-/// For any other format, source is read only from under --source-root.
+/// For any other format, source is read only from under --source-root, which is searched at any depth.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  emberline import perf.data -o profile.ember\n  emberline import cpu.pprof --source-root . -o profile.ember"
@@ -30,8 +30,7 @@ impl Import {
     pub fn run(self) -> Result<()> {
         let output = Output::prepare(&self.output)?;
         let mut profile = load::profile_with(&self.file, &self.sources)?;
-        let is_symbolised_here = profile.meta.origin == "perf.data";
-        for root in self.sources.roots().filter(|_| !is_symbolised_here) {
+        for root in self.sources.roots() {
             terminal::note(&folders::attach(&mut profile, root));
         }
         self.sources.drop_unwanted(&mut profile);
