@@ -2,103 +2,126 @@
 
 use crate::assemble::ModuleFrames;
 use crate::binaries::{self, Binary, Image};
-use crate::sources::{Build, Finder, Keep};
+use crate::sources::{Build, Finder, Keep, Request};
+use emberline_shared::edit;
 use emberline_shared::profile::*;
 use emberline_shared::source::supply::is_wanted;
 use emberline_shared::text::{hex, unhex};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+/// For each frame that was recorded, those that stand at its address by the better symbols, outermost first.
+type NewFrames = BTreeMap<FrameId, Vec<FrameId>>;
 
 /// `given` are binaries or debug files, or folders of them.
 pub fn enrich(profile: Profile, given: &[PathBuf], finder: &mut Finder) -> Profile {
-    let in_place = |place: &PathBuf| {
-        std::fs::read_dir(place)
-            .map_or(vec![place.clone()], |entries| entries.flatten().map(|entry| entry.path()).collect())
-    };
-    let mut by_build_id = HashMap::<String, Vec<PathBuf>>::default();
-    for path in given.iter().flat_map(in_place) {
-        if let Some(id) = Image::open(&path).and_then(|image| image.build_id) {
-            by_build_id.entry(hex(&id)).or_default().push(path);
-        }
-    }
+    let by_build_id = index_by_build_id(given);
     let binaries = profile.modules.map(|module| binary_of(module, &by_build_id, finder));
-    let mut old = profile;
-    let (old_stacks, old_instructions) = (std::mem::take(&mut old.stacks), std::mem::take(&mut old.instructions));
-    let mut builder = ProfileBuilder::extending(old);
-
-    let (mut new_frames, mut new_sites, mut builds) = (HashMap::default(), HashMap::default(), Vec::new());
-    for (id, binary) in binaries.iter() {
-        let profile = &builder.profile;
-        let level = profile.modules[id].symbols;
-        let in_module =
-            || profile.frames.iter().filter(|(_, frame)| profile.functions[frame.function].module == Some(id));
-        let lacking = in_module()
-            .flat_map(|(_, frame)| [frame.file, profile.functions[frame.function].file])
-            .flatten()
-            .filter(|&file| is_wanted(&profile.files[file]));
-        let mut requests: Vec<_> =
-            std::collections::BTreeSet::from_iter(lacking).into_iter().map(|file| (file, None)).collect();
-        // The addresses in a module that could not be read are file offsets.
-        let address_of =
-            |address| if level == Some(SymbolLevel::Unreadable) { binary.address_of(address) } else { Some(address) };
-        let frames: Vec<_> =
-            in_module().filter_map(|(frame, known)| Some((frame, address_of(known.address?)?))).collect();
-        let listed = || {
-            old_instructions
-                .iter()
-                .filter(|instruction| instruction.module == id)
-                .map(|instruction| instruction.address)
-        };
-        if level != Some(SymbolLevel::Lines) && binary.image.is_some() {
-            let addresses =
-                frames.iter().map(|&(_, address)| address).chain(listed()).map(|address| (address, 0)).collect();
-            let resolved = binaries::resolve(binary, &addresses, u64::MAX, finder.debug_search());
-            if Some(resolved.level) > level {
-                let known = &mut builder.profile.modules[id];
-                (known.symbols, known.optimised) = (Some(resolved.level), resolved.optimised);
-                let mut module = ModuleFrames::new(&mut builder, id, &resolved);
-                new_frames.extend(frames.iter().map(|&(frame, address)| (frame, module.frames(address, true))));
-                new_sites.extend(listed().filter_map(|address| Some(((id, address), module.site(address)?))));
-                requests = module.requests();
-            }
-        }
+    let mut builder = ProfileBuilder::extending(profile);
+    let mut new_frames = NewFrames::new();
+    let mut builds = Vec::new();
+    for (module, binary) in binaries.iter() {
+        let requests = add_symbols(&mut builder, module, binary, finder, &mut new_frames)
+            .unwrap_or_else(|| lacking_files(&builder.profile, module));
         builds.push((Build::of(binary), requests));
     }
 
-    let mut stacks: Table<StackId, StackId> = Table::default();
-    for &Stack { parent, frame } in old_stacks.rows() {
-        let (outermost, inlined) =
-            new_frames.get(&frame).and_then(|frames| frames.split_first()).unwrap_or((&frame, &[]));
-        let stack = builder.stack(parent.map(|parent| stacks[parent]), *outermost);
-        stacks.push(inlined.iter().fold(stack, |stack, &frame| builder.stack(Some(stack), frame)));
-    }
-    let mut profile = builder.finish();
-    profile.streams.iter_mut().flat_map(|stream| &mut stream.stack).for_each(|stack| *stack = stacks[*stack]);
-    let moved = |old: Instruction| Instruction {
-        site: new_sites.get(&(old.module, old.address)).copied().unwrap_or(stacks[old.site]),
-        ..old
-    };
-    profile.instructions = old_instructions.into_iter().map(moved).collect();
-    // The files of an imported profile belong to no module.
-    let is_requested: foldhash::HashSet<_> =
-        builds.iter().flat_map(|(_, requests)| requests).map(|(file, _)| *file).collect();
-    let rest = profile
-        .files
-        .iter()
-        .filter(|(id, file)| is_wanted(file) && !is_requested.contains(id))
-        .map(|(id, _)| (id, None))
-        .collect();
-    builds.push((Build::default(), rest));
-    // Without the binary, the build is only known to be older than the recording.
-    let recorded = profile
-        .meta
-        .started_unix_ms
-        .and_then(|ms| std::time::UNIX_EPOCH.checked_add(std::time::Duration::from_millis(ms)));
-    builds.iter_mut().for_each(|(build, _)| build.built = build.built.into_iter().chain(recorded).min());
+    let mut profile = builder.profile;
     if finder.keeps() != Keep::None {
-        finder.complete(&mut profile, builds);
+        add_source(&mut profile, builds, finder);
     }
-    profile
+    // Where only source was added, every id stays as it is and links to views of the bundle still hold.
+    if new_frames.is_empty() { profile } else { edit::replace_frames(profile, &new_frames) }
+}
+
+fn index_by_build_id(places: &[PathBuf]) -> HashMap<String, Vec<PathBuf>> {
+    let mut by_build_id = HashMap::<String, Vec<PathBuf>>::default();
+    for place in places {
+        let paths = match std::fs::read_dir(place) {
+            Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+            Err(_) => vec![place.clone()],
+        };
+        for path in paths {
+            if let Some(id) = Image::open(&path).and_then(|image| image.build_id) {
+                by_build_id.entry(hex(&id)).or_default().push(path);
+            }
+        }
+    }
+    by_build_id
+}
+
+fn frames_in(profile: &Profile, module: ModuleId) -> impl Iterator<Item = (FrameId, &Frame)> {
+    profile.frames.iter().filter(move |(_, frame)| profile.functions[frame.function].module == Some(module))
+}
+
+/// Adds the frames of a module anew, if its binary says more than the profile does. Gives the files that they name.
+fn add_symbols(
+    builder: &mut ProfileBuilder,
+    module: ModuleId,
+    binary: &Binary,
+    finder: &Finder,
+    new_frames: &mut NewFrames,
+) -> Option<Vec<Request>> {
+    let level = builder.profile.modules[module].symbols;
+    if level == Some(SymbolLevel::Lines) || binary.image.is_none() {
+        return None;
+    }
+    // The addresses in a module that could not be read are file offsets.
+    let address_of = |frame: &Frame| match level {
+        Some(SymbolLevel::Unreadable) => binary.address_of(frame.address?),
+        _ => frame.address,
+    };
+    let frames: Vec<(FrameId, u64)> =
+        frames_in(&builder.profile, module).filter_map(|(id, frame)| Some((id, address_of(frame)?))).collect();
+    let listed = builder.profile.instructions.iter().filter(|instruction| instruction.module == module);
+    let listed: Vec<u64> = listed.map(|instruction| instruction.address).collect();
+    let addresses = frames.iter().map(|&(_, address)| address).chain(listed.iter().copied());
+    // No address is given any samples, so no machine code is listed anew.
+    let addresses = addresses.map(|address| (address, 0)).collect();
+    let resolved = binaries::resolve(binary, &addresses, u64::MAX, finder.debug_search());
+    if Some(resolved.level) <= level {
+        return None;
+    }
+
+    builder.profile.modules[module].symbols = Some(resolved.level);
+    builder.profile.modules[module].optimised = resolved.optimised;
+    let mut named = ModuleFrames::new(builder, module, &resolved);
+    for (frame, address) in frames {
+        new_frames.insert(frame, named.frames(address, true));
+    }
+    let sites: Vec<Option<StackId>> = listed.into_iter().map(|address| named.site(address)).collect();
+    let requests = named.requests();
+    let listed = builder.profile.instructions.iter_mut().filter(|instruction| instruction.module == module);
+    for (instruction, site) in listed.zip(sites) {
+        instruction.site = site.unwrap_or(instruction.site);
+    }
+    Some(requests)
+}
+
+/// The files of a module's frames that have no usable text yet.
+fn lacking_files(profile: &Profile, module: ModuleId) -> Vec<Request> {
+    let mut files = BTreeSet::new();
+    for (_, frame) in frames_in(profile, module) {
+        files.extend(frame.file);
+        files.extend(profile.functions[frame.function].file);
+    }
+    files.into_iter().filter(|&file| is_wanted(&profile.files[file])).map(|file| (file, None)).collect()
+}
+
+fn add_source(profile: &mut Profile, mut builds: Vec<(Build, Vec<Request>)>, finder: &mut Finder) {
+    // The files of an imported profile belong to no module.
+    let requested: HashSet<FileId> = builds.iter().flat_map(|(_, requests)| requests).map(|(file, _)| *file).collect();
+    let rest = profile.files.iter().filter(|(id, file)| is_wanted(file) && !requested.contains(id));
+    builds.push((Build::default(), rest.map(|(id, _)| (id, None)).collect()));
+
+    // A binary may have been copied since, but its build is no younger than the recording.
+    let recorded = profile.meta.started_unix_ms.and_then(|ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms)));
+    for (build, _) in &mut builds {
+        build.built = build.built.into_iter().chain(recorded).min();
+    }
+    finder.complete(profile, builds);
 }
 
 /// The module's binary, with the file of its build that says most; without one, if there is none.
@@ -111,8 +134,8 @@ fn binary_of(module: &Module, given: &HashMap<String, Vec<PathBuf>>, finder: &Fi
         places.filter_map(|path| Some((path, Image::open(path).filter(|image| image.build_id.as_ref() == Some(&id))?)));
     match found.rev().max_by_key(|(_, image)| (binaries::has_dwarf(image), image.bytes.len())) {
         Some((path, image)) => {
-            (binary.path, binary.image) =
-                (std::path::absolute(path).unwrap_or(path.into()).to_string_lossy().into(), Some(image))
+            binary.path = std::path::absolute(path).unwrap_or(path.into()).to_string_lossy().into();
+            binary.image = Some(image);
         }
         None if module.symbols != Some(SymbolLevel::Lines) => {
             binary.image = finder.debug_search().by_build_id(&binary, &id, Vec::new())

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-/// What a bundle holds that this version cannot read.
+/// What a bundle holds that this version cannot read. `formats::unknown_parts` finds them.
 pub struct UnknownParts {
     /// The whole bundle that they are in.
     bundle: Vec<u8>,
@@ -40,7 +40,7 @@ struct Original<'a> {
 
 impl UnknownParts {
     /// `None` unless the bytes are a bundle of a newer minor version that holds anything unknown.
-    pub fn of(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn of(bytes: &[u8]) -> Option<Self> {
         #[derive(serde::Deserialize)]
         struct Version {
             minor_version: u32,

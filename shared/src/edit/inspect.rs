@@ -36,11 +36,13 @@ enum Section {
     Unused,
     Caveats,
     Checksums,
+    Measures,
     Functions,
 }
 
-/// Each with its title, and the option that removes it. Scripts read this list as JSON, so add new ones at the end.
-const SECTIONS: [(Section, &str, Option<&str>); 18] = [
+/// Each with its title, and the option that removes it. Scripts read these as JSON, so those up to "Also" keep
+/// their places and the form of their items.
+const SECTIONS: [(Section, &str, Option<&str>); 19] = [
     (Section::Command, "Command line", Some("--arguments")),
     (Section::Labels, "Labels, and names of compared files", Some("--arguments")),
     (Section::Calls, "Arguments and results of calls", Some("--arguments")),
@@ -54,10 +56,11 @@ const SECTIONS: [(Section, &str, Option<&str>); 18] = [
     (Section::Rest, "Also", None),
     (Section::Expressions, "Regular expressions", Some("--source")),
     (Section::NamesWithPaths, "Names and messages that hold a path", Some("--paths")),
-    (Section::Evidence, "Where files were looked for", Some("--paths")),
+    (Section::Evidence, "Where files came from, or were looked for", Some("--paths")),
     (Section::Unused, "Text that no sample refers to", Some("--source")),
     (Section::Caveats, "Caveats", None),
     (Section::Checksums, "Checksums of files", None),
+    (Section::Measures, "What was measured, and by which tool", None),
     (Section::Functions, "Names of functions, parameters and types", None),
 ];
 
@@ -86,14 +89,17 @@ impl Decisions for Lister<'_> {
             TextKind::Program => self.add(Section::Command, self.profile.meta.command_line()),
             TextKind::Argument => {}
             TextKind::Host => self.add(Section::Host, text),
-            TextKind::Fact | TextKind::Measure => self.add_name(Section::Rest, text),
+            TextKind::Machine => self.add_name(Section::Rest, text),
+            TextKind::Fact | TextKind::Measure => self.add_name(Section::Measures, text),
             TextKind::LabelKey => self.add_key_without_values(text),
             TextKind::SampleLabel { key } if is_own_label(key, text) => {
-                self.add(Section::Rest, format!("{key}={text}"))
+                self.add(Section::Measures, format!("{key}={text}"))
             }
             TextKind::ProfileLabel { key } | TextKind::SampleLabel { key } => {
-                let section = if is_host_key(key) { Section::Host } else { Section::Labels };
-                self.add(section, format!("{key}={text}"));
+                self.add(Section::Labels, format!("{key}={text}"));
+                if is_host_key(key) {
+                    self.add(Section::Host, format!("{key}={text}"));
+                }
             }
             TextKind::SideName(_) => self.add(Section::Labels, text),
             TextKind::Caveat => self.add_name(Section::Caveats, text),
@@ -101,9 +107,10 @@ impl Decisions for Lister<'_> {
             TextKind::FunctionName(_) if is_regular_expression(text) => self.add(Section::Expressions, text),
             TextKind::FunctionName(_) | TextKind::Signature => self.add_name(Section::Functions, text),
             TextKind::FilePath(file) => self.add_file(file),
-            TextKind::Evidence => self.add(Section::Evidence, text),
+            TextKind::Evidence | TextKind::PathInRepository => self.add(Section::Evidence, text),
             TextKind::Checksum => self.add(Section::Checksums, text),
-            TextKind::Provenance => self.add(Section::Repositories, text),
+            TextKind::Repository(file) => self.add_repository(file),
+            TextKind::SourceLink => self.add(Section::Repositories, text),
             TextKind::ModulePath(module) | TextKind::BuildId(module) => self.add_module(module),
             // Machine code is listed by its amount, as source text is by its files.
             TextKind::Instruction => {}
@@ -121,10 +128,12 @@ impl Lister<'_> {
         }
     }
 
-    /// A name that holds a path is set apart, since it would be overlooked among thousands.
+    /// A name that holds a path is also listed apart, since it would be overlooked among thousands.
     fn add_name(&mut self, section: Section, name: &str) {
-        let holds_path = without_folders(name) != name;
-        self.add(if holds_path { Section::NamesWithPaths } else { section }, name);
+        self.add(section, name);
+        if without_folders(name) != name {
+            self.add(Section::NamesWithPaths, name);
+        }
     }
 
     /// Any other key is listed with each of its values.
@@ -150,6 +159,13 @@ impl Lister<'_> {
         self.add(Section::Source, format!("{} ({size}, {}{state})", file.path, file.trust.word()));
     }
 
+    fn add_repository(&mut self, file: FileId) {
+        if let Some(upstream) = &self.profile.files[file].upstream {
+            let repository = upstream.repository.as_deref().unwrap_or("a local repository");
+            self.add(Section::Repositories, format!("{repository} at {}", upstream.commit));
+        }
+    }
+
     fn add_module(&mut self, module: ModuleId) {
         let module = &self.profile.modules[module];
         match &module.build_id {
@@ -169,10 +185,16 @@ impl Lister<'_> {
         }
     }
 
-    /// Adds what is disclosed without being text.
+    /// Adds the amounts, and what is disclosed without being text.
     fn add_counts(&mut self) {
         if !self.profile.instructions.is_empty() {
             self.add(Section::MachineCode, units::counted(self.profile.instructions.len() as u64, "instruction"));
+        }
+        if !self.profile.functions.is_empty() {
+            self.add(Section::Rest, units::counted(self.profile.functions.len() as u64, "function name"));
+        }
+        if self.profile.files.rows().iter().any(|file| file.evidence.contains('/')) {
+            self.add(Section::Rest, "where each file was looked for");
         }
         if self.profile.meta.started_unix_ms.is_some() {
             self.add(Section::Rest, "the time of the recording, and process and thread ids");

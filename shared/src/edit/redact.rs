@@ -130,6 +130,7 @@ impl Redactor {
             TextKind::Host
             | TextKind::Program
             | TextKind::Argument
+            | TextKind::Machine
             | TextKind::Fact
             | TextKind::LabelKey
             | TextKind::ProfileLabel { .. }
@@ -139,7 +140,9 @@ impl Redactor {
             | TextKind::TaskName
             | TextKind::FilePath(_)
             | TextKind::Evidence
-            | TextKind::Provenance
+            | TextKind::Repository(_)
+            | TextKind::PathInRepository
+            | TextKind::SourceLink
             | TextKind::ModulePath(_) => self.without_hosts(&self.without_folders(text)),
         };
         Some(left)

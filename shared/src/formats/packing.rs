@@ -1,7 +1,7 @@
 //! Takes a file out of gzip, zstd, ZIP or a shared page, and refuses a bomb before it costs anything.
 
 use super::{MOST_FILE_BYTES, OpenError, Unpacked, identify};
-use crate::bundle::{self, BundleError, archive};
+use crate::bundle::{self, BundleError, UnknownParts, archive};
 use crate::text::{base_name, clip};
 use std::cell::Cell;
 use std::io::{self, Read};
@@ -48,6 +48,27 @@ impl<'a> Unpacked<'a> {
         }
         Err(OpenError::Nested)
     }
+}
+
+/// The parts that this version cannot read, if the file is a bundle of a newer minor version in any packing.
+pub fn unknown_parts(bytes: &[u8]) -> Option<UnknownParts> {
+    if !may_hold_bundle(bytes) {
+        return None;
+    }
+    UnknownParts::of(&Unpacked::of(bytes).ok()?.bytes)
+}
+
+/// Looks at only the first bytes inside gzip or zstd, so that a large file of another format is not unpacked twice.
+fn may_hold_bundle(bytes: &[u8]) -> bool {
+    let mut start = [0; 4];
+    let is_read = if bytes.starts_with(GZIP) {
+        flate2::read::MultiGzDecoder::new(bytes).read_exact(&mut start).is_ok()
+    } else if bytes.starts_with(ZSTD) {
+        ruzstd::decoding::StreamingDecoder::new(bytes).is_ok_and(|mut inside| inside.read_exact(&mut start).is_ok())
+    } else {
+        false
+    };
+    !is_read || bundle::is_zip(&start) || start.starts_with(b"<") || start.starts_with(GZIP) || is_zstd(&start)
 }
 
 fn is_zstd(bytes: &[u8]) -> bool {

@@ -52,7 +52,11 @@ impl Summary {
 
     /// The start of its two files' names.
     pub fn stem(self) -> &'static str {
-        ["perf.symbols", "perf.children", "perf.srcline"][self as usize]
+        match self {
+            Self::Symbols => "perf.symbols",
+            Self::Children => "perf.children",
+            Self::SourceLines => "perf.srcline",
+        }
     }
 
     pub fn table(self, session: &mut Session, filter: &Filter, percent_limit: f64) -> SummaryTable {

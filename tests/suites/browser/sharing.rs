@@ -7,7 +7,7 @@ fn open_file(viewer: &Viewer, name: &str) {
     viewer.open(&format!("file://{}", viewer.sandbox.path(name).display()));
 }
 
-fn save(viewer: &Viewer, name: &str) {
+pub fn save(viewer: &Viewer, name: &str) {
     viewer.click("dialog[open] button:enabled", "Save the file");
     viewer.expect("dialog[open]", &format!("Saved {name}"));
     let is_whole = |page: &String| page.ends_with("</html>\n");

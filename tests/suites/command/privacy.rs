@@ -97,3 +97,31 @@ fn inspect_lists_what_is_disclosed_and_redact_removes_it() {
     assert_has(&sandbox.run("record --sources none -- ./app 0.1").succeeds().stderr, "0 source files");
     assert!(!["the hot line", "imul", "madd"].iter().any(|trace| sandbox.unpacked("profile.ember").contains(trace)));
 }
+
+#[test]
+fn paths_in_names_and_regular_expressions_are_listed_and_removed() {
+    let sandbox = Sandbox::default();
+    sandbox.write("stacks", "main;JS:*heavy /home/u/My Documents/a.js:2:15 60\nmain;RegExp:^swordfish$ 40\n");
+    let listed = sandbox.run("inspect stacks").succeeds().stdout;
+    assert_has(&listed, "(emberline redact --paths)\n  JS:*heavy /home/u/My Documents/a.js:2:15\n");
+    assert_has(&listed, "(emberline redact --source)\n  RegExp:^swordfish$\n");
+
+    let json: serde_json::Value = serde_json::from_str(&sandbox.run("inspect stacks --json").stdout).unwrap();
+    assert_eq!(json[10]["title"], "Also");
+    assert_eq!(json[10]["further"][0]["items"][0], "RegExp:^swordfish$");
+
+    sandbox.run("redact stacks -o less.ember").succeeds();
+    let left = sandbox.unpacked("less.ember");
+    assert!(!["home", "My", "Documents", "swordfish"].iter().any(|trace| left.contains(trace)), "{left}");
+    let report = sandbox.report("less.ember");
+    assert_eq!(report.percent("JS:*heavy a.js:2:15", "self"), 60.0);
+    assert_eq!(report.percent("RegExp: [redacted]", "self"), 40.0);
+}
+
+#[test]
+fn inspect_lists_the_title_and_the_view_of_a_page() {
+    let sandbox = Sandbox::default();
+    sandbox.write("acme", "main;work 5\n");
+    sandbox.run("export acme --format html --view #search=/home/u/secret -o page.html").succeeds();
+    assert_has(&sandbox.run("inspect page.html").succeeds().stdout, "  Title: acme\n  Search: /home/u/secret\n");
+}

@@ -2,7 +2,7 @@
 
 use emberline_shared::bundle::UnknownParts;
 use emberline_shared::edit::{self, Merger};
-use emberline_shared::formats::Unpacked;
+use emberline_shared::formats;
 use emberline_shared::profile::Profile;
 use emberline_shared::query::{Request, Session};
 use emberline_worker::{Build, Postcard, read, tell_progress};
@@ -27,10 +27,8 @@ impl Build for Full {
 
 fn open(file: &JsValue) -> Result<(Profile, Option<UnknownParts>), String> {
     let bytes = read(file.unchecked_ref())?;
-    let unpacked = Unpacked::of(&bytes).map_err(|error| error.to_string())?;
-    let unknown_parts = UnknownParts::of(&unpacked.bytes);
-    let profile = unpacked.open(&tell_progress).map_err(|error| error.to_string())?;
-    Ok((profile, unknown_parts))
+    let profile = formats::open(&bytes, &tell_progress).map_err(|error| error.to_string())?;
+    Ok((profile, formats::unknown_parts(&bytes)))
 }
 
 /// Opens a file that is to be combined with others, which its unknown parts do not outlast.

@@ -1,13 +1,14 @@
+use super::export::Original;
 use super::filters::Filters;
 use super::view::Serving;
-use crate::cli::load;
+use crate::cli::terminal;
 use crate::cli::terminal::comparison as print;
 use crate::os::Output;
 use anyhow::{Context, Result, anyhow};
-use emberline_shared::analysis::comparison::{self, Verdict};
-use emberline_shared::bundle;
+use emberline_shared::analysis::comparison::Verdict;
 use emberline_shared::profile::Profile;
-use emberline_shared::query::{ComparisonQuery, Query, Session};
+use emberline_shared::query::{ComparisonQuery, Query};
+use emberline_shared::{bundle, edit};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -60,27 +61,45 @@ fn parse_threshold(text: &str) -> Result<f64, &'static str> {
     percent.ok_or("give a percentage of 0 or more, such as 5")
 }
 
-fn side(paths: &[PathBuf]) -> Result<(String, Vec<Profile>)> {
-    let name = paths[0].file_name().unwrap_or_default().to_string_lossy();
-    let name = if paths.len() > 1 { format!("{name} and {} more", paths.len() - 1) } else { name.into() };
-    Ok((name, paths.iter().map(|path| load::profile(path)).collect::<Result<_>>()?))
-}
-
 impl Diff {
+    /// The comparison that was given, or else that of the given files.
+    fn open_comparison(&self) -> Result<Original> {
+        let [before, after] = match &self.files[..] {
+            [saved] => return Original::open(saved),
+            [_, _] => [&self.files[..1], &self.files[1..]],
+            _ => [&self.before[..], &self.after],
+        };
+        let profile = edit::pair([self.open_side(before)?, self.open_side(after)?], self.filters.metric.as_deref())
+            .context("the files cannot be compared")?;
+        profile.validate().map_err(|reason| anyhow!("the files cannot be compared: {reason}"))?;
+        Ok(Original { profile, unknown_parts: None })
+    }
+
+    /// The name of a side, and its runs.
+    fn open_side(&self, paths: &[PathBuf]) -> Result<(String, Vec<Profile>)> {
+        let mut runs = Vec::new();
+        for path in paths {
+            let original = Original::open(path)?;
+            // Unknown parts are lost only to a comparison that is saved.
+            if self.output.is_some()
+                && let Some(parts) = &original.unknown_parts
+            {
+                terminal::warning(&parts.caveat().message);
+                runs.push(original.without_unknown_parts());
+            } else {
+                runs.push(original.profile);
+            }
+        }
+        let first = paths[0].file_name().unwrap_or_default().to_string_lossy();
+        let name = if paths.len() > 1 { format!("{first} and {} more", paths.len() - 1) } else { first.into() };
+        Ok((name, runs))
+    }
+
     /// Gives the exit status.
     pub fn run(self) -> Result<u8> {
         let output = self.output.as_deref().map(Output::prepare).transpose()?;
-        let pair = |before, after| {
-            comparison::pair([side(before)?, side(after)?], self.filters.metric.as_deref())
-                .context("the files cannot be compared")
-        };
-        let profile = match self.files.len() {
-            1 => load::profile(&self.files[0])?,
-            2 => pair(&self.files[..1], &self.files[1..])?,
-            _ => pair(&self.before, &self.after)?,
-        };
-        profile.validate().map_err(|reason| anyhow!("the files cannot be compared: {reason}"))?;
-        let (filter, mut session) = (self.filters.resolve(&profile)?, Session::new(profile, None));
+        let mut session = self.open_comparison()?.into_session(None);
+        let filter = self.filters.resolve(&session.profile)?;
         let format = if self.json { Format::Json } else { self.format };
         let query = ComparisonQuery {
             filter,
@@ -90,9 +109,12 @@ impl Diff {
         };
         let compared =
             query.answer(&mut session).context("that file is no comparison. Give two: emberline diff BEFORE AFTER")?;
-        output.map(|output| output.write(|out| bundle::write(&session.profile, out))).transpose()?;
+        if let Some(output) = output {
+            output.write(|out| bundle::write_copy(&session.profile, session.unknown_parts(), out).map(drop))?;
+        }
 
-        let (out, source) = (&mut anstream::stdout().lock(), print::worst_source(&mut session, &query, &compared));
+        let source = print::worst_source(&mut session, &query, &compared);
+        let out = &mut anstream::stdout().lock();
         match format {
             Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&compared).map_err(io::Error::from)?)?,
             Format::Table => print::table(out, &compared, source.as_ref())?,
@@ -100,7 +122,7 @@ impl Diff {
         }
         if self.open {
             let mut bytes = Vec::new();
-            bundle::write(&session.profile, &mut bytes)?;
+            bundle::write_copy(&session.profile, session.unknown_parts(), &mut bytes)?;
             Serving::default().serve("comparison.ember".as_ref(), bytes)?;
         }
         Ok(match self.fail_above.and(Some(compared.verdict)) {

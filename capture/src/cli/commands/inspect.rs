@@ -1,8 +1,12 @@
-use crate::cli::load;
+use super::export::Original;
 use crate::cli::terminal::{QUIET, STRONG};
+use crate::os::{Output, files};
 use anyhow::Result;
-use emberline_shared::query::{DisclosureQuery, Query, Session};
+use emberline_shared::edit::Disclosed;
+use emberline_shared::export::PageHeading;
+use emberline_shared::query::{DisclosureQuery, Query};
 use emberline_shared::text::printable;
+use serde_json::{Value, json};
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -19,25 +23,39 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
-        let sections = DisclosureQuery::default().answer(&mut Session::new(load::profile(&self.file)?, None));
+        let bytes = files::read(&self.file)?;
+        let mut session = Original::parse(&self.file, &bytes)?.into_session(None);
+        let mut sections = DisclosureQuery::default().answer(&mut session);
+        sections.extend(PageHeading::of_page(&bytes).map(|heading| heading.disclosed()));
         if self.json {
-            return crate::os::Output::prepare("-".as_ref())?.write_json(&sections);
+            return Output::prepare("-".as_ref())?.write_json(&as_json(sections));
         }
+        // The names of functions can fill many screens, so what can be removed comes last, where it stays in sight.
+        sections.sort_by_key(|section| section.removed_by.is_some());
         let out = &mut anstream::stdout().lock();
         for section in sections {
-            let cure = section
-                .removed_by
-                .filter(|_| !section.items.is_empty())
-                .map(|option| format!("  (emberline redact {option})"));
-            writeln!(out, "{STRONG}{}{STRONG:#}{QUIET}{}{QUIET:#}", section.title, cure.unwrap_or_default())?;
-            let none = section.items.is_empty().then_some("none");
-            section
-                .items
-                .iter()
-                .map(String::as_str)
-                .chain(none)
-                .try_for_each(|item| writeln!(out, "  {}", printable(item)))?;
+            let cure = match section.removed_by {
+                Some(option) if !section.items.is_empty() => format!("  (emberline redact {option})"),
+                _ => String::new(),
+            };
+            writeln!(out, "{STRONG}{}{STRONG:#}{QUIET}{cure}{QUIET:#}", section.title)?;
+            if section.items.is_empty() {
+                writeln!(out, "  none")?;
+            }
+            for item in &section.items {
+                writeln!(out, "  {}", printable(item))?;
+            }
         }
         Ok(writeln!(out, "\n{QUIET}A bundle never holds environment variables or the memory of the stack.{QUIET:#}")?)
     }
+}
+
+/// Scripts rely on a list of these many sections, so the later ones stand under the key `further` of its last.
+const TOP_SECTIONS: usize = 11;
+
+fn as_json(mut sections: Vec<Disclosed>) -> Value {
+    let further = sections.split_off(TOP_SECTIONS);
+    let mut list = json!(sections);
+    list[TOP_SECTIONS - 1]["further"] = json!(further);
+    list
 }

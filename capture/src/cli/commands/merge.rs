@@ -1,9 +1,10 @@
-use crate::cli::load;
+use super::export::Original;
 use crate::cli::terminal;
 use crate::os::Output;
 use anyhow::{Context, Result, anyhow};
 use emberline_shared::bundle;
-use emberline_shared::profile::{Merger, Profile};
+use emberline_shared::edit::Merger;
+use emberline_shared::profile::Profile;
 use std::path::PathBuf;
 
 /// Add profiles up, whatever their formats
@@ -23,10 +24,11 @@ pub struct Merge {
     metric: Option<String>,
 }
 
-pub fn merged(paths: &[PathBuf], metric: Option<&str>) -> Result<Profile> {
+fn merged(paths: &[PathBuf], metric: Option<&str>) -> Result<Profile> {
     let mut merger = Merger::default();
     for path in paths {
-        merger.add(load::profile(path)?, metric).with_context(|| format!("cannot add {}", path.display()))?;
+        let profile = Original::open(path)?.without_unknown_parts();
+        merger.add(profile, metric).with_context(|| format!("cannot add {}", path.display()))?;
     }
     let profile = merger.finish();
     profile.validate().map_err(|reason| anyhow!("the profiles cannot be added: {reason}"))?;
@@ -35,9 +37,12 @@ pub fn merged(paths: &[PathBuf], metric: Option<&str>) -> Result<Profile> {
 
 impl Merge {
     pub fn run(self) -> Result<()> {
-        let (output, profile) = (Output::prepare(&self.output)?, merged(&self.files, self.metric.as_deref())?);
+        let output = Output::prepare(&self.output)?;
+        let profile = merged(&self.files, self.metric.as_deref())?;
         output.write(|out| bundle::write(&profile, out))?;
-        profile.meta.caveats.iter().for_each(|caveat| terminal::warning(&caveat.message));
+        for caveat in &profile.meta.caveats {
+            terminal::warning(&caveat.message);
+        }
         terminal::note(&format!("wrote {}.", self.output.display()));
         Ok(())
     }

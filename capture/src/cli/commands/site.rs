@@ -1,9 +1,8 @@
-use crate::cli::load;
+use super::export::Original;
 use crate::cli::terminal;
 use crate::cli::viewer;
 use crate::os::files;
 use anyhow::Result;
-use emberline_shared::bundle;
 use emberline_shared::query::{Query, Session, StatusQuery};
 use emberline_shared::text::{clip, escape_html, units};
 use std::collections::BTreeMap;
@@ -27,12 +26,14 @@ pub struct Site {
 impl Site {
     pub fn run(self) -> Result<()> {
         // All are read before anything is written, so that one bad file leaves an older site as it was.
-        let (mut bundles, mut index) = (BTreeMap::new(), String::new());
+        let mut bundles = BTreeMap::new();
+        let mut index = String::new();
         for path in &self.files {
-            let (profile, mut bytes) = (load::profile(path)?, Vec::new());
-            bundle::write(&profile, &mut bytes)?;
+            let original = Original::open(path)?;
+            let mut bytes = Vec::new();
+            original.write_copy(&mut bytes)?;
             let name = free_name(path, |name| bundles.keys().any(|taken: &String| taken.eq_ignore_ascii_case(name)));
-            index += &entry(path, &name, Session::new(profile, None));
+            index += &entry(path, &name, original.into_session(None));
             bundles.insert(name, bytes);
         }
         let folder = self.dir.join(PROFILES);

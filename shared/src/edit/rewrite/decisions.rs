@@ -20,7 +20,9 @@ pub(crate) enum TextKind<'a> {
     /// Any later word of the command.
     Argument,
     Host,
-    /// The tool that recorded, the count that it states, or the machine's kernel, architecture or CPU.
+    /// The machine's kernel or CPU.
+    Machine,
+    /// The tool that recorded, the count of samples that it states, or the architecture that it ran on.
     Fact,
     /// The key of a label, of the whole profile or of samples. Removing it removes the label's values too.
     LabelKey,
@@ -46,8 +48,11 @@ pub(crate) enum TextKind<'a> {
     /// Why a file's text is trusted, or where it was looked for.
     Evidence,
     Checksum,
-    /// The address of a file's repository, its commit, its path in there, or a link to its text.
-    Provenance,
+    /// The address of a file's repository, or its commit.
+    Repository(FileId),
+    PathInRepository,
+    /// The URL of a file's text.
+    SourceLink,
     ModulePath(ModuleId),
     BuildId(ModuleId),
     Instruction,

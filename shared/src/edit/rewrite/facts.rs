@@ -60,9 +60,9 @@ impl Copier<'_> {
         let Machine { host, kernel, architecture, cpu, cores } = machine;
         Machine {
             host: self.optional_text(TextKind::Host, host.as_deref()),
-            kernel: self.optional_text(TextKind::Fact, kernel.as_deref()),
+            kernel: self.optional_text(TextKind::Machine, kernel.as_deref()),
             architecture: self.optional_text(TextKind::Fact, architecture.as_deref()),
-            cpu: self.optional_text(TextKind::Fact, cpu.as_deref()),
+            cpu: self.optional_text(TextKind::Machine, cpu.as_deref()),
             cores,
         }
     }

@@ -60,8 +60,8 @@ impl Copier<'_> {
             source_link: None,
         };
         if self.decisions.keeps_provenance() {
-            copy.upstream = upstream.as_ref().map(|upstream| self.upstream(upstream));
-            copy.source_link = self.optional_text(TextKind::Provenance, source_link.as_deref());
+            copy.upstream = upstream.as_ref().map(|upstream| self.upstream(id, upstream));
+            copy.source_link = self.optional_text(TextKind::SourceLink, source_link.as_deref());
         }
         copy
     }
@@ -74,13 +74,13 @@ impl Copier<'_> {
         }
     }
 
-    fn upstream(&mut self, upstream: &Upstream) -> Upstream {
+    fn upstream(&mut self, file: FileId, upstream: &Upstream) -> Upstream {
         let Upstream { repository, forge, commit, path, state } = upstream;
         Upstream {
-            repository: self.optional_text(TextKind::Provenance, repository.as_deref()),
+            repository: self.optional_text(TextKind::Repository(file), repository.as_deref()),
             forge: *forge,
-            commit: self.text(TextKind::Provenance, commit),
-            path: self.text(TextKind::Provenance, path),
+            commit: self.text(TextKind::Repository(file), commit),
+            path: self.text(TextKind::PathInRepository, path),
             state: *state,
         }
     }

@@ -1,12 +1,13 @@
 use super::sources::Described;
-use crate::cli::load;
+use crate::assemble::enrich::enrich;
+use crate::cli::commands::export::Original;
 use crate::cli::terminal;
 use crate::os::Output;
 use crate::os::files;
 use crate::sources::{Finder, Options};
 use anyhow::{Result, ensure};
 use emberline_shared::bundle;
-use emberline_shared::profile::{Profile, SymbolLevel};
+use emberline_shared::profile::{Module, Profile, SymbolLevel};
 use emberline_shared::source::supply::is_wanted;
 use emberline_shared::text::{base_name, units};
 use std::path::PathBuf;
@@ -35,48 +36,58 @@ impl Enrich {
             self.output.is_some() || bundle::is_zip(&bytes) && self.bundle != *"-",
             "this is no bundle on disk, so it is not written over. Give -o OUT.ember"
         );
-        let (mut profile, mut finder) = (load::parse(&self.bundle, &bytes)?, Finder::new(&self.sources)?);
+        let mut original = Original::parse(&self.bundle, &bytes)?;
+        let mut finder = Finder::new(&self.sources)?;
         let output = Output::prepare(self.output.as_ref().unwrap_or(&self.bundle))?;
-        let before = progress(&profile);
+        let before = Completeness::of(&original.profile);
         for path in self.binary.iter().filter(|path| !path.is_dir()) {
             let described = Described::read(path)?;
+            let is_its_build = |module: &Module| module.build_id.is_some() && module.build_id == described.build_id;
             if described.is_dotnet() {
-                described.lend_to(&mut profile, &mut finder);
-            } else if !profile
-                .modules
-                .rows()
-                .iter()
-                .any(|module| module.build_id.is_some() && module.build_id == described.build_id)
-            {
-                terminal::warning(&format!(
-                    "{} is not used: no module of the bundle has its build ID.",
-                    path.display()
-                ));
+                described.lend_to(&mut original.profile, &mut finder);
+            } else if !original.profile.modules.rows().iter().any(is_its_build) {
+                let path = path.display();
+                terminal::warning(&format!("{path} is not used: no module of the bundle has its build ID."));
             }
         }
-        let near = self.binary.iter().cloned().chain([".".into()]).collect::<Vec<_>>();
-        let profile = crate::assemble::enrich::enrich(profile, &near, &mut finder);
-        output.write(|out| bundle::write(&profile, out))?;
-        let after = progress(&profile);
-        let [modules, files] = [(0, "module"), (1, "file")]
-            .map(|(index, noun)| units::counted(after[index].saturating_sub(before[index]) as u64, noun));
+        let mut places = self.binary.clone();
+        places.push(".".into());
+        original.profile = enrich(original.profile, &places, &mut finder);
+        output.write(|out| original.write_copy(out))?;
+
+        let after = Completeness::of(&original.profile);
+        let modules = units::counted(after.modules_with_lines.saturating_sub(before.modules_with_lines), "module");
+        let files = units::counted(after.files_with_source.saturating_sub(before.files_with_source), "file");
         terminal::note(&format!("added lines for {modules}, and source for {files}."));
-        let lacking = profile.modules.rows().iter().filter(|module| {
-            module.symbols.is_some_and(|level| level < SymbolLevel::Lines) && !module.path.starts_with('[')
-        });
-        for module in lacking.take(5) {
-            let id = module
-                .build_id
-                .as_deref()
-                .map_or("it has no build ID to match by".into(), |id| format!("give --binary for build {id}"));
-            terminal::note(&format!("{} still has no lines: {id}.", base_name(&module.path)));
-        }
+        note_modules_without_lines(&original.profile);
         Ok(())
     }
 }
 
-/// The modules with lines, and the files with usable source.
-fn progress(profile: &Profile) -> [usize; 2] {
-    let with_lines = profile.modules.rows().iter().filter(|module| module.symbols == Some(SymbolLevel::Lines));
-    [with_lines.count(), profile.files.rows().iter().filter(|file| !is_wanted(file)).count()]
+struct Completeness {
+    modules_with_lines: u64,
+    files_with_source: u64,
+}
+
+impl Completeness {
+    fn of(profile: &Profile) -> Self {
+        let with_lines = profile.modules.rows().iter().filter(|module| module.symbols == Some(SymbolLevel::Lines));
+        let with_source = profile.files.rows().iter().filter(|file| !is_wanted(file));
+        Self { modules_with_lines: with_lines.count() as u64, files_with_source: with_source.count() as u64 }
+    }
+}
+
+fn note_modules_without_lines(profile: &Profile) {
+    const MOST_NAMED: usize = 5;
+    // A name in brackets, such as `[vdso]`, is no file that the user could give.
+    let lacks_lines = |module: &&Module| {
+        module.symbols.is_some_and(|level| level < SymbolLevel::Lines) && !module.path.starts_with('[')
+    };
+    for module in profile.modules.rows().iter().filter(lacks_lines).take(MOST_NAMED) {
+        let cure = match &module.build_id {
+            Some(id) => format!("give --binary for build {id}"),
+            None => "it has no build ID to match by".into(),
+        };
+        terminal::note(&format!("{} still has no lines: {cure}.", base_name(&module.path)));
+    }
 }
