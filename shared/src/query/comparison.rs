@@ -71,8 +71,11 @@ impl Query for ComparisonQuery {
     type Answer = Option<Comparison>;
 
     fn answer(&self, session: &mut Session) -> Option<Comparison> {
-        let (scope, changes) = (session.scope(&self.filter.on_side(None)), session.changes(&self.filter)?);
-        let (profile, total, mut rows) = (&scope.profile, changes.total(self.shares), changes.rows(self.shares));
+        let scope = session.scope(&self.filter.on_side(None));
+        let changes = session.changes(&self.filter)?;
+        let profile = &scope.profile;
+        let total = changes.total(self.shares);
+        let mut rows = changes.rows(self.shares);
         let threshold_percent = self.threshold_percent.unwrap_or(comparison::DEFAULT_THRESHOLD_PERCENT);
         let Judgement { verdict, message, more } = Judgement::of(&scope, &changes, total, &rows, threshold_percent);
         let count = rows.len();
@@ -86,14 +89,20 @@ impl Query for ComparisonQuery {
             rows[..beyond_noise].arrange_by(|(_, a), (_, b)| b.growth().total_cmp(&a.growth()));
         }
         let row = |&(stack, change): &(StackId, Change)| {
-            let (group, file) =
-                (&scope.shape.groups[scope.shape.group_of(stack)], profile.functions[scope.frame(stack).function].file);
-            let file = file.or(scope.frame(stack).file).map(|file| profile.files[file].path.clone());
+            let group = &scope.shape.groups[scope.shape.group_of(stack)];
+            let frame = scope.frame(stack);
+            let file = profile.functions[frame.function].file.or(frame.file);
+            let file = file.map(|file| profile.files[file].path.clone());
             ChangeRow { file, spot: Some(Spot::at(stack)), ..ChangeRow::new(&group.name, &group.label, change) }
         };
-        let one_run = "With one run a side, the spread between runs could not be measured, and the intervals allow only for \
-                       sampling. Machines drift: record with --repeat 5.";
-        let caveats = profile.meta.caveats.iter().filter(|caveat| !caveat.is(CaveatKind::Comparison)).cloned();
+        let mut caveats = Vec::new();
+        if !changes.has_spread() {
+            let message = "With one run a side, the spread between runs could not be measured, and the intervals allow \
+                           only for sampling. Machines drift: record with --repeat 5.";
+            caveats.push(Caveat::of(CaveatKind::OneRun, message));
+        }
+        // The caveat that is left out warns that a plain report adds the sides up, which this answer does not.
+        caveats.extend(profile.meta.caveats.iter().filter(|caveat| !caveat.is(CaveatKind::Comparison)).cloned());
         Some(Comparison {
             verdict,
             message,
@@ -104,11 +113,7 @@ impl Query for ComparisonQuery {
                 unit: if self.shares { "percent".into() } else { scope.unit.clone() },
             },
             sides: profile.meta.sides.clone()?,
-            caveats: (!changes.has_spread())
-                .then(|| Caveat::of(CaveatKind::OneRun, one_run))
-                .into_iter()
-                .chain(caveats)
-                .collect(),
+            caveats,
             total: ChangeRow::new("total", "Total", total),
             rows_left_out: count - rows.len(),
             rows: rows.iter().map(row).collect(),
