@@ -3,7 +3,7 @@
 use super::{Bytes, Image};
 use crate::model::{BinaryId, FileIdentity, Mapping};
 use crate::os::access::{Root, User};
-use crate::os::ptrace::Memory;
+use crate::os::memory::Memory;
 use crate::os::{files, process};
 use emberline_shared::text::hex;
 use foldhash::HashMap;
@@ -34,6 +34,14 @@ impl Binary {
     pub fn address_of(&self, file_offset: u64) -> Option<u64> {
         self.image.as_ref()?.address_of(file_offset)
     }
+}
+
+/// A binary, where one process has it.
+#[derive(Clone)]
+pub struct Loaded {
+    pub binary: Arc<Binary>,
+    /// Added to an address in the file, it gives the address in the process.
+    pub bias: u64,
 }
 
 /// Where and when the processes ran, which decides what may be taken for their files.
@@ -181,6 +189,6 @@ fn open_by_address(mapping: &Mapping, path: &Path) -> Option<Image> {
 fn own_vdso() -> Option<Image> {
     let own_pid = std::process::id() as i32;
     let vdso = process::regions_of(own_pid).into_iter().find(|region| region.path == VDSO.as_bytes())?.addresses;
-    let bytes = Memory::open(own_pid).ok()?.read(vdso.start, (vdso.end - vdso.start) as usize);
+    let bytes = Memory::of(own_pid).read(vdso.start, (vdso.end - vdso.start) as usize);
     Image::parse(Bytes::new(bytes))
 }

@@ -15,7 +15,7 @@ pub mod signatures;
 mod split;
 mod table;
 
-pub use binary::{Binaries, Binary};
+pub use binary::{Binaries, Binary, Loaded};
 pub use cache::Cache;
 pub use debug_files::{DebugSearch, has_dwarf};
 pub use image::{Bytes, Image};

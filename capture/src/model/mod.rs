@@ -5,6 +5,7 @@ mod entry;
 mod event;
 mod failure;
 mod managed;
+mod script;
 mod settings;
 
 pub use address::{BinaryId, Ending, Location, Registers, SpaceId};
@@ -12,6 +13,7 @@ pub use entry::{CallEntry, Cost, Entry, Header, Row, Script, StackIndex, Totals}
 pub use event::{Allocation, Clock, Event, Loss, Sample, Snapshot, Task, Timed, Trigger, UserStack, WaitSeen};
 pub use failure::Failure;
 pub use managed::{Managed, RuntimeId, Site};
+pub use script::{NativeFrame, ScriptFrame, StackReader, StillThread};
 pub use settings::{Counter, DEFAULT_RING_KIB, Settings, Subject};
 
 // The page reads `perf.data` files with these types too, which is why they are defined there. None is particular to perf.

@@ -16,6 +16,8 @@ pub mod log;
 #[cfg(target_os = "linux")]
 pub mod machine;
 #[cfg(target_os = "linux")]
+pub mod memory;
+#[cfg(target_os = "linux")]
 pub mod own_libc;
 #[cfg(target_os = "linux")]
 pub mod perf;

@@ -1,9 +1,7 @@
 //! ptrace(2). The kernel takes these requests only from the very thread that seized the tracee.
 #![allow(unsafe_code)]
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 /// The register sets of `PTRACE_GETREGSET`.
 pub const GENERAL_REGISTERS: usize = libc::NT_PRSTATUS as usize;
@@ -138,21 +136,4 @@ pub fn peek_user(tid: i32, offset: usize) -> io::Result<u64> {
 
 pub fn poke_user(tid: i32, offset: usize, word: u64) -> io::Result<()> {
     request(libc::PTRACE_POKEUSER, tid, offset, word as usize)
-}
-
-/// The memory of another process. After an `exec` it must be opened anew.
-pub struct Memory(File);
-
-impl Memory {
-    pub fn open(tid: i32) -> io::Result<Self> {
-        File::open(format!("/proc/{tid}/mem")).map(Self)
-    }
-
-    /// Gives fewer bytes where the memory ends.
-    pub fn read(&self, address: u64, length: usize) -> Vec<u8> {
-        let mut bytes = vec![0; length];
-        let read = self.0.read_at(&mut bytes, address).unwrap_or(0);
-        bytes.truncate(read);
-        bytes
-    }
 }

@@ -2,7 +2,8 @@
 
 use crate::binaries::signatures::Machine;
 use crate::model::Registers;
-use crate::os::ptrace::{self, Memory};
+use crate::os::memory::Memory;
+use crate::os::ptrace;
 use std::io;
 
 pub const DEBUG_REGISTERS: usize = 4;
@@ -34,7 +35,6 @@ pub enum Trap {
 
 pub struct Tracee {
     tid: i32,
-    memory: Option<Memory>,
     /// As they were at its last trap.
     registers: [u64; 27],
     traps: Vec<Trap>,
@@ -43,7 +43,7 @@ pub struct Tracee {
 impl Tracee {
     /// After an `exec` it must be made anew.
     pub fn new(tid: i32) -> Self {
-        Self { tid, memory: Memory::open(tid).ok(), registers: [0; 27], traps: Vec::new() }
+        Self { tid, registers: [0; 27], traps: Vec::new() }
     }
 
     /// The traps behind the SIGTRAP that it has stopped for; `None` if the signal is the program's own.
@@ -114,6 +114,6 @@ impl Machine for Tracee {
     }
 
     fn read(&self, address: u64, bytes: u64) -> Vec<u8> {
-        self.memory.as_ref().map(|memory| memory.read(address, bytes as usize)).unwrap_or_default()
+        Memory::of(self.tid).read(address, bytes as usize)
     }
 }

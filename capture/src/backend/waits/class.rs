@@ -1,7 +1,7 @@
 //! What a thread waits for, by the system call that it is in.
 
 use crate::model::Task;
-use crate::os::ptrace::Memory;
+use crate::os::memory::Memory;
 use emberline_shared::profile::WaitClass;
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
@@ -21,10 +21,10 @@ pub struct SystemCall {
 
 impl SystemCall {
     #[allow(non_upper_case_globals)]
-    pub fn class(&self, task: Task, memory: &Memory) -> WaitClass {
+    pub fn class(&self, task: Task) -> WaitClass {
         use libc::*;
         let [first, second, third, ..] = *self.arguments else { return WaitClass::PageFault };
-        let thread = Waiter { folder: format!("/proc/{}/task/{}", task.pid, task.tid), memory };
+        let thread = Waiter { folder: format!("/proc/{}/task/{}", task.pid, task.tid), memory: Memory::of(task.tid) };
         match newer_name(self.number) {
             SYS_read | SYS_write | SYS_readv | SYS_writev | SYS_pread64 | SYS_pwrite64 | SYS_preadv | SYS_pwritev
             | SYS_preadv2 | SYS_pwritev2 | SYS_splice | SYS_ioctl | SENDFILE => thread.class_of(first),
@@ -46,13 +46,13 @@ impl SystemCall {
     }
 }
 
-struct Waiter<'a> {
+struct Waiter {
     /// Under `/proc`.
     folder: String,
-    memory: &'a Memory,
+    memory: Memory,
 }
 
-impl Waiter<'_> {
+impl Waiter {
     fn list_at(&self, address: u64, bytes: u64) -> Vec<u8> {
         self.memory.read(address, bytes.min(MOST_LIST_BYTES) as usize)
     }

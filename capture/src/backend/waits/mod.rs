@@ -5,7 +5,7 @@ mod class;
 use super::Backend;
 use crate::model::{Event, Registers, Snapshot, Task, Timed, WaitSeen};
 use crate::os::clock::monotonic_ns;
-use crate::os::ptrace::Memory;
+use crate::os::memory::Memory;
 use crate::os::{machine, process};
 use class::SystemCall;
 use emberline_shared::profile::{Caveat, CaveatKind};
@@ -34,10 +34,10 @@ impl Waits {
     /// `None` if the thread runs again.
     fn read(&self, task: Task, since_ns: u64) -> io::Result<Option<WaitSeen>> {
         let line = std::fs::read_to_string(format!("/proc/{}/task/{}/syscall", task.pid, task.tid))?;
-        let memory = Memory::open(task.tid)?;
+        let memory = Memory::of(task.tid);
         let Some((call, registers)) = parse_syscall_file(&line) else { return Ok(None) };
         let stack = memory.read(registers.stack_pointer, self.stack_bytes);
-        let class = call.class(task, &memory);
+        let class = call.class(task);
         Ok(Some(WaitSeen { task, since_ns, class, snapshot: Snapshot { registers, stack } }))
     }
 

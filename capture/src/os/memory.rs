@@ -1,0 +1,47 @@
+//! The memory of another process, which takes the same rights as `ptrace`. See process_vm_readv(2).
+#![allow(unsafe_code)]
+
+use std::io;
+
+/// Each access is one system call, of about a microsecond.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    tid: i32,
+}
+
+impl Memory {
+    /// By any thread of the process that has not ended.
+    pub fn of(tid: i32) -> Self {
+        Self { tid }
+    }
+
+    /// Says how much it could read, which is less than the buffer where the memory ends.
+    pub fn read_into(self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+        let theirs = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: buffer.len() };
+        // SAFETY: our part describes the buffer, and the kernel checks the other process's.
+        let length = unsafe { libc::process_vm_readv(self.tid, &ours, 1, &theirs, 1, 0) };
+        usize::try_from(length).map_err(|_| io::Error::last_os_error())
+    }
+
+    /// Gives fewer bytes where the memory ends.
+    pub fn read(self, address: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        let read = self.read_into(address, &mut bytes).unwrap_or(0);
+        bytes.truncate(read);
+        bytes
+    }
+
+    pub fn word(self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        (self.read_into(address, &mut bytes).ok()? == bytes.len()).then_some(u64::from_ne_bytes(bytes))
+    }
+
+    /// Says whether all was written. Only memory that the process itself may write can be.
+    pub fn write(self, address: u64, bytes: &[u8]) -> bool {
+        let ours = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        let theirs = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: bytes.len() };
+        // SAFETY: our part describes the bytes, which the call only reads, and the kernel checks the other process's.
+        unsafe { libc::process_vm_writev(self.tid, &ours, 1, &theirs, 1, 0) == bytes.len() as isize }
+    }
+}
