@@ -1,0 +1,30 @@
+//! CPython, whose stacks are read from its memory while a thread is held still.
+//!
+//! `interpreter` learns the version and `layout` from the binary. At each sample `threads` finds the thread's state,
+//! `frames` follows its frames, `codes` names them, and `reader` puts them in their place among the native frames.
+
+mod codes;
+mod frames;
+mod interpreter;
+mod layout;
+mod lines;
+pub(super) mod outside;
+mod reader;
+mod strings;
+mod threads;
+
+use super::Runtime;
+use crate::binaries::Loaded;
+use crate::model::StackReader;
+
+pub struct Python;
+
+impl Runtime for Python {
+    fn is_its_file(&self, name: &str) -> bool {
+        super::is_versioned(name, "python")
+    }
+
+    fn stack_reader(&self, files: &[Loaded]) -> Option<Result<Box<dyn StackReader>, String>> {
+        Some(interpreter::find(files).map(|interpreter| Box::new(reader::Reader::new(interpreter)) as _))
+    }
+}
