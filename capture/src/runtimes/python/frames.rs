@@ -2,11 +2,9 @@
 
 use super::interpreter::Interpreter;
 use super::layout::{CFrameLayout, Chain, EntryMark, FIRST_SHIM_OWNER, FrameLayout, Layout};
-use super::outside::{Pages, depth_holding};
+use super::outside::{CycleGuard, Pages, depth_holding};
+use super::resuming::Search;
 use crate::model::NativeFrame;
-
-/// From 3.14 on, the low bits of a reference say how it is counted.
-const REFERENCE_TAG_BITS: u64 = 0b11;
 
 pub struct Frame {
     pub code: u64,
@@ -23,26 +21,6 @@ pub enum Position {
     Pointer { address: u64, copy: u32 },
 }
 
-/// Notices a cycle in a linked list of any length, by Brent's method.
-#[derive(Default)]
-struct CycleGuard {
-    steps: u64,
-    landmark: u64,
-}
-
-impl CycleGuard {
-    fn visit(&mut self, address: u64) -> Option<()> {
-        if address == self.landmark {
-            return None;
-        }
-        self.steps += 1;
-        if self.steps.is_power_of_two() {
-            self.landmark = address;
-        }
-        Some(())
-    }
-}
-
 pub fn has_any(state: u64, layout: &Layout, pages: &mut Pages) -> Option<bool> {
     let top = pages.field(state, layout.threads.top)?;
     match layout.frames.chain {
@@ -55,7 +33,7 @@ pub fn has_any(state: u64, layout: &Layout, pages: &mut Pages) -> Option<bool> {
 pub fn follow(state: u64, interpreter: &Interpreter, native: &[NativeFrame], pages: &mut Pages) -> Option<Vec<Frame>> {
     let layout = &interpreter.layout;
     let top = pages.field(state, layout.threads.top)?;
-    let mut walk = Walk { interpreter, layout: &layout.frames, native, pages, frames: Vec::new() };
+    let mut walk = Walk { state, interpreter, layout: &layout.frames, native, pages, frames: Vec::new() };
     match &layout.frames.chain {
         Chain::Objects => walk.objects(top)?,
         Chain::CFrames(offsets) => walk.c_frames(top, state + offsets.root, offsets)?,
@@ -65,6 +43,7 @@ pub fn follow(state: u64, interpreter: &Interpreter, native: &[NativeFrame], pag
 }
 
 struct Walk<'a> {
+    state: u64,
     interpreter: &'a Interpreter,
     layout: &'a FrameLayout,
     native: &'a [NativeFrame],
@@ -104,7 +83,7 @@ impl Walk<'_> {
             if frame != caller {
                 if self.one_call(frame).is_some_and(|entry| entry.caller == caller) {
                     self.anchor_from(start, c_frame);
-                } else if c_frame == top {
+                } else if c_frame == top && self.interpreter.is_starting_evaluation(self.native[0].address) {
                     // The evaluation function publishes its `_PyCFrame` before it fills it in. It runs nothing yet.
                     self.frames.truncate(start);
                 } else {
@@ -123,7 +102,7 @@ impl Walk<'_> {
         if depth_holding(self.native, top, 0) != 0 {
             return None;
         }
-        let next_call = self.interpreter.evaluation_depths(self.native).find(|&depth| depth > 0)?;
+        let next_call = self.interpreter.evaluation.depths_in(self.native).find(|&depth| depth > 0)?;
         let expected = self.native[next_call].stack_pointer.checked_add(top - self.native[0].stack_pointer)?;
         let starts_greenlet = (top..expected).contains(&stored)
             && self.pages.field(stored, offsets.current_frame) == Some(0)
@@ -148,14 +127,19 @@ impl Walk<'_> {
         let mut guard = CycleGuard::default();
         loop {
             guard.visit(frame)?;
-            let caller = self.pages.field(frame, self.layout.caller)?;
+            let mut caller = self.pages.field(frame, self.layout.caller)?;
             let is_entry = match self.layout.entry {
                 EntryMark::EveryFrame => true,
                 EntryMark::Flag { offset } => self.pages.byte(frame, offset)? != 0,
                 EntryMark::Shim { owner } if self.pages.byte(frame, owner)? >= FIRST_SHIM_OWNER => {
                     return Some(Entry { address: frame, caller });
                 }
-                EntryMark::Shim { .. } => false,
+                EntryMark::Shim { owner } => {
+                    if caller == 0 && self.frames.is_empty() {
+                        caller = self.caller_of_unlinked(frame, owner)?;
+                    }
+                    false
+                }
             };
             self.add(frame)?;
             if is_entry {
@@ -165,8 +149,13 @@ impl Walk<'_> {
         }
     }
 
+    fn caller_of_unlinked(&mut self, frame: u64, owner: u64) -> Option<u64> {
+        let layout = self.layout.resuming.as_ref()?;
+        Search { state: self.state, frames: self.layout, layout, pages: self.pages }.caller_of(frame, owner)
+    }
+
     fn add(&mut self, frame: u64) -> Option<()> {
-        let code = self.pages.field(frame, self.layout.code)? & !REFERENCE_TAG_BITS;
+        let code = self.layout.code_of(frame, self.pages)?;
         let position = if let Chain::Objects = self.layout.chain {
             Position::Index(self.pages.int(frame, self.layout.instruction)?)
         } else {
@@ -184,17 +173,5 @@ impl Walk<'_> {
         for frame in &mut self.frames[start..] {
             frame.anchor = Some(anchor);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_cycle_trips_the_guard() {
-        let mut guard = CycleGuard::default();
-        assert!((1..1000).all(|address| guard.visit(address).is_some()));
-        assert!((2000..2100).cycle().take(5000).any(|address| guard.visit(address).is_none()));
     }
 }

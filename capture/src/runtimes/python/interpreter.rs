@@ -1,11 +1,8 @@
 //! Learns from a binary which CPython it is, and where its state will be.
 
 use super::layout::{Chain, Layout, Version};
-use super::outside::{Exports, PerBinary};
+use super::outside::{Exports, Function, PerBinary, first_variable_loaded};
 use crate::binaries::{Binary, Image, Loaded};
-use crate::model::NativeFrame;
-use foldhash::HashMap;
-use std::ops::Range;
 
 /// Before 3.11 no symbol holds the version, and a file can have any name. So each version is known by a symbol that
 /// it was the first to export, newest first.
@@ -17,24 +14,21 @@ const FIRST_EXPORTS: [(&str, Version); 5] = [
     ("_PyEval_EvalFrameDefault", Version { major: 3, minor: 6 }),
 ];
 const READABLE_VERSIONS: &str = "Emberline reads the stacks of CPython 2.7 and 3.6 to 3.14";
-/// `mov …(%rip), %rax`, which a 32-bit distance follows.
-const LOAD_RELATIVE: &[u8] = b"\x48\x8b\x05";
-/// A conditional jump is two bytes, then a 32-bit distance.
-const JUMP_BYTES: usize = 6;
+/// The evaluation function links its frame within this many bytes of its start.
+const PROLOGUE_BYTES: u64 = 512;
 
 #[derive(Clone)]
 pub struct Interpreter {
     pub layout: Layout,
     /// The address of the pointer to the newest `PyInterpreterState`.
     pub list: u64,
-    /// The code of the evaluation function, for the versions that need it.
-    evaluation: Vec<Range<u64>>,
+    /// The evaluation function, for the versions that need it.
+    pub evaluation: Function,
 }
 
 impl Interpreter {
-    /// The depths of the native frames that are calls of the evaluation function, innermost first.
-    pub fn evaluation_depths(&self, native: &[NativeFrame]) -> impl Iterator<Item = usize> {
-        (0..native.len()).filter(|&depth| self.evaluation.iter().any(|part| part.contains(&native[depth].address)))
+    pub fn is_starting_evaluation(&self, address: u64) -> bool {
+        self.evaluation.offset_of(address).is_some_and(|offset| offset < PROLOGUE_BYTES)
     }
 }
 
@@ -47,9 +41,7 @@ pub fn find(files: &[Loaded]) -> Result<Interpreter, String> {
     for file in files {
         if let Some(mut interpreter) = EXAMINED.get(&file.binary, examine)? {
             interpreter.list = interpreter.list.wrapping_add(file.bias);
-            for part in &mut interpreter.evaluation {
-                *part = part.start.wrapping_add(file.bias)..part.end.wrapping_add(file.bias);
-            }
+            interpreter.evaluation = interpreter.evaluation.loaded(file.bias);
             return Ok(interpreter);
         }
     }
@@ -72,13 +64,15 @@ fn examine(binary: &Binary) -> Result<Option<Interpreter>, String> {
     };
     let list = match runtime {
         Some(runtime) => Some(runtime.start.wrapping_add(layout.threads.first_interpreter)),
-        None => variable_returned_by(image, &list_getter),
+        // Before 3.7 the list starts at a private variable.
+        None => first_variable_loaded(image, &list_getter),
     };
     let list =
         list.ok_or_else(|| format!("This build of Python {major}.{minor} does not show where its threads are."))?;
-    let evaluation = match layout.frames.chain {
-        Chain::Objects | Chain::CFrames(_) => evaluation_code(image, &exports),
-        Chain::Shims => Vec::new(),
+    let body = exports.range("_PyEval_EvalFrameDefault").or_else(|| exports.range("PyEval_EvalFrameEx"));
+    let evaluation = match (layout.frames.chain, body) {
+        (Chain::Objects | Chain::CFrames(_), Some(body)) => Function::new(image, body),
+        _ => Function::default(),
     };
     Ok(Some(Interpreter { layout, list, evaluation }))
 }
@@ -93,41 +87,4 @@ fn version_of(image: &Image, exports: &Exports) -> Option<Version> {
         return Some(Version { major: 2, minor: 7 });
     }
     FIRST_EXPORTS.iter().find(|(name, _)| exports.has(name)).map(|&(_, version)| version)
-}
-
-/// Before 3.7 the list starts at a private variable. Its address is in the x86-64 code of the function that gives it.
-fn variable_returned_by(image: &Image, function: &Range<u64>) -> Option<u64> {
-    let code = image.bytes_at(function)?;
-    let operand = memchr::memmem::find(code, LOAD_RELATIVE)? + LOAD_RELATIVE.len();
-    let distance = i32::from_le_bytes(*code[operand..].first_chunk()?);
-    let next_instruction = function.start + (operand + size_of::<i32>()) as u64;
-    next_instruction.checked_add_signed(distance.into())
-}
-
-fn evaluation_code(image: &Image, exports: &Exports) -> Vec<Range<u64>> {
-    let function = exports.range("_PyEval_EvalFrameDefault").or_else(|| exports.range("PyEval_EvalFrameEx"));
-    let Some(function) = function else { return Vec::new() };
-    let mut parts = Vec::from_iter(cold_part(image, &function));
-    parts.push(function);
-    parts
-}
-
-/// On x86-64 a compiler moves the rare paths of a function far away, where no exported symbol covers them. They are
-/// found as the place that most of the conditional jumps out of the function lead to.
-fn cold_part(image: &Image, function: &Range<u64>) -> Option<Range<u64>> {
-    /// Bytes inside other instructions can look like a jump, but seldom this many like jumps to one place.
-    const LEAST_JUMPS: usize = 8;
-    let mut jumps = HashMap::<Range<u64>, usize>::default();
-    for (offset, bytes) in image.bytes_at(function)?.windows(JUMP_BYTES).enumerate() {
-        let Ok([0x0f, 0x80..=0x8f, distance @ ..]) = <[u8; JUMP_BYTES]>::try_from(bytes) else { continue };
-        let next_instruction = function.start + (offset + JUMP_BYTES) as u64;
-        let target = next_instruction.wrapping_add_signed(i32::from_le_bytes(distance).into());
-        if !function.contains(&target)
-            && let Some(part) = image.unwind_entry(target)
-        {
-            *jumps.entry(part).or_default() += 1;
-        }
-    }
-    let (part, count) = jumps.into_iter().max_by_key(|&(_, count)| count)?;
-    (count >= LEAST_JUMPS).then_some(part)
 }

@@ -4,6 +4,7 @@
 //! publishes them in `_Py_DebugOffsets`. The comments give the fields' names in C.
 
 use super::lines::LineFormat;
+use super::outside::Pages;
 use super::strings::StringLayout;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +49,28 @@ pub struct FrameLayout {
     pub entry: EntryMark,
     /// `tlbc_index`, where each thread runs its own copy of the bytecode
     pub copy_index: Option<u64>,
+    pub resuming: Option<ResumingLayout>,
+}
+
+impl FrameLayout {
+    pub fn code_of(&self, frame: u64, pages: &mut Pages) -> Option<u64> {
+        /// From 3.14 on, the low bits of a reference say how it is counted.
+        const TAG_BITS: u64 = 0b11;
+        Some(pages.field(frame, self.code)? & !TAG_BITS)
+    }
+}
+
+/// What it takes to find the caller of a generator that is being resumed, from 3.12 on.
+#[derive(Clone, Copy)]
+pub struct ResumingLayout {
+    /// `PyThreadState.exc_info`
+    pub exception_state: u64,
+    /// `PyThreadState.datastack_chunk`
+    pub chunk: u64,
+    /// `PyThreadState.datastack_top`
+    pub chunk_top: u64,
+    /// `co_framesize`
+    pub frame_words: u64,
 }
 
 /// How a thread's state leads to its frames.
@@ -125,6 +148,7 @@ const PYTHON_3_6: Layout = Layout {
         instruction: 120,
         entry: EntryMark::EveryFrame,
         copy_index: None,
+        resuming: None,
     },
     code: CodeLayout {
         object_type: 8,
@@ -183,6 +207,7 @@ const PYTHON_3_11: Layout = Layout {
         instruction: 56,
         entry: EntryMark::Flag { offset: 68 },
         copy_index: None,
+        resuming: None,
     },
     code: CodeLayout {
         name: 120,
@@ -203,6 +228,7 @@ const PYTHON_3_12: Layout = Layout {
         caller: 8,
         code: 0,
         entry: EntryMark::Shim { owner: 70 },
+        resuming: Some(ResumingLayout { exception_state: 104, chunk: 232, chunk_top: 240, frame_words: 76 }),
         ..PYTHON_3_11.frames
     },
     code: CodeLayout { first_line: 68, bytecode: 192, serial: Some(92), ..PYTHON_3_11.code },
@@ -229,8 +255,11 @@ const GROUPS_3_14: Groups =
 const COOKIE: &[u8] = b"xdebugpy";
 const FREE_THREADED_WORD: usize = 2;
 const FIRST_INTERPRETER_WORD: usize = 5;
-/// `co_version` is not published, but lies six `int`s after `co_firstlineno`.
+/// These fields are not published, but lie at fixed distances from some that are.
+const FIRST_LINE_TO_FRAME_WORDS: u64 = 8;
 const FIRST_LINE_TO_SERIAL: u64 = 24;
+const CURRENT_FRAME_TO_EXCEPTION_STATE: u64 = 48;
+const CHUNK_TO_TOP: u64 = 8;
 /// A string that is not ASCII has two more words in its header, for its UTF-8 form.
 const WIDE_HEADER_EXTRA: u64 = 16;
 
@@ -267,6 +296,14 @@ impl Layout {
             pthread: word(groups.thread + 5)?,
             top: word(groups.thread + 4)?,
         };
+        let first_line = word(groups.code + 5)?;
+        let chunk = word(groups.thread + 7)?;
+        let resuming = ResumingLayout {
+            exception_state: threads.top + CURRENT_FRAME_TO_EXCEPTION_STATE,
+            chunk,
+            chunk_top: chunk + CHUNK_TO_TOP,
+            frame_words: first_line + FIRST_LINE_TO_FRAME_WORDS,
+        };
         let frames = FrameLayout {
             chain: Chain::Shims,
             caller: word(groups.frame + 1)?,
@@ -274,8 +311,8 @@ impl Layout {
             instruction: word(groups.frame + 3)?,
             entry: EntryMark::Shim { owner: word(groups.frame + 5)? },
             copy_index: if has_bytecode_copies { word(groups.frame + 7) } else { None },
+            resuming: Some(resuming),
         };
-        let first_line = word(groups.code + 5)?;
         let code = CodeLayout {
             object_type: word(groups.object + 1)?,
             type_name: word(groups.type_object + 1)?,

@@ -10,6 +10,7 @@ mod layout;
 mod lines;
 pub(super) mod outside;
 mod reader;
+mod resuming;
 mod strings;
 mod threads;
 

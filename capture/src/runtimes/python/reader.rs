@@ -25,7 +25,7 @@ impl Reader {
 
     /// Gives the native depth of each frame.
     fn place(&self, frames: &[Frame], native: &[NativeFrame]) -> Vec<usize> {
-        let calls: Vec<_> = self.interpreter.evaluation_depths(native).collect();
+        let calls: Vec<_> = self.interpreter.evaluation.depths_in(native).collect();
         // A call that has not linked its frame yet, or has unlinked it already, can only be the innermost.
         let idle_calls = calls.len().saturating_sub(frames.len());
         let mut calls = calls.into_iter().skip(idle_calls);
