@@ -14,6 +14,7 @@ use message::*;
 const STACK_BYTES: usize = 32 * 1024;
 const PAGE_BYTES: usize = 4096;
 const RTLD_NEXT: isize = -1;
+const RTLD_DEFAULT: isize = 0;
 const EINTR: c_int = 4;
 const EFAULT: c_int = 14;
 
@@ -35,6 +36,7 @@ unsafe extern "C" {
     safe fn __errno_location() -> &'static mut c_int;
     safe fn clock_gettime(clock: c_int, time: &mut [i64; 2]) -> c_int;
     fn close(descriptor: c_int) -> c_int;
+    fn bind(descriptor: c_int, address: *const u16, length: u32) -> c_int;
     fn dlsym(library: isize, name: *const c_char) -> *mut c_void;
     fn getenv(name: *const c_char) -> *const c_char;
     fn syscall(number: i64, ...) -> i64;
@@ -50,6 +52,9 @@ core::arch::global_asm!(".hidden rust_eh_personality", ".globl rust_eh_personali
 
 /// A `sockaddr_un`, in words; all zeros until the recorder's socket is known.
 static RECORDER: [AtomicU64; 14] = [const { AtomicU64::new(0) }; 14];
+
+/// Whether the recorder reads a thread's stack in place, while the thread waits.
+static WAITS_TO_BE_READ: AtomicBool = AtomicBool::new(false);
 
 /// Threads that share one lose a few bytes of a countdown that has no memory anyway.
 #[repr(align(64))]
@@ -84,6 +89,12 @@ extern "C" fn start() {
             .zip(address.as_chunks().0)
             .rev()
             .for_each(|(word, bytes)| word.store(u64::from_ne_bytes(*bytes), Relaxed));
+        // SAFETY: the names end in a zero.
+        let waits = unsafe {
+            let has = |symbol: &CStr| !dlsym(RTLD_DEFAULT, symbol.as_ptr()).is_null();
+            !getenv(WAIT_VARIABLE.as_ptr()).is_null() || has(c"Py_IsInitialized") || has(c"ruby_init")
+        };
+        WAITS_TO_BE_READ.store(waits, Relaxed);
         send(HELLO, 0, 0, [0; 4]);
     }
 }
@@ -100,6 +111,9 @@ fn send(kind: u64, address: usize, size: usize, registers: [u64; 4]) {
     let (gettid, sendmsg) = if cfg!(target_arch = "x86_64") { (186, 46) } else { (178, 211) };
     let (errno, stack) = (*__errno_location(), registers[1] as usize);
     let descriptor = socket(1, SOCK_DGRAM_CLOEXEC, 0);
+    // An address that is only its family makes the kernel choose one, which the recorder can answer.
+    // SAFETY: the address is as long as is claimed.
+    let awaits_answer = stack != 0 && WAITS_TO_BE_READ.load(Relaxed) && unsafe { bind(descriptor, &1, 2) } == 0;
     // SAFETY: the call takes nothing.
     let tid = unsafe { syscall(gettid) };
     let [pc, sp, fp, lr] = registers;
@@ -119,7 +133,10 @@ fn send(kind: u64, address: usize, size: usize, registers: [u64; 4]) {
         match (unsafe { syscall(sendmsg, i64::from(descriptor), &raw const datagram, 0i64) }, *__errno_location()) {
             (..0, EINTR) => {}
             (..0, EFAULT) if end > stack => end -= PAGE_BYTES,
-            _ => {
+            (sent, _) => {
+                if awaits_answer && sent > 0 {
+                    await_answer(descriptor);
+                }
                 // SAFETY: the descriptor is this function's own, or -1.
                 unsafe { close(descriptor) };
                 break;
@@ -127,6 +144,17 @@ fn send(kind: u64, address: usize, size: usize, registers: [u64; 4]) {
         }
     }
     *__errno_location() = errno;
+}
+
+/// The wait is bounded, because the recorder may be killed meanwhile.
+fn await_answer(descriptor: c_int) {
+    const POLLIN: c_int = 1;
+    let ppoll = if cfg!(target_arch = "x86_64") { 271 } else { 73 };
+    let mut polled = [descriptor, POLLIN];
+    // Seconds and nanoseconds. The kernel leaves the time that remains in it.
+    let mut patience = [1i64, 0];
+    // SAFETY: both arrays are laid out as the call expects them. The bare call cannot cancel the thread.
+    while unsafe { syscall(ppoll, &raw mut polled, 1i64, &raw mut patience, 0i64, 0i64) } < 0 && *__errno_location() == EINTR {}
 }
 
 /// Exponentially distributed, so that every byte is as likely to be the sampled one.

@@ -2,6 +2,8 @@
 
 /// Names the recorder's socket.
 pub const SOCKET_VARIABLE: &core::ffi::CStr = c"EMBERLINE_ALLOCATIONS";
+/// If it is set, a thread waits after each sampled allocation until the recorder has read it. In an interpreter it always does.
+pub const WAIT_VARIABLE: &core::ffi::CStr = c"EMBERLINE_ALLOCATIONS_WAIT";
 pub const MEAN_INTERVAL_BYTES: f64 = 65536.0;
 
 /// Kind, time, pid, tid, address, size; then program counter, stack pointer, frame pointer and link register.

@@ -1,10 +1,12 @@
 //! From the spool to a profile, with names, lines, assembly and source.
 
+mod cpu;
 pub mod enrich;
 mod live_blocks;
 mod managed;
 mod native;
 mod recording;
+mod settle;
 mod stacks;
 mod streams;
 mod waits;

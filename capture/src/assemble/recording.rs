@@ -2,7 +2,9 @@
 
 use crate::binaries::Binaries;
 use crate::collect::Spool;
-use crate::model::{CallEntry, Clock, Cost, Entry, Header, Location, Managed, Row, Script, SpaceId, StackIndex};
+use crate::model::{
+    CallEntry, Clock, Cost, Entry, Header, Location, Managed, Row, Script, SpaceId, Spending, StackIndex,
+};
 use emberline_shared::profile::{Call, Id, Process, ProcessId, Table, Thread, ThreadId, WaitClass};
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -43,7 +45,9 @@ pub struct Waited {
 }
 
 pub struct Streams<Stack> {
-    pub cpu: Rows<Stack, Clock>,
+    pub ring: Rows<Stack, Clock>,
+    /// Each with its period in nanoseconds.
+    pub stops: Rows<Stack, u64>,
     pub waits: Rows<Stack, Waited>,
     /// In bytes.
     pub allocations: Rows<Stack, u64>,
@@ -55,7 +59,8 @@ pub struct Streams<Stack> {
 impl<Stack> Default for Streams<Stack> {
     fn default() -> Self {
         Self {
-            cpu: Rows::default(),
+            ring: Rows::default(),
+            stops: Rows::default(),
             waits: Rows::default(),
             allocations: Rows::default(),
             calls: Rows::default(),
@@ -67,7 +72,8 @@ impl<Stack> Default for Streams<Stack> {
 impl Streams<StackIndex> {
     fn push(&mut self, row: &Row) {
         match row.cost {
-            Cost::Cpu(clock) => self.cpu.push(row, clock),
+            Cost::Cpu(clock) => self.ring.push(row, clock),
+            Cost::Stop { period_ns } => self.stops.push(row, period_ns),
             Cost::Wait { class, duration_ns } => self.waits.push(row, Waited { class, duration_ns }),
             Cost::Allocation { bytes } => self.allocations.push(row, bytes),
             Cost::Call => self.calls.push(row, ()),
@@ -77,14 +83,20 @@ impl Streams<StackIndex> {
 
     /// The stack of each row that says where the CPU was.
     pub fn sampled_stacks(&self) -> impl Iterator<Item = StackIndex> {
-        self.cpu.stack.iter().chain(self.counters.values().flat_map(|rows| &rows.stack)).copied()
+        self.ring
+            .stack
+            .iter()
+            .chain(&self.stops.stack)
+            .chain(self.counters.values().flat_map(|rows| &rows.stack))
+            .copied()
     }
 
     /// `convert` is also given each row's thread and time.
     pub fn with_stacks<Stack>(self, mut convert: impl FnMut(StackIndex, ThreadId, u64) -> Stack) -> Streams<Stack> {
-        let Self { cpu, waits, allocations, calls, counters } = self;
+        let Self { ring, stops, waits, allocations, calls, counters } = self;
         Streams {
-            cpu: cpu.with_stacks(&mut convert),
+            ring: ring.with_stacks(&mut convert),
+            stops: stops.with_stacks(&mut convert),
             waits: waits.with_stacks(&mut convert),
             allocations: allocations.with_stacks(&mut convert),
             calls: calls.with_stacks(&mut convert),
@@ -122,6 +134,7 @@ pub struct Recording {
     pub(super) threads: Table<ThreadId, Thread>,
     pub(super) streams: Streams<StackIndex>,
     pub(super) frees: Vec<Free>,
+    pub(super) spendings: Vec<Spending>,
     binaries_met: usize,
 }
 
@@ -158,10 +171,14 @@ impl Recording {
                 };
                 has_location && caller.is_none_or(has_stack)
             }
-            Entry::Script(script) => self.binaries.has(script.interpreter),
+            Entry::Script(script) => script.interpreter.is_none_or(|interpreter| self.binaries.has(interpreter)),
             Entry::Process(id, _) => id.index() <= self.processes.len(),
             Entry::Thread(id, thread) => id.index() <= self.threads.len() && self.processes.has(thread.process),
             Entry::Row(row) => self.threads.has(row.thread) && has_stack(row.stack),
+            Entry::Spending(spending) => {
+                let stop_rows = self.streams.stops.stack.len();
+                self.threads.has(spending.thread) && spending.ticks.iter().all(|&row| (row as usize) < stop_rows)
+            }
             Entry::Freed { allocation, .. } => (*allocation as usize) < self.streams.allocations.stack.len(),
             Entry::Call(CallEntry::Entered { .. }) => calls.len() < self.streams.calls.thread.len(),
             Entry::Call(CallEntry::Returned { call, .. }) => (*call as usize) < calls.len(),
@@ -185,6 +202,7 @@ impl Recording {
             Entry::Process(id, process) => set_or_push(&mut self.processes, id, process),
             Entry::Thread(id, thread) => set_or_push(&mut self.threads, id, thread),
             Entry::Row(row) => self.streams.push(&row),
+            Entry::Spending(spending) => self.spendings.push(spending),
             Entry::Freed { allocation, time_ns, at_exit } => {
                 self.frees.push(Free { allocation: allocation as usize, time_ns, at_exit });
             }

@@ -3,9 +3,10 @@
 use super::Recording;
 use super::managed::ManagedFrames;
 use crate::binaries;
-use crate::model::{BinaryId, Ending, Location, StackIndex};
+use crate::model::{BinaryId, Ending, KernelEntry, Location, StackIndex};
 use emberline_shared::analysis::runtime_work::{self, Work};
 use emberline_shared::profile::*;
+use emberline_shared::quality::KERNEL;
 use emberline_shared::text::base_name;
 use foldhash::HashMap;
 use std::rc::Rc;
@@ -130,6 +131,7 @@ impl<'a> Stacks<'a> {
                 }
                 Location::Interpreted(space, method) => self.managed.interpreted(builder, space, method),
                 Location::Script(index) => [self.managed.script(builder, index)].into(),
+                Location::KernelEntry(entry) => kernel_entry_frames(builder, entry).into(),
                 Location::Kernel(address) => [self.kernel_frame(builder, address)].into(),
                 _ => [nameless_frame(builder, "[unknown]", None, Space::User)].into(),
             };
@@ -139,22 +141,24 @@ impl<'a> Stacks<'a> {
                 self.frames.insert(location, frames);
             }
         }
-        if let Location::Script(index) = location {
-            let interpreter = self.recording.scripts[index as usize].interpreter;
+        if let Location::Script(index) = location
+            && let Some(interpreter) = self.recording.scripts[index as usize].interpreter
+        {
             path.script = Some(ScriptEnd { depth: path.frames.len(), interpreter });
         }
     }
 
     fn kernel_frame(&mut self, builder: &mut ProfileBuilder, address: u64) -> FrameId {
-        let module = Some(builder.module(Module { path: "[kernel]".into(), ..Module::default() }));
         let name = if self.recording.has_foreign_kernel {
             None
         } else {
             self.kernel_names.get_or_insert_with(|| Box::new(binaries::kernel_symbols()))(address)
         };
-        let Some(name) = name else { return nameless_frame(builder, "[kernel]", module, Space::Kernel) };
-        let function = Function { module, space: Space::Kernel, ..builder.named(&name) };
-        builder.frame_in(function, None)
+        let Some(name) = name else {
+            let module = kernel_module(builder);
+            return nameless_frame(builder, "[kernel]", module, Space::Kernel);
+        };
+        named_kernel_frame(builder, &name)
     }
 
     fn find_work(&mut self, profile: &Profile, frames: &[FrameId]) -> Option<WorkStart> {
@@ -180,15 +184,39 @@ impl<'a> Stacks<'a> {
     ) {
         let interpreter = &self.recording.binaries.get(script.interpreter).path;
         let is_its_own = |&frame: &FrameId| module_path(profile, frame) == Some(interpreter);
-        let kept_from = match work_start {
-            Some(start) => start.depth,
-            None => frames.iter().rposition(is_its_own).map_or(0, |last| last + 1),
-        };
-        frames.drain(script.depth..kept_from.max(script.depth));
+        let work_depth = work_start.map_or(frames.len(), |start| start.depth.max(script.depth));
+        let mut work = frames.split_off(work_depth);
+        let mut under_script = frames.split_off(script.depth);
+        under_script.retain(|frame| !is_its_own(frame));
+        frames.append(&mut under_script);
         if let Some(start) = work_start {
-            start.depth = start.depth.min(script.depth);
+            start.depth = start.depth.min(frames.len());
         }
+        frames.append(&mut work);
     }
+}
+
+fn kernel_module(builder: &mut ProfileBuilder) -> Option<ModuleId> {
+    Some(builder.module(Module { path: "[kernel]".into(), ..Module::default() }))
+}
+
+fn named_kernel_frame(builder: &mut ProfileBuilder, name: &str) -> FrameId {
+    let function = Function { module: kernel_module(builder), space: Space::Kernel, ..builder.named(name) };
+    builder.frame_in(function, None)
+}
+
+/// The frame under which all time in the kernel stands, then the reason for it where that is known.
+pub fn kernel_entry_frames(builder: &mut ProfileBuilder, entry: KernelEntry) -> Vec<FrameId> {
+    let reason = match entry {
+        KernelEntry::Unknown => None,
+        KernelEntry::PageFault => Some("page fault".into()),
+        KernelEntry::SystemCall(number) => Some(match syscalls::Sysno::new(number as usize) {
+            Some(call) => format!("system call {}", call.name()),
+            None => format!("system call {number}"),
+        }),
+    };
+    let names = [KERNEL].into_iter().chain(reason.as_deref());
+    names.map(|name| named_kernel_frame(builder, name)).collect()
 }
 
 pub fn nameless_frame(builder: &mut ProfileBuilder, name: &str, module: Option<ModuleId>, space: Space) -> FrameId {

@@ -1,15 +1,13 @@
 //! Gives a recording's rows their metrics and labels.
 
 use super::recording::{Recording, Rows, Streams};
-use super::{live_blocks, waits};
-use crate::model::Clock;
-use emberline_shared::analysis::runtime_work::Work;
+use super::{cpu, live_blocks, waits};
 use emberline_shared::formats::perf;
 use emberline_shared::profile::*;
 
 /// The first stream holds the default metric.
 pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Streams<StackId>) {
-    let Streams { cpu, waits, allocations, calls, mut counters } = resolved;
+    let Streams { ring, stops, waits, allocations, calls, mut counters } = resolved;
     let header = &recording.header;
     let mut streams = Vec::new();
     for (index, name) in (0..).zip(&header.counters) {
@@ -18,7 +16,7 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
     }
     // A counter that was asked for by name is what the user wants to see first.
     let named_counters = streams.len().saturating_sub(header.implied_counters);
-    streams.insert(named_counters, cpu_stream(builder, cpu, recording));
+    streams.splice(named_counters..named_counters, cpu::streams(builder, ring, stops, recording));
     if header.off_cpu {
         streams.push(waits::stream(builder, waits, recording));
     }
@@ -72,41 +70,6 @@ fn weighed(mut stream: Stream, rows: Rows<StackId, u64>, recording: &Recording) 
     let weights: Vec<_> = fill(&mut stream, rows, recording).into_iter().map(|weight| weight as f64).collect();
     set_weights(&mut stream, &weights);
     stream
-}
-
-fn cpu_stream(builder: &mut ProfileBuilder, rows: Rows<StackId, Clock>, recording: &Recording) -> Stream {
-    let sampling = recording.header.meta.sampling.as_ref();
-    let period_ns = sampling.map_or(0.0, |sampling| (1e9 / sampling.frequency_hz as f64).round());
-    let time = |name: MetricName| Metric::sampled(name.as_str(), "nanoseconds", Weights::PerSample(period_ns));
-    let mut metrics = vec![time(MetricName::Cpu), Metric::sample_count()];
-    if recording.header.off_cpu {
-        metrics.push(time(MetricName::Wall));
-    }
-    let mut stream = Stream::new("cpu-clock", metrics);
-    let clocks = fill(&mut stream, rows, recording);
-
-    let first = builder.string("a");
-    let second = builder.string("b");
-    let name_of = |clock| match clock {
-        Clock::First => Some(first),
-        Clock::Second => Some(second),
-    };
-    stream.labels.push(Label { key: LabelKey::Clock.to_string(), values: clocks.into_iter().map(name_of).collect() });
-    label_work(builder, &mut stream);
-    stream
-}
-
-/// Marks the samples in which a runtime does work of its own, such as collecting garbage.
-fn label_work(builder: &mut ProfileBuilder, stream: &mut Stream) {
-    let profile = &builder.profile;
-    let work_of = |function| Work::ALL.into_iter().find(|work| work.frame_name() == profile.function_name(function));
-    let work = outermost(profile, work_of);
-    if work.rows().iter().all(Option::is_none) {
-        return;
-    }
-    let words = Work::ALL.map(|work| builder.string(work.word()));
-    let values = stream.stack.iter().map(|&stack| work[stack].map(|work| words[work as usize])).collect();
-    stream.labels.push(Label { key: LabelKey::Work.to_string(), values });
 }
 
 fn calls_stream(builder: &mut ProfileBuilder, rows: Rows<StackId, ()>, recording: &Recording) -> Stream {

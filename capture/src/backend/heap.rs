@@ -4,10 +4,13 @@
 mod message;
 
 use super::Backend;
-use crate::model::{Allocation, Event, Registers, Snapshot, Task, Timed};
+use super::inspect::{Inspector, Scripts};
+use crate::model::{Allocation, Event, Registers, Settings, Snapshot, Task, Timed, UserStack};
 use crate::os::child::Variable;
 use crate::os::clock::monotonic_ns;
-use message::{ALLOCATED, ALLOCATED_UNTRACKED, FREED, HELLO, Header, MEAN_INTERVAL_BYTES, SOCKET_VARIABLE};
+use message::{
+    ALLOCATED, ALLOCATED_UNTRACKED, FREED, HELLO, Header, MEAN_INTERVAL_BYTES, SOCKET_VARIABLE, WAIT_VARIABLE,
+};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixDatagram;
@@ -21,11 +24,18 @@ const MOST_MESSAGES_A_ROUND: usize = 512;
 pub struct Heap {
     socket: UnixDatagram,
     buffer: Vec<u8>,
+    inspector: Inspector,
 }
 
 impl Heap {
     /// Adds the variables that make a program load the sampler.
-    pub fn listen(scratch: &Path, variables: &mut Vec<Variable>) -> io::Result<Self> {
+    pub fn listen(
+        scratch: &Path,
+        variables: &mut Vec<Variable>,
+        settings: &Settings,
+        scripts: Scripts,
+        has_perf: bool,
+    ) -> io::Result<Self> {
         let library = scratch.join("libemberline-allocations.so");
         std::fs::write(&library, LIBRARY)?;
         let address = scratch.join("allocations");
@@ -40,15 +50,40 @@ impl Heap {
         }
         variables.push(("LD_PRELOAD".into(), preload));
         variables.push((SOCKET_VARIABLE.to_string_lossy().into_owned().into(), address.into()));
-        Ok(Self { socket, buffer: vec![0; 1 << 16] })
+        // Without perf, the mappings that a stack needs must be read while its process is still there.
+        if !has_perf {
+            variables.push((WAIT_VARIABLE.to_string_lossy().into_owned().into(), "1".into()));
+        }
+        Ok(Self { socket, buffer: vec![0; 1 << 16], inspector: Inspector::new(settings, scripts, !has_perf) })
+    }
+
+    fn inspect(&mut self, allocation: &mut Allocation, events: &mut Vec<Timed>) {
+        let UserStack::Copied(Snapshot { registers, .. }) = allocation.stack else { return };
+        let mut news = Vec::new();
+        let inspected = self.inspector.inspect(allocation.task, registers, None, &mut news);
+        events.extend(news.into_iter().map(|event| event.at(monotonic_ns())));
+        // Where the process may not be read, the copy is all that there is.
+        if inspected.stack_bytes > 0 {
+            allocation.stack = inspected.stack;
+        }
     }
 }
 
 impl Backend for Heap {
     fn gather(&mut self, events: &mut Vec<Timed>) {
+        self.inspector.follow(events);
         for _ in 0..MOST_MESSAGES_A_ROUND {
-            let Ok(length) = self.socket.recv(&mut self.buffer) else { return };
-            events.extend(decode(&self.buffer[..length]));
+            let Ok((length, sender)) = self.socket.recv_from(&mut self.buffer) else { return };
+            let mut timed = decode(&self.buffer[..length]);
+            // A sender that has an address waits for an answer, so that its stack can be read in place.
+            if !sender.is_unnamed() {
+                if let Some(Timed { time_ns, event: Event::Allocation(allocation) }) = &mut timed {
+                    self.inspect(allocation, events);
+                    *time_ns = monotonic_ns();
+                }
+                let _ = self.socket.send_to_addr(&[0], &sender);
+            }
+            events.extend(timed);
         }
     }
 
@@ -73,7 +108,7 @@ fn decode(bytes: &[u8]) -> Option<Timed> {
                 address,
                 weight_bytes: weight_of(size),
                 is_tracked: kind == ALLOCATED,
-                snapshot: Snapshot { registers, stack: stack.into() },
+                stack: UserStack::Copied(Snapshot { registers, stack: stack.into() }),
             })
         }
         _ => return None,

@@ -2,10 +2,14 @@
 //!
 //! A new way to sample is a module here that implements [`Backend`], and a line in `record::backends`.
 
-pub mod calls;
+mod calls;
 pub mod heap;
+pub mod inspect;
 pub mod perf;
 pub mod running;
+pub mod steering;
+pub mod stop;
+pub mod tracer;
 pub mod waits;
 
 use crate::model::Timed;
@@ -20,6 +24,9 @@ pub trait Backend: Send {
     /// Adds what has happened since the last call, in any order. `events` holds what the back ends before this one
     /// have added in the same round.
     fn gather(&mut self, events: &mut Vec<Timed>);
+
+    /// The collector has found a process's stacks to be deeper than what is copied of them.
+    fn notice_deep_stacks(&mut self, _pid: i32, _events: &mut Vec<Timed>) {}
 
     /// Sampling ends. One more `gather` follows.
     fn stop(&mut self, _events: &mut Vec<Timed>) {}

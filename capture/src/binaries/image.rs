@@ -81,6 +81,12 @@ impl Image {
             file.read_to_end(&mut bytes).ok()?;
             return Some(Self { modified, ..Self::parse(Bytes::new(bytes))? });
         }
+        Self::map(file)
+    }
+
+    /// Never copies. It is for a binary that is read only while a process runs it.
+    pub fn map(file: File) -> Option<Self> {
+        let modified = file.metadata().ok()?.modified().ok();
         let map = crate::os::mapped::binary(&file)?;
         Some(Self { modified, mapped: Some(file), ..Self::parse(Bytes::new(map))? })
     }

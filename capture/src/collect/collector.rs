@@ -3,14 +3,16 @@
 use super::Spool;
 use super::blocks::Blocks;
 use super::journal::Journal;
+use super::ledger::Ledger;
 use super::waits::{Wait, Waits};
+use super::walks::{Walk, Walks};
 use crate::binaries::Binaries;
 use crate::model::{
-    Allocation, CallEntry, Cost, Ending, Entry, Event, Header, Location, Loss, Mapping, Row, Sample, Script, Snapshot,
-    SpaceId, StackIndex, Task, Tasks, Timed, Totals, Trigger, UserStack, WaitSeen,
+    Allocation, CallEntry, Cost, Ending, Entry, Event, Header, KernelEntry, Location, Loss, Mapping, Row, Sample,
+    Snapshot, SpaceId, Spending, Spent, StackIndex, Task, Tasks, Timed, Totals, Trigger, UserStack, WaitSeen,
 };
-use crate::runtimes::{Moment, Runtimes};
-use crate::unwind::{AddressSpace, MappedBinary, Walker};
+use crate::runtimes::Runtimes;
+use crate::unwind::{AddressSpace, MappedBinary};
 use emberline_shared::profile::{CallGraph, Caveat, CaveatKind};
 use foldhash::HashSet;
 
@@ -30,12 +32,6 @@ pub struct Remarks {
     pub allocations: u32,
 }
 
-/// The locations of a stack, innermost first.
-struct Walk {
-    chain: Vec<Location>,
-    ending: Ending,
-}
-
 pub struct Collector {
     header: Header,
     journal: Journal,
@@ -43,7 +39,12 @@ pub struct Collector {
     runtimes: Runtimes,
     tasks: Tasks<AddressSpace>,
     last_space: SpaceId,
-    walker: Walker,
+    walks: Walks,
+    ledger: Ledger,
+    /// How many rows of [`Cost::Stop`] the spool has.
+    stop_rows: u32,
+    /// The CPU time that has been reported since `start_ns`.
+    spent_ns: u64,
     /// Of the recording, or of the window that is open.
     start_ns: Option<u64>,
     totals: Totals,
@@ -68,7 +69,10 @@ impl Collector {
             runtimes,
             tasks: Tasks::default(),
             last_space: SpaceId::default(),
-            walker: Walker::new(call_graph == CallGraph::Auto),
+            walks: Walks::new(call_graph == CallGraph::Auto),
+            ledger: Ledger::default(),
+            stop_rows: 0,
+            spent_ns: 0,
             start_ns: None,
             totals: Totals::default(),
             charged: Totals::default(),
@@ -96,6 +100,11 @@ impl Collector {
         }
     }
 
+    /// The processes whose stacks have turned out to be deeper than what the ring copies, each once.
+    pub fn take_too_deep(&mut self) -> Vec<i32> {
+        self.ledger.take_too_deep()
+    }
+
     /// Shows it an event ahead of its turn, so that a mapped file is opened before it can be deleted or replaced.
     pub fn preview(&mut self, event: &Event) {
         if let Event::Mapping(mapping) = event {
@@ -109,14 +118,9 @@ impl Collector {
                 self.start_ns = Some(time_ns);
                 self.journal.push(&Entry::Start { time_ns });
             }
-            Event::Sample(sample) => self.add_sample(time_ns, &sample),
+            Event::Sample(sample) => self.add_sample(time_ns, sample),
             Event::Mapping(mapping) => self.map(&mapping),
-            Event::Fork { child, parent } => {
-                if child.pid != parent.pid {
-                    self.runtimes.notice_fork(parent.pid, child.pid);
-                }
-                self.tasks.fork(child.pid, child.tid, parent.pid, parent.tid);
-            }
+            Event::Fork { child, parent } => self.tasks.fork(child.pid, child.tid, parent.pid, parent.tid),
             Event::Exec { task, name } => {
                 self.end_task(time_ns, task);
                 self.tasks.exec(task.pid, task.tid, &name);
@@ -130,11 +134,14 @@ impl Collector {
             Event::SwitchOut { task, .. } if task.pid <= 0 => {}
             Event::SwitchOut { task, is_preempted } => self.waits.begin(task, time_ns, is_preempted),
             Event::SwitchIn(task) => self.end_wait(time_ns, task),
-            Event::WaitSeen(seen) => self.describe_wait(time_ns, &seen),
+            Event::WaitSeen(seen) => self.describe_wait(&seen),
             Event::Loss(Loss::Events(count)) => self.totals.lost_samples += count,
             Event::Loss(Loss::SamplesInAll(count)) => self.totals.lost_samples = count,
             Event::Loss(Loss::Throttle) => self.totals.throttles += 1,
-            Event::CpuTime { total_ns } => self.totals.cpu_time_ns = Some(total_ns),
+            Event::Spent(spent) => self.add_spending(time_ns, &spent),
+            Event::Traced { task, uses_ring } => self.ledger.trace(task, uses_ring),
+            Event::Untraced(task) => self.ledger.untrace(task),
+            Event::Held(task) => self.waits.discard(task),
             Event::AllocatorLoaded => self.has_loaded_allocation_sampler = true,
             Event::Allocation(allocation) => self.add_allocation(time_ns, &allocation),
             Event::Free { pid, address } => {
@@ -143,7 +150,7 @@ impl Collector {
                 }
             }
             Event::Call { task, snapshot, function, arguments } => {
-                self.add_call(time_ns, task, &snapshot);
+                self.add_call(time_ns, task, snapshot);
                 self.journal.push(&Entry::Call(CallEntry::Entered { function, arguments }));
             }
             Event::CallNews(entry) => self.journal.push(&Entry::Call(entry)),
@@ -158,8 +165,7 @@ impl Collector {
             samples: self.totals.samples - self.charged.samples,
             lost_samples: self.totals.lost_samples.saturating_sub(self.charged.lost_samples),
             throttles: self.totals.throttles - self.charged.throttles,
-            // It is known only for a recording as a whole.
-            cpu_time_ns: if self.header.meta.is_window { None } else { self.totals.cpu_time_ns },
+            cpu_time_ns: self.header.counts_cpu_time.then_some(self.spent_ns),
         };
         self.journal.push(&Entry::Checkpoint { time_ns, totals });
         self.journal.flush();
@@ -171,6 +177,9 @@ impl Collector {
         self.journal.add_all_tasks(&self.tasks);
         self.tasks.forget_rows();
         self.charged = self.totals;
+        self.ledger.turn_over();
+        self.stop_rows = 0;
+        self.spent_ns = 0;
 
         let start_ns = self.start_ns.replace(end_ns).unwrap_or(end_ns);
         if let Some(started_unix_ms) = &mut self.header.meta.started_unix_ms {
@@ -189,7 +198,6 @@ impl Collector {
 
     /// Ends the waits that are still going on, and completes the spool.
     pub fn finish(mut self, end_ns: u64) -> Collected {
-        self.runtimes.stop();
         self.close(end_ns);
         if !self.header.meta.is_window {
             self.tasks.add_idle_threads();
@@ -201,9 +209,6 @@ impl Collector {
     fn close(&mut self, end_ns: u64) {
         for wait in self.waits.all_open() {
             self.add_wait(end_ns, wait);
-        }
-        if let Some(caveat) = self.runtimes.take_caveat() {
-            self.journal.caveat(caveat);
         }
         self.checkpoint(end_ns);
     }
@@ -217,7 +222,7 @@ impl Collector {
             space.id = self.last_space;
         }
         space.map(mapping, binary.map(|id| MappedBinary { id, binary: self.binaries.get(id).clone() }));
-        self.runtimes.notice_mapping(mapping, binary, space.id);
+        self.runtimes.notice_mapping(mapping, space.id);
         self.write_runtime_news();
     }
 
@@ -231,41 +236,92 @@ impl Collector {
     fn end_task(&mut self, time_ns: u64, task: Task) {
         self.end_wait(time_ns, task);
         if task.is_main_thread() {
-            self.runtimes.notice_end(task.pid);
+            self.ledger.end_process(task.pid);
             for allocation in self.blocks.end_process(task.pid) {
                 self.journal.push(&Entry::Freed { allocation, time_ns, at_exit: true });
             }
         }
     }
 
-    fn add_sample(&mut self, time_ns: u64, sample: &Sample) {
-        let walk = self.walk_sample(sample);
-        if walk.chain.get(sample.kernel_chain.len()).is_some_and(|innermost| self.traps.contains(innermost)) {
+    fn add_sample(&mut self, time_ns: u64, sample: Sample) {
+        let Sample { task, trigger, mut kernel_chain, user_stack } = sample;
+        if matches!(trigger, Trigger::Clock(_)) && !self.ledger.uses_ring(task) {
+            if let UserStack::Copied(snapshot) = user_stack
+                && !kernel_chain.is_empty()
+            {
+                self.ledger.keep_kernel_chain(task, kernel_chain, snapshot.registers);
+            }
             return;
         }
-        let task = sample.task;
-        match sample.trigger {
-            Trigger::Clock(clock) => {
-                self.totals.samples += 1;
-                let stack = self.stack(time_ns, task, walk, Moment::CpuSample);
-                self.add_row(time_ns, task, stack, Cost::Cpu(clock));
-            }
-            Trigger::Counter { index, count } => {
-                let stack = self.stack(time_ns, task, walk, Moment::Other);
-                self.add_row(time_ns, task, stack, Cost::Counter { index, count });
-            }
-            Trigger::Switch => {
-                let stack = self.stack(time_ns, task, walk, Moment::Wait);
-                self.waits.announce(task, stack);
-            }
+        let walk = self.walk(task, &user_stack);
+        if walk.chain.first().is_some_and(|innermost| self.traps.contains(innermost)) {
+            return;
         }
+        let mut kernel_entry = None;
+        if let Trigger::Tick { kernel_entry: Some(entry), .. } = trigger
+            && let UserStack::Read(read) = &user_stack
+        {
+            kernel_chain = self.ledger.take_kernel_chain(task, read.registers).unwrap_or_default();
+            kernel_entry = Some(entry);
+        }
+        // Where the kernel's own frames are known, they say why it was entered.
+        if !kernel_chain.is_empty() && matches!(trigger, Trigger::Clock(_) | Trigger::Tick { .. }) {
+            kernel_entry = Some(KernelEntry::Unknown);
+        }
+        let stack = self.journal.stack(&whole_chain(&kernel_chain, kernel_entry, &walk.chain), walk.ending);
+
+        let cost = match trigger {
+            Trigger::Switch => {
+                self.waits.announce(task, stack);
+                return;
+            }
+            Trigger::Counter { index, count } => Cost::Counter { index, count },
+            Trigger::Clock(clock) => {
+                self.ledger.add_sample(task, self.header.period_ns());
+                self.ledger.add_depth(task.pid, walk.has_overrun);
+                Cost::Cpu(clock)
+            }
+            Trigger::Stop { period_ns } => {
+                self.ledger.add_sample(task, period_ns);
+                Cost::Stop { period_ns }
+            }
+            Trigger::Tick { period_ns, .. } => {
+                self.ledger.add_tick(task, self.stop_rows);
+                Cost::Stop { period_ns }
+            }
+        };
+        self.stop_rows += u32::from(matches!(cost, Cost::Stop { .. }));
+        self.totals.samples += u64::from(!matches!(cost, Cost::Counter { .. }));
+        self.add_row(time_ns, task, stack, cost);
     }
 
-    fn describe_wait(&mut self, time_ns: u64, seen: &WaitSeen) {
+    fn add_spending(&mut self, time_ns: u64, spent: &Spent) {
+        let tally = self.ledger.close(spent.task, spent.account);
+        let Some(start_ns) = self.start_ns else { return };
+        // The samples from before this window are in the last one, and so is their part of the time.
+        let cpu_ns = if spent.since_ns < start_ns && start_ns <= time_ns {
+            (spent.cpu_ns as f64 * (time_ns - start_ns) as f64 / (time_ns - spent.since_ns) as f64) as u64
+        } else {
+            spent.cpu_ns
+        };
+        self.spent_ns += cpu_ns;
+        let thread = self.tasks.thread(spent.task.pid, spent.task.tid);
+        let spending = Spending {
+            thread,
+            time_ns,
+            account: spent.account,
+            cpu_ns,
+            sampled_ns: tally.sampled_ns,
+            ticks: tally.ticks,
+        };
+        self.journal.of_thread(thread, &Entry::Spending(spending), &self.tasks);
+    }
+
+    fn describe_wait(&mut self, seen: &WaitSeen) {
         // Otherwise the thread woke while it was being read.
         if self.waits.is_open(seen.task, seen.since_ns) {
-            let walk = self.walk_snapshot(seen.task, &seen.snapshot);
-            let stack = self.stack(time_ns, seen.task, walk, Moment::Wait);
+            let walk = self.walk(seen.task, &seen.stack);
+            let stack = self.journal.stack(&walk.chain, walk.ending);
             self.waits.describe(seen.task, seen.class, stack);
         }
     }
@@ -294,17 +350,17 @@ impl Collector {
             self.journal.caveat(Caveat::of(CaveatKind::FreesMissed, message));
         }
         let task = allocation.task;
-        let mut walk = self.walk_snapshot(task, &allocation.snapshot);
+        let mut walk = self.walk(task, &allocation.stack);
         let sampler = walk.chain.first().and_then(|innermost| innermost.binary());
         let sampler_frames = walk.chain.iter().take_while(|location| location.binary() == sampler).count();
         walk.chain.drain(..sampler_frames);
-        let stack = self.stack(time_ns, task, walk, Moment::Other);
+        let stack = self.journal.stack(&walk.chain, walk.ending);
         self.blocks.allocate(task.pid, allocation.address);
         self.add_row(time_ns, task, stack, Cost::Allocation { bytes: allocation.weight_bytes });
     }
 
-    fn add_call(&mut self, time_ns: u64, task: Task, snapshot: &Snapshot) {
-        let walk = self.walk_snapshot(task, snapshot);
+    fn add_call(&mut self, time_ns: u64, task: Task, snapshot: Snapshot) {
+        let walk = self.walk(task, &UserStack::Copied(snapshot));
         // The thread stops at the function's first instruction, and again at the one after the call.
         self.traps.extend(walk.chain.first());
         if let Some(&Location::File(binary, in_call)) = walk.chain.get(1) {
@@ -316,46 +372,28 @@ impl Collector {
 
     fn add_row(&mut self, time_ns: u64, task: Task, stack: StackIndex, cost: Cost) {
         let thread = self.tasks.thread(task.pid, task.tid);
-        self.journal.row(Row { time_ns, thread, stack, cost }, &self.tasks);
+        self.journal.of_thread(thread, &Entry::Row(Row { time_ns, thread, stack, cost }), &self.tasks);
     }
 
-    fn walk_snapshot(&mut self, task: Task, mut snapshot: &Snapshot) -> Walk {
-        let mut chain = Vec::new();
-        let ending = self.walker.walk(self.tasks.space(task.pid), snapshot.registers, &mut snapshot, &mut chain);
-        Walk { chain, ending }
-    }
-
-    fn walk_sample(&mut self, sample: &Sample) -> Walk {
-        let mut chain = Vec::new();
-        for (depth, &address) in sample.kernel_chain.iter().enumerate() {
-            chain.push(Location::Kernel(if depth == 0 { address } else { address.wrapping_sub(1) }));
-        }
-        let space = self.tasks.space(sample.task.pid);
+    fn walk(&mut self, task: Task, stack: &UserStack) -> Walk {
+        let space = self.tasks.space(task.pid);
         self.runtimes.prepare(space);
-        let ending = match &sample.user_stack {
-            UserStack::Copied(snapshot) => self.walker.walk(space, snapshot.registers, &mut &*snapshot, &mut chain),
-            UserStack::Walked { addresses, ending } => {
-                let stayed_in_code = space.locate_chain(addresses, &mut chain);
-                if stayed_in_code { *ending } else { Ending::Unproven }
-            }
-        };
-        Walk { chain, ending }
-    }
-
-    /// Gives a walk its number, after putting an interpreter's own frames in place of its native ones.
-    fn stack(&mut self, time_ns: u64, task: Task, mut walk: Walk, moment: Moment) -> StackIndex {
-        let space = self.tasks.space(task.pid).id;
+        let walk = self.walks.walk(space, stack, &mut self.journal);
         if walk.chain.iter().any(|location| matches!(location, Location::Generated(..))) {
-            self.runtimes.notice_generated_code(task.pid, space);
+            self.runtimes.notice_generated_code(task.pid, space.id);
             self.write_runtime_news();
         }
-        if let Some(script) = self.runtimes.script_stack(task, time_ns, moment, &walk.chain) {
-            walk.chain.truncate(script.native_frames);
-            for site in script.sites.iter().cloned() {
-                walk.chain.push(self.journal.script(Script { site, space, interpreter: script.interpreter }));
-            }
-            walk.ending = Ending::Whole;
-        }
-        self.journal.stack(&walk.chain, walk.ending)
+        walk
     }
+}
+
+/// All are innermost first.
+fn whole_chain(kernel_chain: &[u64], kernel_entry: Option<KernelEntry>, user_chain: &[Location]) -> Vec<Location> {
+    let mut chain = Vec::new();
+    for (depth, &address) in kernel_chain.iter().enumerate() {
+        chain.push(Location::Kernel(if depth == 0 { address } else { address.wrapping_sub(1) }));
+    }
+    chain.extend(kernel_entry.map(Location::KernelEntry));
+    chain.extend_from_slice(user_chain);
+    chain
 }

@@ -2,8 +2,8 @@
 
 use super::Spool;
 use crate::binaries::Binaries;
-use crate::model::{Ending, Entry, Location, Row, Script, StackIndex, Tasks};
-use emberline_shared::profile::{Caveat, Id};
+use crate::model::{Ending, Entry, Location, Script, StackIndex, Tasks};
+use emberline_shared::profile::{Caveat, Id, ThreadId};
 use foldhash::{HashMap, HashSet};
 use std::collections::hash_map;
 
@@ -104,11 +104,12 @@ impl Journal {
         self.written.binaries = binaries.all().len();
     }
 
-    pub fn row<Space>(&mut self, row: Row, tasks: &Tasks<Space>) {
-        if row.thread.index() >= self.written.threads {
+    /// Writes an entry that refers to a thread, after that thread.
+    pub fn of_thread<Space>(&mut self, thread: ThreadId, entry: &Entry, tasks: &Tasks<Space>) {
+        if thread.index() >= self.written.threads {
             self.add_new_tasks(tasks);
         }
-        self.spool.push(&Entry::Row(row));
+        self.spool.push(entry);
     }
 
     /// Also writes those that were written before, since a thread can be renamed.

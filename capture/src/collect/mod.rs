@@ -6,11 +6,13 @@
 mod blocks;
 mod collector;
 mod journal;
+mod ledger;
 mod order;
 mod spool;
 #[cfg(test)]
 mod tests;
 mod waits;
+mod walks;
 
 pub use collector::{Collected, Collector, Remarks};
 pub use order::Sorter;

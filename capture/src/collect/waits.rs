@@ -44,6 +44,11 @@ impl Waits {
         }
     }
 
+    /// The wait is not the program's.
+    pub fn discard(&mut self, task: Task) {
+        self.open.remove(&task.tid);
+    }
+
     pub fn end(&mut self, task: Task) -> Option<Wait> {
         self.open.remove(&task.tid)
     }

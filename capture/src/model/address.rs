@@ -27,6 +27,8 @@ pub enum Location {
     /// In the binary's own address space, or at a file offset if the binary could not be read.
     File(BinaryId, u64),
     Kernel(u64),
+    /// Where a stack goes from a program into the kernel.
+    KernelEntry(KernelEntry),
     /// In memory that no file backs, so code that was made while the program ran.
     Generated(SpaceId, u64),
     /// A frame of the JVM's interpreter, by the address of its method.
@@ -45,6 +47,14 @@ impl Location {
             _ => None,
         }
     }
+}
+
+/// Why a thread was in the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum KernelEntry {
+    SystemCall(u32),
+    PageFault,
+    Unknown,
 }
 
 /// How the walk of a stack ended.

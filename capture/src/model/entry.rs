@@ -1,6 +1,6 @@
 //! What the spool holds. Stacks, binaries, scripts' frames, functions and calls are numbered as they come.
 
-use super::{BinaryId, Clock, Location, Managed, Site, SpaceId};
+use super::{Account, BinaryId, Clock, Location, Managed, Site, SpaceId};
 use emberline_shared::profile::{Caveat, Meta, Process, ProcessId, Signature, Thread, ThreadId, Value, WaitClass};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -31,6 +31,7 @@ pub enum Entry {
     Process(ProcessId, Process),
     Thread(ThreadId, Thread),
     Row(Row),
+    Spending(Spending),
     /// A sampled block ended.
     Freed {
         /// Counts the rows that are allocations.
@@ -57,6 +58,8 @@ pub struct Header {
     /// How many of the last of them were not asked for by name.
     pub implied_counters: usize,
     pub off_cpu: bool,
+    /// Whether all the CPU time of what is sampled is reported, which that of a whole machine is not.
+    pub counts_cpu_time: bool,
     /// The functions whose calls were asked for.
     pub calls: Vec<String>,
     /// Kernel addresses mean nothing after another boot.
@@ -65,6 +68,26 @@ pub struct Header {
     pub scratch: Option<PathBuf>,
     /// When the command or the attached process started.
     pub launched: Option<SystemTime>,
+}
+
+impl Header {
+    /// What one sample of the ring stands for.
+    pub fn period_ns(&self) -> u64 {
+        self.meta.sampling.as_ref().map_or(0, |sampling| (1e9 / sampling.frequency_hz.max(1) as f64).round() as u64)
+    }
+}
+
+/// A report of CPU time, with the samples that were taken in it.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spending {
+    pub thread: ThreadId,
+    pub time_ns: u64,
+    pub account: Account,
+    pub cpu_ns: u64,
+    /// The time that its samples of a fixed weight stand for.
+    pub sampled_ns: u64,
+    /// Counted among the rows of [`Cost::Stop`].
+    pub ticks: Vec<u32>,
 }
 
 /// A stack, by its number in the spool.
@@ -83,7 +106,8 @@ pub struct Script {
     pub site: Site,
     /// Says in whose file system the site's path is.
     pub space: SpaceId,
-    pub interpreter: BinaryId,
+    /// `None` if the notice of its mapping was lost.
+    pub interpreter: Option<BinaryId>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -97,8 +121,12 @@ pub struct Row {
 /// What a row stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Cost {
-    /// One period of CPU time.
+    /// One period of the ring.
     Cpu(Clock),
+    /// CPU time that was sampled by stopping the thread. A [`Spending`] that lists the row may change its weight.
+    Stop {
+        period_ns: u64,
+    },
     Wait {
         class: WaitClass,
         duration_ns: u64,

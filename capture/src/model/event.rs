@@ -1,8 +1,9 @@
 //! What a back end reports. Nothing after the back ends knows which of them an event came from.
 
-use super::{CallEntry, Ending, Mapping, Registers};
+use super::{CallEntry, Ending, KernelEntry, Mapping, Registers, Site};
 use emberline_shared::profile::{Caveat, Value, WaitClass};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// A thread, and the process that it is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,10 +52,16 @@ pub enum Event {
     },
     SwitchIn(Task),
     Loss(Loss),
-    /// All the CPU time that the sampled threads used, by the kernel's own count.
-    CpuTime {
-        total_ns: u64,
+    Spent(Spent),
+    /// The thread's CPU time is reported by itself from now on, and no longer with its process's.
+    Traced {
+        task: Task,
+        /// Whether the ring's samples of it count.
+        uses_ring: bool,
     },
+    Untraced(Task),
+    /// The wait that the thread is in is a stop of ours.
+    Held(Task),
     WaitSeen(WaitSeen),
     /// A program has loaded the allocation sampler.
     AllocatorLoaded,
@@ -86,8 +93,8 @@ impl Event {
     pub fn stack_bytes(&self) -> u64 {
         let snapshot = match self {
             Self::Sample(Sample { user_stack: UserStack::Copied(snapshot), .. })
-            | Self::WaitSeen(WaitSeen { snapshot, .. })
-            | Self::Allocation(Allocation { snapshot, .. })
+            | Self::WaitSeen(WaitSeen { stack: UserStack::Copied(snapshot), .. })
+            | Self::Allocation(Allocation { stack: UserStack::Copied(snapshot), .. })
             | Self::Call { snapshot, .. } => snapshot,
             _ => return 0,
         };
@@ -106,14 +113,20 @@ pub struct Sample {
 /// Why a sample was taken.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Trigger {
+    /// One of the ring's clocks has run out.
     Clock(Clock),
+    /// The thread was stopped in its own code, after this much CPU time.
+    Stop { period_ns: u64 },
+    /// The thread was stopped at one of the scheduler's ticks. It stands for about its period: see [`Spent`].
+    Tick {
+        period_ns: u64,
+        /// `None` if it was in its own code.
+        kernel_entry: Option<KernelEntry>,
+    },
     /// The thread is leaving its CPU, so this is the stack of the wait that follows.
     Switch,
     /// One of [`Settings::counters`](super::Settings::counters) has counted this much more.
-    Counter {
-        index: u32,
-        count: u64,
-    },
+    Counter { index: u32, count: u64 },
 }
 
 /// CPU time is sampled by two clocks, so that a program in step with one of them can be noticed.
@@ -128,6 +141,56 @@ pub enum UserStack {
     Copied(Snapshot),
     /// The sampled address, then return addresses.
     Walked { addresses: Vec<u64>, ending: Ending },
+    /// It was read in place, while the thread stood still.
+    Read(ReadStack),
+}
+
+pub struct ReadStack {
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    pub ending: Ending,
+    /// An address in the interpreter, if there are frames of a script.
+    pub interpreter: Option<u64>,
+    pub registers: Registers,
+}
+
+/// A caller's address is one byte before its return address.
+pub enum Frame {
+    Native(u64),
+    /// `method` means something only if the code is the JVM's interpreter.
+    Generated {
+        address: u64,
+        method: u64,
+    },
+    Script(Arc<Site>),
+}
+
+/// CPU time by the kernel's own count. The samples that were taken in it are made to add up to it.
+pub struct Spent {
+    pub task: Task,
+    /// It was used between this time and the event's.
+    pub since_ns: u64,
+    pub cpu_ns: u64,
+    pub account: Account,
+}
+
+/// Whose time a [`Spent`] is, and what samples can stand for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Account {
+    /// A thread's, of which every tick is a sample.
+    Ticked,
+    /// A thread's, whose own code a clock samples. Its ticks in the kernel are samples too.
+    Clocked,
+    /// A thread's, up to the end of an `exec`.
+    Exec,
+    /// A thread's, after its last stop.
+    Exit,
+    /// A thread's, for which there are no ticks.
+    Unplaced,
+    /// That of all threads of a process that is not traced.
+    Process,
+    /// The same, together with that of processes that ended before they could be asked.
+    Rest,
 }
 
 pub struct Snapshot {
@@ -152,7 +215,7 @@ pub struct WaitSeen {
     /// The start of the wait that was meant. If the thread is in another by now, it woke while it was being read.
     pub since_ns: u64,
     pub class: WaitClass,
-    pub snapshot: Snapshot,
+    pub stack: UserStack,
 }
 
 pub struct Allocation {
@@ -163,5 +226,5 @@ pub struct Allocation {
     /// Whether its `free` will be reported.
     pub is_tracked: bool,
     /// Its innermost frames are those of the allocation sampler.
-    pub snapshot: Snapshot,
+    pub stack: UserStack,
 }

@@ -8,13 +8,16 @@ mod managed;
 mod script;
 mod settings;
 
-pub use address::{BinaryId, Ending, Location, Registers, SpaceId};
-pub use entry::{CallEntry, Cost, Entry, Header, Row, Script, StackIndex, Totals};
-pub use event::{Allocation, Clock, Event, Loss, Sample, Snapshot, Task, Timed, Trigger, UserStack, WaitSeen};
+pub use address::{BinaryId, Ending, KernelEntry, Location, Registers, SpaceId};
+pub use entry::{CallEntry, Cost, Entry, Header, Row, Script, Spending, StackIndex, Totals};
+pub use event::{
+    Account, Allocation, Clock, Event, Frame, Loss, ReadStack, Sample, Snapshot, Spent, Task, Timed, Trigger,
+    UserStack, WaitSeen,
+};
 pub use failure::Failure;
 pub use managed::{Managed, RuntimeId, Site};
 pub use script::{NativeFrame, ScriptFrame, StackReader, StillThread};
-pub use settings::{Counter, DEFAULT_RING_KIB, Settings, Subject};
+pub use settings::{Counter, DEFAULT_RING_KIB, SamplerChoice, Settings, Subject};
 
 // The page reads `perf.data` files with these types too, which is why they are defined there. None is particular to perf.
 pub use emberline_shared::formats::perf::{FileIdentity, Mapping, Mappings, Tasks};

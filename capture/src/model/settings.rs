@@ -35,9 +35,23 @@ pub struct Counter {
     pub user_only: bool,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum SamplerChoice {
+    /// perf's ring where that is right, and stops where it is not or where perf is forbidden
+    #[default]
+    Auto,
+    /// perf's ring alone: no thread is ever stopped
+    Perf,
+    /// Stop each thread to read it, with ptrace
+    Stop,
+}
+
 #[derive(Clone)]
 pub struct Settings {
+    pub sampler: SamplerChoice,
     pub frequency_hz: u64,
+    /// If not, stops are made at a lower rate of their own.
+    pub is_frequency_given: bool,
     pub call_graph: CallGraph,
     pub stack_bytes: u32,
     pub ring_kib: u32,
@@ -59,7 +73,9 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            sampler: SamplerChoice::Auto,
             frequency_hz: quality::DEFAULT_FREQUENCY_HZ,
+            is_frequency_given: false,
             call_graph: CallGraph::Auto,
             stack_bytes: 32 * 1024,
             ring_kib: DEFAULT_RING_KIB,

@@ -146,3 +146,10 @@ pub fn read(root: Option<&Root>, path: &Path) -> Result<OnDisk, String> {
     policy::check_content(&bytes)?;
     Ok(OnDisk { bytes, modified: file.metadata().and_then(|metadata| metadata.modified()).ok(), path })
 }
+
+/// Whether a program gains capabilities when it is run. See capabilities(7).
+pub fn has_file_capabilities(path: &Path) -> bool {
+    let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return false };
+    // SAFETY: both names end in a zero, and with no room for the value only its size is given.
+    unsafe { libc::getxattr(path.as_ptr(), c"security.capability".as_ptr(), std::ptr::null_mut(), 0) > 0 }
+}

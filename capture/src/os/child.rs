@@ -74,7 +74,7 @@ impl Held {
         let exit_notice = (descriptor >= 0).then(|| unsafe { OwnedFd::from_raw_fd(descriptor) });
         self.gate.write_all(&[1])?;
         let process = self.spawner.join().map_err(|_| io::ErrorKind::Other)??;
-        Ok(Child { process, exit_notice, status: None, tracer: None, signalled: Vec::new() })
+        Ok(Child { process, exit_notice, status: None, signalled: Vec::new() })
     }
 }
 
@@ -84,24 +84,27 @@ pub struct Child {
     /// Readable once the command has ended. Linux 5.3 on.
     exit_notice: Option<OwnedFd>,
     status: Option<ExitStatus>,
-    tracer: Option<JoinHandle<()>>,
     /// The processes that were told to end. They are remembered, since they may outlive their parent.
     signalled: Vec<i32>,
 }
 
 impl Child {
-    /// Names a thread that traces the child. While it runs, waiting for the child here would take its stops away.
-    pub fn leave_stops_to(&mut self, tracer: JoinHandle<()>) {
-        self.tracer = Some(tracer);
+    /// Waits up to `patience` for the command to end. It reaps nothing, and so takes no stop away from a tracer.
+    pub fn has_ended(&self, patience: Duration) -> bool {
+        poll::Poller::new(self.exit_notice.as_ref().map(AsRawFd::as_raw_fd)).wait(patience);
+        // SAFETY: all zeros is a valid `siginfo_t`, and it is a valid place for the result.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+            libc::waitid(libc::P_PID, self.process.id(), &mut info, flags) != 0
+                || matches!(info.si_code, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED)
+        }
     }
 
     /// The command's status as a shell gives it, if it has ended. Waits up to `patience` for that.
     pub fn wait_for(&mut self, patience: Duration) -> Option<i32> {
-        if self.status.is_none() {
-            poll::Poller::new(self.exit_notice.as_ref().map(AsRawFd::as_raw_fd)).wait(patience);
-            if self.tracer.as_ref().is_none_or(JoinHandle::is_finished) {
-                self.status = self.process.try_wait().ok().flatten();
-            }
+        if self.status.is_none() && self.has_ended(patience) {
+            self.status = self.process.try_wait().ok().flatten();
         }
         let status = self.status?;
         status.code().or(status.signal().map(|signal| 128 + signal))

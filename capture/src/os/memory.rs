@@ -18,7 +18,8 @@ impl Memory {
     /// Says how much it could read, which is less than the buffer where the memory ends.
     pub fn read_into(self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-        let theirs = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: buffer.len() };
+        let theirs =
+            libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: buffer.len() };
         // SAFETY: our part describes the buffer, and the kernel checks the other process's.
         let length = unsafe { libc::process_vm_readv(self.tid, &ours, 1, &theirs, 1, 0) };
         usize::try_from(length).map_err(|_| io::Error::last_os_error())
@@ -30,6 +31,10 @@ impl Memory {
         let read = self.read_into(address, &mut bytes).unwrap_or(0);
         bytes.truncate(read);
         bytes
+    }
+
+    pub fn is_forbidden(self) -> bool {
+        self.read_into(0, &mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
     }
 
     pub fn word(self, address: u64) -> Option<u64> {
@@ -44,4 +49,10 @@ impl Memory {
         // SAFETY: our part describes the bytes, which the call only reads, and the kernel checks the other process's.
         unsafe { libc::process_vm_writev(self.tid, &ours, 1, &theirs, 1, 0) == bytes.len() as isize }
     }
+}
+
+/// Writes into memory that the process itself may only run, as a debugger does. The process gets a private copy of the page.
+pub fn write_code(tid: i32, address: u64, bytes: &[u8]) -> io::Result<()> {
+    let memory = std::fs::File::options().write(true).open(format!("/proc/{tid}/mem"))?;
+    std::os::unix::fs::FileExt::write_all_at(&memory, bytes, address)
 }

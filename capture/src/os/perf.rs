@@ -113,3 +113,54 @@ impl Ring {
         }
     }
 }
+
+/// A clock on one thread's time in its own code, which sends that thread a signal when it runs out. It has no ring, is
+/// not inherited, and ends with this process.
+pub struct SignallingClock(Counter);
+
+impl SignallingClock {
+    /// It is off at first.
+    pub fn open(tid: i32) -> io::Result<Self> {
+        /// `struct f_owner_ex` and the requests of fcntl(2) that `libc` lacks.
+        #[repr(C)]
+        struct Owner {
+            kind: i32,
+            id: i32,
+        }
+        const F_SETOWN_EX: i32 = 15;
+        const F_OWNER_TID: i32 = 0;
+        let mut builder = perf_event::Builder::new().kind(perf_event::events::Software::CPU_CLOCK).observe_pid(tid);
+        builder.exclude_kernel(true).sample_period(1_000_000_000);
+        let counter = builder.build()?;
+        let owner = Owner { kind: F_OWNER_TID, id: tid };
+        // SAFETY: the descriptor is open, and the first request only reads the structure.
+        unsafe {
+            check(libc::fcntl(counter.as_raw_fd(), F_SETOWN_EX, &raw const owner))?;
+            check(libc::fcntl(counter.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC))?;
+        }
+        Ok(Self(counter))
+    }
+
+    pub fn start(&mut self, signal: i32, period_ns: u64) -> io::Result<()> {
+        const F_SETSIG: i32 = 10;
+        // SAFETY: the descriptor is open, and the request takes no pointer.
+        check(unsafe { libc::fcntl(self.0.as_raw_fd(), F_SETSIG, signal) })?;
+        self.set_period(period_ns)?;
+        self.0.enable()
+    }
+
+    pub fn set_period(&mut self, period_ns: u64) -> io::Result<()> {
+        let request = perf_event_open_sys::bindings::PERIOD;
+        // SAFETY: the descriptor is an open perf event, and the request only reads the number.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, &raw const period_ns) })
+    }
+
+    pub fn stop(&mut self) {
+        // It fails only once the thread has ended.
+        let _ = self.0.disable();
+    }
+}
+
+fn check(result: i32) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

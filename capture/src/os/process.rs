@@ -2,20 +2,30 @@
 
 use foldhash::HashMap;
 use std::fs;
+use std::io::Read;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 /// `/proc/PID/stat` counts time in these, whatever the kernel's own tick is.
 const TICKS_A_SECOND: u64 = 100;
 
 pub(super) fn read_text(path: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().into())
+    // These files claim to be empty, so `fs::read` would begin with several reads of a few bytes.
+    let mut bytes = Vec::with_capacity(4096);
+    fs::File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim().into())
 }
 
 /// The value of a `Name: value` line.
 pub(super) fn field_in<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
-    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+    for at in memchr::memmem::find_iter(text.as_bytes(), name) {
+        let starts_a_line = at == 0 || text.as_bytes()[at - 1] == b'\n';
+        if starts_a_line && let Some(rest) = text[at + name.len()..].trim_start_matches([' ', '\t']).strip_prefix(':') {
+            return Some(rest.lines().next().unwrap_or_default().trim());
+        }
+    }
+    None
 }
 
 /// One reading of `/proc/TID/status`.
@@ -73,6 +83,45 @@ impl Status {
         self.has_signal("SigPnd", signal)
     }
 
+    pub fn catches(&self, signal: i32) -> bool {
+        self.has_signal("SigCgt", signal)
+    }
+
+    pub fn blocks(&self, signal: i32) -> bool {
+        self.has_signal("SigBlk", signal)
+    }
+
+    pub fn name(&self) -> &str {
+        field_in(&self.0, "Name").unwrap_or_default()
+    }
+
+    pub fn parent(&self) -> Option<i32> {
+        field_in(&self.0, "PPid")?.parse().ok()
+    }
+
+    /// The thread that traces it, or zero.
+    pub fn tracer(&self) -> Option<i32> {
+        field_in(&self.0, "TracerPid")?.parse().ok()
+    }
+
+    pub fn may_gain_no_rights(&self) -> bool {
+        field_in(&self.0, "NoNewPrivs") == Some("1")
+    }
+
+    /// Whether the CPU checks each of its returns against its calls.
+    pub fn has_shadow_stack(&self) -> bool {
+        field_in(&self.0, "x86_Thread_features").is_some_and(|features| features.contains("shstk"))
+    }
+
+    /// How many seccomp filters it has. Strict mode counts as more than any, and before Linux 5.9 any number as one.
+    pub fn seccomp_filters(&self) -> u32 {
+        match field_in(&self.0, "Seccomp") {
+            Some("1") => u32::MAX,
+            Some("2") => field_in(&self.0, "Seccomp_filters").and_then(|count| count.parse().ok()).unwrap_or(1),
+            _ => 0,
+        }
+    }
+
     pub fn has_seccomp_filter(&self) -> bool {
         field_in(&self.0, "Seccomp") == Some("2")
     }
@@ -108,6 +157,10 @@ impl Stat {
             started_ticks: field(22)?.parse().ok()?,
             memory_bytes: field(23)?.parse().ok()?,
         })
+    }
+
+    pub fn is_held_by_tracer(&self) -> bool {
+        self.state == 't'
     }
 
     /// Whether it sleeps or is stopped.
@@ -177,13 +230,74 @@ pub fn auxiliary_value(tid: i32, key: u64) -> Option<u64> {
     words.as_chunks().0.iter().find(|[found, _]| *found == key).map(|&[_, value]| value)
 }
 
-/// Our id for a thread that its own process knows by another, as in a container.
-pub fn outer_tid(pid: i32, own_tid: i32) -> i32 {
-    if own_tid == pid || fs::exists(format!("/proc/{pid}/task/{own_tid}")).unwrap_or(false) {
-        return own_tid;
+/// The file behind one of a thread's descriptors.
+pub fn open_file(tid: i32, descriptor: i32) -> Option<fs::Metadata> {
+    fs::metadata(format!("/proc/{tid}/fd/{descriptor}")).ok()
+}
+
+/// The scheduler's counts for one thread, since its birth.
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    /// While the thread is on a CPU, this is up to a tick behind.
+    pub cpu_ns: u64,
+    /// The time for which it could have run, but had no CPU.
+    pub queued_ns: u64,
+    /// How often it has been put on a CPU.
+    pub runs: u64,
+}
+
+impl Schedule {
+    pub fn of(tid: i32) -> Option<Self> {
+        ScheduleFile::of(tid).read()
     }
-    let is_it = |&tid: &i32| Status::of(tid).and_then(|status| status.own_tid()) == Some(own_tid);
-    threads_of(pid).into_iter().find(is_it).unwrap_or(own_tid)
+}
+
+/// `/proc/TID/schedstat`, kept open from its first reading on.
+pub struct ScheduleFile {
+    tid: i32,
+    file: Option<fs::File>,
+}
+
+impl ScheduleFile {
+    pub fn of(tid: i32) -> Self {
+        Self { tid, file: None }
+    }
+
+    pub fn read(&mut self) -> Option<Schedule> {
+        if self.file.is_none() {
+            self.file = fs::File::open(format!("/proc/{}/schedstat", self.tid)).ok();
+        }
+        let mut line = [0; 64];
+        let length = self.file.as_ref()?.read_at(&mut line, 0).ok()?;
+        let mut numbers = std::str::from_utf8(&line[..length]).ok()?.split_whitespace().map(str::parse);
+        let mut next = || numbers.next()?.ok();
+        Some(Schedule { cpu_ns: next()?, queued_ns: next()?, runs: next()? })
+    }
+}
+
+/// A POSIX timer that signals one thread.
+#[derive(Debug, PartialEq)]
+pub struct Timer {
+    pub id: i32,
+    /// What its signals carry.
+    pub value: u64,
+    pub tid: i32,
+}
+
+/// `None` on a kernel without `CONFIG_CHECKPOINT_RESTORE`.
+pub fn timers_of(tid: i32) -> Option<Vec<Timer>> {
+    Some(parse_timers(&read_text(&format!("/proc/{tid}/timers"))?))
+}
+
+fn parse_timers(text: &str) -> Vec<Timer> {
+    let parse = |entry: &str| {
+        Some(Timer {
+            id: entry.lines().next()?.trim().parse().ok()?,
+            value: u64::from_str_radix(field_in(entry, "signal")?.split_once('/')?.1, 16).ok()?,
+            tid: field_in(entry, "notify")?.split_once("/tid.")?.1.parse().ok()?,
+        })
+    };
+    text.strip_prefix("ID:").unwrap_or_default().split("\nID:").filter_map(parse).collect()
 }
 
 /// Some processes and their living descendants, each once.
@@ -206,7 +320,7 @@ pub fn families_of(roots: &[i32]) -> Vec<i32> {
 }
 
 /// One line of `/proc/PID/maps`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Region {
     pub addresses: Range<u64>,
     pub is_executable: bool,
@@ -253,6 +367,20 @@ mod tests {
         let stat = Stat::parse(line).unwrap();
         assert_eq!((stat.state, stat.parent, stat.thread_count), ('T', 41, 5));
         assert_eq!((stat.started_ticks, stat.memory_bytes), (1234, 8192));
+    }
+
+    #[test]
+    fn only_timers_that_signal_a_thread_are_listed() {
+        let text = "ID: 12\nsignal: 23/00000000000000ff\nnotify: signal/tid.77\nClockID: -2\n\
+                    ID: 0\nsignal: 14/0000000000000000\nnotify: signal/pid.70\nClockID: 1";
+        assert_eq!(parse_timers(text), [Timer { id: 12, value: 255, tid: 77 }]);
+    }
+
+    #[test]
+    fn a_field_is_not_taken_for_one_whose_name_it_begins_or_ends() {
+        let text = "Name:\tPid: 1\nPPid:\t2\nSeccomp_filters:\t3\nPid:\t4\nSeccomp:\t5\nGroups:\nmodel name\t: a b";
+        let values = ["Pid", "Seccomp", "Groups", "model name", "Uid"].map(|name| field_in(text, name));
+        assert_eq!(values, [Some("4"), Some("5"), Some(""), Some("a b"), None]);
     }
 
     #[test]

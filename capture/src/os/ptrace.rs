@@ -2,6 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::os::unix::thread::JoinHandleExt;
+use std::thread::JoinHandle;
+
+const OPTIONS: i32 =
+    libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACEEXEC;
+/// Ends the tracing thread's wait. It is ignored by default, so a command that loses `SIG_IGN` for it loses nothing.
+const WAKE_SIGNAL: i32 = libc::SIGURG;
 
 /// The register sets of `PTRACE_GETREGSET`.
 pub const GENERAL_REGISTERS: usize = libc::NT_PRSTATUS as usize;
@@ -20,19 +27,21 @@ pub enum Report {
     Spawned,
     /// It runs another program now.
     Exec,
+    /// It is about to be taken apart. Only a thread for which that was asked stops here.
+    Ending,
+    /// It has ended, and is reported again until it is reaped.
     Ended,
 }
 
 impl Report {
+    /// From the `si_status` of a stop, which has the event above the signal.
     fn of(status: i32) -> Self {
-        if !libc::WIFSTOPPED(status) {
-            return Self::Ended;
-        }
-        match (status >> 16, libc::WSTOPSIG(status)) {
+        match (status >> 8, status & 0xff) {
             (0, signal) => Self::Signal(signal),
             (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Self::Paused,
             (libc::PTRACE_EVENT_STOP, _) => Self::JobStop,
             (libc::PTRACE_EVENT_EXEC, _) => Self::Exec,
+            (libc::PTRACE_EVENT_EXIT, _) => Self::Ending,
             _ => Self::Spawned,
         }
     }
@@ -46,9 +55,13 @@ fn request(request: u32, tid: i32, address: usize, data: usize) -> io::Result<()
 
 /// Traces a thread and all that it starts, without stopping it.
 pub fn seize(tid: i32) -> io::Result<()> {
-    let options =
-        libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACEEXEC;
-    request(libc::PTRACE_SEIZE, tid, 0, options as usize)
+    request(libc::PTRACE_SEIZE, tid, 0, OPTIONS as usize)
+}
+
+/// Chooses whether a stopped thread reports [`Report::Ending`].
+pub fn report_ending(tid: i32, is_wanted: bool) {
+    let options = if is_wanted { OPTIONS | libc::PTRACE_O_TRACEEXIT } else { OPTIONS };
+    let _ = request(libc::PTRACE_SETOPTIONS, tid, 0, options as usize);
 }
 
 // The next four fail only for a thread that was killed meanwhile, whose end is reported next.
@@ -71,60 +84,157 @@ pub fn detach(tid: i32, signal: Option<i32>) -> bool {
     request(libc::PTRACE_DETACH, tid, 0, signal.unwrap_or(0) as usize).is_ok()
 }
 
-/// The next traced thread that has something to report. `None` if there is none now, or no tracee at all.
-///
-/// The end of `child` is reported again and again, since it is left for its parent to collect.
-pub fn next_report(child: i32, may_wait: bool) -> Option<(i32, Report)> {
-    let whose = libc::__WALL | libc::__WNOTHREAD;
-    let patience = if may_wait { 0 } else { libc::WNOHANG };
+pub enum Next {
+    Report(i32, Report),
+    /// There is none now, or the wait was ended by [`wake`].
+    Nothing,
+    NoTracee,
+}
+
+/// The next traced thread that has something to report.
+pub fn next_report(may_wait: bool) -> Next {
+    wait(libc::P_ALL, 0, may_wait)
+}
+
+/// What one thread has to report, without waiting.
+pub fn report_of(tid: i32) -> Next {
+    wait(libc::P_PID, tid, false)
+}
+
+fn wait(kind: libc::idtype_t, tid: i32, may_wait: bool) -> Next {
+    let flags =
+        libc::WEXITED | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD | if may_wait { 0 } else { libc::WNOHANG };
     // SAFETY: all zeros is a valid `siginfo_t`.
     let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
     // SAFETY: `info` is a valid place for the result.
-    while unsafe { libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOWAIT | whose | patience) } != 0 {
-        if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
-            return None;
-        }
+    if unsafe { libc::waitid(kind, tid as libc::id_t, &mut info, flags) } != 0 {
+        let was_woken = io::Error::last_os_error().kind() == io::ErrorKind::Interrupted;
+        return if was_woken { Next::Nothing } else { Next::NoTracee };
     }
     // SAFETY: `waitid` has set this field, or left it zero.
     let tid = unsafe { info.si_pid() };
     if tid == 0 {
-        return None;
+        return Next::Nothing;
     }
-    if tid == child && info.si_code != libc::CLD_TRAPPED {
-        return Some((child, Report::Ended));
+    if info.si_code != libc::CLD_TRAPPED && info.si_code != libc::CLD_STOPPED {
+        return Next::Report(tid, Report::Ended);
     }
-    let mut status = 0;
-    // SAFETY: `status` is a valid place for the result.
-    if unsafe { libc::waitpid(tid, &mut status, whose) } <= 0 {
-        return None;
-    }
-    Some((tid, Report::of(status)))
-}
-
-/// What one thread has to report, without waiting.
-pub fn report_of(tid: i32) -> Option<Report> {
-    let mut status = 0;
-    // SAFETY: `status` is a valid place for the result.
-    match unsafe { libc::waitpid(tid, &mut status, libc::__WALL | libc::WNOHANG) } {
-        0 => None,
-        ..0 => Some(Report::Ended),
-        _ => Some(Report::of(status)),
+    // Without `WEXITED`, a thread that was killed meanwhile is not reaped by this.
+    // SAFETY: as above.
+    unsafe {
+        let flags = libc::WSTOPPED | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
+        if libc::waitid(libc::P_PID, tid as libc::id_t, &mut info, flags) != 0 || info.si_pid() == 0 {
+            return Next::Nothing;
+        }
+        Next::Report(tid, Report::of(info.si_status()))
     }
 }
 
-/// The `si_code` of the signal that a thread has stopped for.
-pub fn signal_code(tid: i32) -> Option<i32> {
-    // SAFETY: all zeros is a valid `siginfo_t`.
-    let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
-    request(libc::PTRACE_GETSIGINFO, tid, 0, (&raw mut info).expose_provenance()).ok()?;
-    Some(info.si_code)
+/// Lets the parent of a thread that has ended hear of it.
+pub fn reap(tid: i32) {
+    // SAFETY: no status is asked for.
+    unsafe { libc::waitpid(tid, std::ptr::null_mut(), libc::__WALL | libc::__WNOTHREAD | libc::WNOHANG) };
 }
 
+/// To be called before [`wake`].
+pub fn prepare_waking() -> io::Result<()> {
+    extern "C" fn do_nothing(_: i32) {}
+    // SAFETY: all zeros is a valid `sigaction` without `SA_RESTART`, and the handler is safe anywhere.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = do_nothing as extern "C" fn(i32) as usize;
+        if libc::sigaction(WAKE_SIGNAL, &action, std::ptr::null_mut()) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
+}
+
+/// Lets the calling thread be woken, although the process may have been started with that signal blocked.
+pub fn allow_waking() {
+    // SAFETY: the set is a valid place, and then a valid argument.
+    unsafe {
+        let mut signals: libc::sigset_t = std::mem::zeroed();
+        libc::sigaddset(&mut signals, WAKE_SIGNAL);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, std::ptr::null_mut());
+    }
+}
+
+/// Ends the [`next_report`] that a thread is waiting in, if it is in one.
+pub fn wake(thread: &JoinHandle<()>) {
+    // SAFETY: a thread that has not been joined is still valid, even if it has ended.
+    unsafe { libc::pthread_kill(thread.as_pthread_t(), WAKE_SIGNAL) };
+}
+
+pub fn own_tid() -> i32 {
+    // SAFETY: the call takes nothing and cannot fail.
+    unsafe { libc::gettid() }
+}
+
+/// At [`Report::Exec`], the id that the thread had when it made the call.
+pub fn former_tid(tid: i32) -> Option<i32> {
+    let mut message = 0u64;
+    request(libc::PTRACE_GETEVENTMSG, tid, 0, (&raw mut message).expose_provenance()).ok()?;
+    Some(message as i32)
+}
+
+/// Part of a `siginfo_t`.
+pub struct SignalInfo {
+    pub number: i32,
+    pub code: i32,
+    /// These two mean something only for the signal of a timer.
+    pub timer: i32,
+    pub value: u64,
+}
+
+type RawSignalInfo = [u64; 16];
+
+impl SignalInfo {
+    fn of(raw: &RawSignalInfo) -> Self {
+        Self { number: raw[0] as i32, code: raw[1] as i32, timer: raw[2] as i32, value: raw[3] }
+    }
+}
+
+/// The signal that a thread has stopped for.
+pub fn signal_info(tid: i32) -> Option<SignalInfo> {
+    let mut raw: RawSignalInfo = [0; 16];
+    request(libc::PTRACE_GETSIGINFO, tid, 0, raw.as_mut_ptr().expose_provenance()).ok()?;
+    Some(SignalInfo::of(&raw))
+}
+
+/// The first few signals that wait for this very thread.
+pub fn pending_signals(tid: i32) -> Vec<SignalInfo> {
+    let mut raw = [RawSignalInfo::default(); 8];
+    let wanted = libc::ptrace_peeksiginfo_args { off: 0, flags: 0, nr: raw.len() as i32 };
+    let wanted_address = (&raw const wanted).expose_provenance();
+    if request(libc::PTRACE_PEEKSIGINFO, tid, wanted_address, raw.as_mut_ptr().expose_provenance()).is_err() {
+        return Vec::new();
+    }
+    raw.iter().map(SignalInfo::of).take_while(|signal| signal.number != 0).collect()
+}
+
+/// Bit zero is signal one.
+pub fn signal_mask(tid: i32) -> Option<u64> {
+    let mut mask = 0u64;
+    request(libc::PTRACE_GETSIGMASK, tid, size_of_val(&mask), (&raw mut mask).expose_provenance()).ok()?;
+    Some(mask)
+}
+
+pub fn set_signal_mask(tid: i32, mask: u64) {
+    let _ = request(libc::PTRACE_SETSIGMASK, tid, size_of_val(&mask), (&raw const mask).expose_provenance());
+}
+
+/// `None` also if the thread's set has another size, as that of a 32-bit one has.
 pub fn register_set<const WORDS: usize>(tid: i32, set: usize) -> Option<[u64; WORDS]> {
     let mut words = [0; WORDS];
     let mut buffer = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(&words) };
     request(libc::PTRACE_GETREGSET, tid, set, (&raw mut buffer).expose_provenance()).ok()?;
-    Some(words)
+    (buffer.iov_len == size_of_val(&words)).then_some(words)
+}
+
+pub fn set_register_set<const WORDS: usize>(tid: i32, set: usize, mut words: [u64; WORDS]) {
+    let mut buffer = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(&words) };
+    let _ = request(libc::PTRACE_SETREGSET, tid, set, (&raw mut buffer).expose_provenance());
 }
 
 /// Reads a word of the thread's `struct user`.

@@ -1,84 +1,192 @@
 //! Chooses and opens the back ends of a recording, and starts its command.
 
 use super::Plan;
-use crate::backend::Backend;
-use crate::backend::calls::Calls;
 use crate::backend::heap::Heap;
-use crate::backend::perf::{Perf, Scope, refusal};
+use crate::backend::inspect::Scripts;
+use crate::backend::perf::{self, Perf, Scope, refusal};
 use crate::backend::running::Running;
-use crate::backend::waits::Waits;
-use crate::model::{Failure, Subject};
+use crate::backend::steering::{self, Steering};
+use crate::backend::tracer::Tracer;
+use crate::backend::waits::{Polling, Reader, Switches};
+use crate::backend::{Backend, stop};
+use crate::binaries::signatures;
+use crate::model::{Failure, SamplerChoice, Settings, Subject};
 use crate::os::child::{self, Child, Held};
-use crate::os::{machine, process};
-use crate::runtimes::Launch;
+use crate::os::memory::Memory;
+use crate::os::{console, machine, process};
+use crate::runtimes::{self, Launch};
 use emberline_shared::quality::FailureCause;
 use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
-use std::thread::JoinHandle;
+use std::sync::Once;
+
+const SCRIPTS: Scripts = Scripts { is_interpreter: runtimes::is_interpreter, open: runtimes::stack_reader };
 
 /// The back ends are open, and the command has not run yet.
 pub struct Ready {
     /// In the order in which they are asked for events.
     pub backends: Vec<Box<dyn Backend>>,
-    pub command: Option<HeldCommand>,
-    pub sees_kernel: bool,
-    /// The size that the kernel granted each ring.
-    pub ring_bytes: usize,
+    pub command: Option<Held>,
+    /// The plan's, as far as this machine allows them.
+    pub settings: Settings,
+    pub ring: Option<Ring>,
 }
 
-pub struct HeldCommand {
-    held: Held,
-    tracer: Option<JoinHandle<()>>,
+/// What the kernel has granted of perf.
+#[derive(Clone, Copy)]
+pub struct Ring {
+    pub sees_kernel: bool,
+    /// The size of each CPU's.
+    pub bytes: usize,
 }
 
 pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
-    let settings = &plan.settings;
-    let mut backends = Vec::<Box<dyn Backend>>::new();
+    check_calls(plan)?;
+    let perf_refusal = refusal_to_work_around(plan)?;
+    let has_perf = perf_refusal.is_none();
+    let settings = if has_perf { plan.settings.clone() } else { without_perf(&plan.settings) };
+
     // If this fails, the caveat on allocations says that none were sampled.
+    let mut heap = None;
     if settings.memory
         && let Some(scratch) = launch.scratch_for_programs()
-        && let Ok(heap) = Heap::listen(&scratch, &mut launch.variables)
     {
-        backends.push(Box::new(heap));
+        heap = Heap::listen(&scratch, &mut launch.variables, &settings, SCRIPTS, has_perf).ok();
     }
-
     let mut command = None;
     if let Some(program) = launch.command.first() {
-        let held = Held::fork(&launch.command, &launch.variables).map_err(|error| cannot_start(program, &error))?;
-        command = Some(HeldCommand { held, tracer: None });
+        command = Some(Held::fork(&launch.command, &launch.variables).map_err(|error| cannot_start(program, &error))?);
     }
+    let command_pid = command.as_ref().map(Held::pid);
 
-    let scope = scope_of(&plan.subject, command.as_ref().map(|command| command.held.pid()))?;
-    let starts_at_exec = plan.delay.is_zero() && plan.subject == Subject::Command;
-    let perf = Perf::open(&scope, settings, starts_at_exec)?;
-    let sees_kernel = perf.sees_kernel();
-    let ring_bytes = perf.ring_bytes();
-    backends.push(Box::new(perf));
-
-    // Which of the machine's processes are in a cgroup is not known, so their earlier waits are left out.
-    let with_waits = settings.off_cpu && !matches!(plan.subject, Subject::Cgroup(_));
-    backends.push(Box::new(Running::read(&running_processes(&plan.subject), with_waits)));
-    if settings.off_cpu {
-        backends.push(Box::new(Waits::new(settings.stack_bytes)));
+    let mut perf = None;
+    if has_perf {
+        let starts_at_exec = plan.starts_at_exec() && settings.sampler != SamplerChoice::Stop;
+        perf = Some(Perf::open(&scope_of(&plan.subject, command_pid)?, &settings, starts_at_exec)?);
     }
-    if let Some(command) = &mut command
-        && !settings.calls.is_empty()
+    let ring = perf.as_ref().map(|perf| Ring { sees_kernel: perf.sees_kernel(), bytes: perf.ring_bytes() });
+    let steering = steer(plan, &settings, perf.as_ref(), command_pid)
+        .map_err(|error| cannot_trace(&error, perf_refusal.as_ref()))?;
+    if let Some(refusal) = &perf_refusal
+        && plan.settings.sampler == SamplerChoice::Auto
     {
-        let (calls, tracer) = Calls::trace(command.held.pid(), plan.command[0].as_ref(), settings)?;
-        command.tracer = Some(tracer);
-        backends.push(Box::new(calls));
+        announce_stops(&settings, refusal);
     }
-    Ok(Ready { backends, command, sees_kernel, ring_bytes })
+
+    let mut backends = Vec::<Box<dyn Backend>>::new();
+    if let Some(perf) = perf {
+        backends.push(Box::new(perf));
+    }
+    // Which of the machine's processes are in a cgroup is not known, so their earlier waits are left out.
+    let with_waits = settings.off_cpu && has_perf && !matches!(plan.subject, Subject::Cgroup(_));
+    backends.push(Box::new(Running::read(&running_processes(&plan.subject), with_waits)));
+    backends.push(Box::new(steering));
+    if let Some(heap) = heap {
+        backends.push(Box::new(heap));
+    }
+    if settings.off_cpu {
+        let reader = Reader::new(&settings, SCRIPTS, has_perf);
+        backends.push(if has_perf { Box::new(Switches(reader)) } else { Box::new(Polling::new(reader)) });
+    }
+    Ok(Ready { backends, command, settings, ring })
 }
 
-impl HeldCommand {
-    pub fn release(self, program: &OsStr) -> Result<Child, Failure> {
-        let mut child = self.held.release().map_err(|error| cannot_start(program, &error))?;
-        if let Some(tracer) = self.tracer {
-            child.leave_stops_to(tracer);
+pub fn release(command: Held, program: &OsStr) -> Result<Child, Failure> {
+    command.release().map_err(|error| cannot_start(program, &error))
+}
+
+/// Refuses, before anything runs, the functions that the command's program cannot give.
+fn check_calls(plan: &Plan) -> Result<(), Failure> {
+    for name in &plan.settings.calls {
+        if !cfg!(target_arch = "x86_64") {
+            return Err(Failure::other("--calls works only on x86-64."));
         }
-        Ok(child)
+        signatures::find_in_command(plan.command[0].as_ref(), name).map_err(Failure::other)?;
+    }
+    Ok(())
+}
+
+/// Why there is no perf, if there is none and stops can stand in for it.
+fn refusal_to_work_around(plan: &Plan) -> Result<Option<Failure>, Failure> {
+    let settings = &plan.settings;
+    let needs_perf = settings.sampler == SamplerChoice::Perf
+        || settings.counters.len() > settings.implied_counters
+        || matches!(plan.subject, Subject::Machine | Subject::Cgroup(_))
+        || !cfg!(target_arch = "x86_64");
+    if needs_perf {
+        return Ok(None);
+    }
+    let refusal = perf::try_to_open().err();
+    if let Subject::Process(pid) = plan.subject
+        && (refusal.is_some() || settings.sampler == SamplerChoice::Stop)
+    {
+        if !process::is_alive(pid) {
+            return Err(refusal::of_absent_process(pid));
+        }
+        if Memory::of(pid).is_forbidden() {
+            return Err(cannot_trace(&io::Error::from_raw_os_error(libc::EPERM), refusal.as_ref()));
+        }
+    }
+    Ok(refusal)
+}
+
+fn without_perf(settings: &Settings) -> Settings {
+    Settings {
+        sampler: SamplerChoice::Stop,
+        frequency_hz: stop::tick_frequency_hz(settings),
+        is_frequency_given: true,
+        counters: Vec::new(),
+        implied_counters: 0,
+        ..settings.clone()
+    }
+}
+
+fn steer(plan: &Plan, settings: &Settings, perf: Option<&Perf>, command: Option<i32>) -> io::Result<Steering> {
+    let scope = match plan.subject {
+        Subject::Command => steering::Scope::Family(command.unwrap_or_default()),
+        Subject::Process(pid) => steering::Scope::Family(pid),
+        Subject::Machine | Subject::Cgroup(_) => steering::Scope::Everything,
+    };
+    let stops_all = settings.sampler == SamplerChoice::Stop;
+    let is_on = stops_all && plan.starts_at_exec();
+    let mut tracer = None;
+    if settings.sampler != SamplerChoice::Perf || !settings.calls.is_empty() {
+        let ring = perf.map(|perf| stop::Ring {
+            switch: perf.switch(),
+            is_allowed: !stops_all,
+            sees_kernel: perf.sees_kernel(),
+        });
+        let is_seized_at_once = plan.subject == Subject::Command && (stops_all || !settings.calls.is_empty());
+        tracer =
+            Some(Tracer::start(settings, stop::Setup { ring, scripts: SCRIPTS, is_on }, command, is_seized_at_once)?);
+    }
+    let steering = Steering::new(settings, scope, tracer, perf.map(Perf::switch), SCRIPTS);
+    Ok(if is_on { steering.handed_over() } else { steering })
+}
+
+fn announce_stops(settings: &Settings, refusal: &Failure) {
+    static ANNOUNCED: Once = Once::new();
+    ANNOUNCED.call_once(|| {
+        let rate = settings.frequency_hz;
+        console::note(&format!("sampling by stopping threads, at {rate} Hz. perf costs less, but {}", refusal.message));
+    });
+}
+
+fn cannot_trace(error: &io::Error, perf_refusal: Option<&Failure>) -> Failure {
+    let cure = match machine::setting("kernel/yama/ptrace_scope") {
+        Some(1..) => machine::ptrace_cure(),
+        _ => "The process must be this user's and have no debugger attached, and no seccomp filter may forbid ptrace."
+            .into(),
+    };
+    let of_ptrace = format!("ptrace was refused ({error}). {cure}");
+    match perf_refusal {
+        Some(refusal) => {
+            Failure::new(refusal.cause, format!("neither sampler works here. {of_ptrace} And {}", refusal.message))
+        }
+        None => {
+            Failure::new(FailureCause::Permission, format!("--calls and --sampler stop need ptrace, but {of_ptrace}"))
+        }
     }
 }
 

@@ -58,6 +58,9 @@ pub fn run(
             controls.waiting_bytes.fetch_sub(timed.event.stack_bytes(), Relaxed);
             collector.apply(timed);
         }
+        if let Ok(mut too_deep) = controls.too_deep.lock() {
+            too_deep.extend(collector.take_too_deep());
+        }
         if let Ok(mut totals) = totals.lock() {
             *totals = collector.totals();
         }

@@ -7,6 +7,7 @@ use crate::os::poll::Poller;
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsRawFd;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::Sender;
 use std::time::Duration;
@@ -27,6 +28,8 @@ pub struct Round {
 pub struct Controls {
     /// Stack copies that are gathered but not yet unwound. The collecting thread lowers it.
     pub waiting_bytes: AtomicU64,
+    /// The processes whose stacks the collector has found too deep for a copy.
+    pub too_deep: Mutex<Vec<i32>>,
     is_finished: AtomicBool,
     wake_reader: PipeReader,
     wake_writer: PipeWriter,
@@ -35,7 +38,13 @@ pub struct Controls {
 impl Controls {
     pub fn new() -> io::Result<Self> {
         let (wake_reader, wake_writer) = io::pipe()?;
-        Ok(Self { waiting_bytes: AtomicU64::new(0), is_finished: AtomicBool::new(false), wake_reader, wake_writer })
+        Ok(Self {
+            waiting_bytes: AtomicU64::new(0),
+            too_deep: Mutex::default(),
+            is_finished: AtomicBool::new(false),
+            wake_reader,
+            wake_writer,
+        })
     }
 
     pub fn finish(&self) {
@@ -108,7 +117,11 @@ impl Gatherer {
 
     fn gather(&mut self, controls: &Controls) -> Vec<Timed> {
         let began_ns = monotonic_ns();
+        let too_deep = controls.too_deep.lock().map(|mut pids| std::mem::take(&mut *pids)).unwrap_or_default();
         for backend in &mut self.backends {
+            for &pid in &too_deep {
+                backend.notice_deep_stacks(pid, &mut self.events);
+            }
             backend.gather(&mut self.events);
         }
         let stack_bytes = self.events.iter().map(|timed| timed.event.stack_bytes()).sum();

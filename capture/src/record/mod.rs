@@ -20,6 +20,7 @@ mod runs;
 mod saving;
 mod session;
 
+pub use backends::Ring;
 pub use collecting::Windows;
 pub use ending::Stop;
 pub use plan::Plan;

@@ -1,7 +1,7 @@
 //! What is to be recorded.
 
 use super::Windows;
-use crate::model::{Header, Settings, Subject};
+use crate::model::{Header, SamplerChoice, Settings, Subject};
 use crate::os::child::Variable;
 use crate::os::{machine, process};
 use emberline_shared::profile::{Meta, Sampling};
@@ -24,8 +24,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(super) fn header(&self, sees_kernel: bool, scratch: Option<&Path>) -> Header {
-        let settings = &self.settings;
+    pub(super) fn starts_at_exec(&self) -> bool {
+        self.delay.is_zero() && self.subject == Subject::Command
+    }
+
+    /// `settings` are those that the machine has allowed.
+    pub(super) fn header(&self, settings: &Settings, ring_sees_kernel: bool, scratch: Option<&Path>) -> Header {
         let started = SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since + self.delay);
         let meta = Meta {
             origin: "emberline".into(),
@@ -38,7 +42,7 @@ impl Plan {
                 percent_limit: settings.percent_limit,
                 call_graph: settings.call_graph,
                 stack_bytes: settings.copied_stack_bytes(),
-                kernel: sees_kernel,
+                kernel: ring_sees_kernel || settings.sampler != SamplerChoice::Perf,
             }),
             is_window: self.windows.is_some(),
             ..Meta::default()
@@ -48,6 +52,7 @@ impl Plan {
             counters: settings.counters.iter().map(|counter| counter.name.clone()).collect(),
             implied_counters: settings.implied_counters,
             off_cpu: settings.off_cpu,
+            counts_cpu_time: matches!(self.subject, Subject::Command | Subject::Process(_)),
             calls: settings.calls.clone(),
             boot_id: machine::boot_id(),
             scratch: scratch.map(Path::to_path_buf),

@@ -1,6 +1,6 @@
 //! One stretch of sampling, from opening the back ends to a complete spool.
 
-use super::backends;
+use super::backends::{self, Ring};
 use super::collecting;
 use super::ending::Stop;
 use super::gathering::{Controls, Gatherer};
@@ -43,7 +43,7 @@ pub struct Session<'a> {
     gatherer: Gatherer,
     controls: Controls,
     command: Option<Child>,
-    ring_bytes: usize,
+    ring: Option<Ring>,
 }
 
 impl<'a> Session<'a> {
@@ -53,15 +53,15 @@ impl<'a> Session<'a> {
         let mut launch = Launch::prepare(&plan.command, &plan.settings);
         launch.variables.extend(plan.variables.iter().cloned());
         let ready = backends::open(plan, &mut launch)?;
-        let header = plan.header(ready.sees_kernel, launch.scratch());
+        let header = plan.header(&ready.settings, ready.ring.is_some_and(|ring| ring.sees_kernel), launch.scratch());
         let gatherer = Gatherer::new(ready.backends, plan.delay);
-        let command = ready.command.map(|held| held.release(&launch.command[0])).transpose()?;
-        Ok(Self { plan, header, launch, gatherer, controls, command, ring_bytes: ready.ring_bytes })
+        let command = ready.command.map(|held| backends::release(held, &launch.command[0])).transpose()?;
+        Ok(Self { plan, header, launch, gatherer, controls, command, ring: ready.ring })
     }
 
-    /// The size that the kernel granted each ring.
-    pub fn ring_bytes(&self) -> usize {
-        self.ring_bytes
+    /// `None` where there is no perf.
+    pub fn ring(&self) -> Option<Ring> {
+        self.ring
     }
 
     /// Samples until the subject ends, the time is up or a signal comes.
@@ -71,8 +71,8 @@ impl<'a> Session<'a> {
         interrupts: &mut Interrupts,
         progress: &dyn Fn(Progress),
     ) -> Result<Outcome, Failure> {
-        let Self { plan, header, launch, gatherer, controls, mut command, ring_bytes: _ } = self;
-        let runtimes = Runtimes::live(launch, &plan.settings);
+        let Self { plan, header, launch, gatherer, controls, mut command, ring: _ } = self;
+        let runtimes = Runtimes::live(launch);
         let mut collector = Collector::new(header, spool, Binaries::default(), runtimes);
         let totals = Mutex::new(Totals::default());
         let (round_sender, rounds) = mpsc::channel();
@@ -129,7 +129,7 @@ fn wait_for_stop(
 /// Says whether the command or the attached process has ended.
 fn wait_a_little(subject: &Subject, command: Option<&mut Child>) -> bool {
     let has_command_ended = match command {
-        Some(command) => command.wait_for(WATCH_INTERVAL).is_some(),
+        Some(command) => command.has_ended(WATCH_INTERVAL),
         None => {
             std::thread::sleep(WATCH_INTERVAL);
             false

@@ -1,13 +1,11 @@
 //! Follows the processes that have a runtime while they are recorded.
 
-use super::interpreters::{Interpreters, Moment, ScriptStack};
 use super::{Launch, remove_leftovers, runtime_of};
-use crate::model::{BinaryId, Location, Managed, Mapping, RuntimeId, Settings, SpaceId, Task};
+use crate::model::{Managed, Mapping, RuntimeId, SpaceId};
 use crate::os::access::{self, Root, User};
 use crate::os::process::{self, Status};
 use crate::os::{clock, machine};
 use crate::unwind::AddressSpace;
-use emberline_shared::profile::Caveat;
 use emberline_shared::text::base_name;
 use foldhash::{HashMap, HashSet};
 use std::collections::BTreeSet;
@@ -38,15 +36,13 @@ pub struct Runtimes {
     /// Those that are new or have changed since [`Self::take_news`].
     news: Vec<Managed>,
     held: HashMap<SpaceId, Held>,
-    interpreters: Interpreters,
     /// The spaces whose interpreter may still be found, each with the time of the last search.
     searched_ns: HashMap<SpaceId, u64>,
 }
 
 impl Runtimes {
-    pub fn live(launch: Launch, settings: &Settings) -> Self {
-        let interpreters = Interpreters::new(settings.runtime_setup.then_some(settings.frequency_hz));
-        Self { launch, is_live: true, interpreters, ..Self::default() }
+    pub fn live(launch: Launch) -> Self {
+        Self { launch, is_live: true, ..Self::default() }
     }
 
     pub fn held(&self) -> &HashMap<SpaceId, Held> {
@@ -58,35 +54,21 @@ impl Runtimes {
         std::mem::take(&mut self.news)
     }
 
-    pub fn notice_mapping(&mut self, mapping: &Mapping, binary: Option<BinaryId>, space: SpaceId) {
+    pub fn notice_mapping(&mut self, mapping: &Mapping, space: SpaceId) {
         let path = String::from_utf8_lossy(&mapping.path);
         let name = base_name(&path).trim_end_matches(" (deleted)");
         if name.starts_with("jit-") && name.ends_with(".dump") {
             self.notice_jitdump(mapping.pid, space, Path::new(&*path));
             return;
         }
-        let Some((id, runtime)) = super::all().find(|(_, runtime)| runtime.is_its_file(name)) else { return };
+        let Some((id, _)) = super::all().find(|(_, runtime)| runtime.is_its_file(name)) else { return };
         self.meet(mapping.pid, space, Some(id));
         self.searched_ns.insert(space, 0);
-        if let Some(reader) = runtime.stack_reader()
-            && let Some(binary) = binary
-        {
-            self.interpreters.watch(mapping.pid, reader, binary);
-        }
     }
 
     /// A stack of the process goes through memory that no file backs.
     pub fn notice_generated_code(&mut self, pid: i32, space: SpaceId) {
         self.meet(pid, space, None);
-    }
-
-    pub fn notice_fork(&mut self, parent: i32, child: i32) {
-        self.interpreters.inherit(parent, child);
-    }
-
-    /// The process has ended, or runs another program now.
-    pub fn notice_end(&mut self, pid: i32) {
-        self.interpreters.forget(pid);
     }
 
     /// Tells the unwinder where a process's interpreter is, once its log does.
@@ -108,26 +90,6 @@ impl Runtimes {
     fn interpreter_range(&self, space: SpaceId) -> Option<std::ops::Range<u64>> {
         let managed = self.known.get(&space)?;
         runtime_of(managed)?.interpreter_range(managed, self.launch.scratch()?)
-    }
-
-    /// The interpreter's own stack for a native one, if the thread is in an interpreter that could be read.
-    pub fn script_stack(
-        &mut self,
-        task: Task,
-        time_ns: u64,
-        moment: Moment,
-        chain: &[Location],
-    ) -> Option<ScriptStack> {
-        self.interpreters.stack_at(task, time_ns, moment, chain)
-    }
-
-    /// What has gone wrong in reading interpreters since the last call.
-    pub fn take_caveat(&mut self) -> Option<Caveat> {
-        self.interpreters.take_caveat()
-    }
-
-    pub fn stop(&mut self) {
-        self.interpreters.forget_all();
     }
 
     /// Gives what a closed window needs, and forgets the spaces that are gone. The others are news again.
@@ -162,7 +124,7 @@ impl Runtimes {
     fn meet(&mut self, pid: i32, space: SpaceId, runtime: Option<RuntimeId>) {
         if let Some(known) = self.known.get_mut(&space) {
             // One process can hold two runtimes. The logs that are read are those of the one that generates code.
-            let has_no_logs = runtime_of(known).is_some_and(|first| first.stack_reader().is_some());
+            let has_no_logs = runtime_of(known).is_some_and(|first| first.is_interpreter());
             if has_no_logs && runtime.is_some() && runtime != known.runtime {
                 known.runtime = runtime;
                 self.news.push(known.clone());

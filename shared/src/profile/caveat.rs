@@ -57,6 +57,7 @@ words! {
         UnresolvedModules = "unresolved_modules",
 
         // Met while recording.
+        NotStopped = "not_stopped",
         MappingsLost = "mappings_lost",
         EndedDuringDelay = "ended_during_delay",
         LeftRunning = "left_running",

@@ -1,6 +1,6 @@
 //! Reasons for doubt beyond the verdict's own rules.
 
-use super::{Callchains, Support, in_step};
+use super::{Callchains, Support, UNATTRIBUTED, in_step};
 use crate::profile::*;
 use crate::sorting::Arrange;
 use crate::text::{base_name, names, units};
@@ -46,29 +46,50 @@ fn throttled(facts: &Facts) -> Option<Caveat> {
     Some(Caveat::of(CaveatKind::Throttled, message))
 }
 
+/// The time under `(unattributed)`. A bundle from before there was such a row only lacks that time in its total.
 fn unseen_time(facts: &Facts) -> Option<Caveat> {
-    let meta = &facts.profile.meta;
-    let (used, sampling) = (meta.cpu_time_ns? as f64, meta.sampling.as_ref()?);
-    if !facts.profile.has_metric(MetricName::Cpu) || !facts.profile.is_clocked(facts.metric) {
+    let profile = facts.profile;
+    let used_ns = profile.meta.cpu_time_ns? as f64;
+    let sampling = profile.meta.sampling.as_ref()?;
+    if !profile.has_metric(MetricName::Cpu) || !profile.is_clocked(facts.metric) {
         return None;
     }
-    let lost = meta.lost_samples.unwrap_or(0) as f64 * 1e9 / sampling.frequency_hz.max(1) as f64;
-    let unseen = used - Support::of_metric(facts.profile, MetricName::Cpu.as_str()).total - lost;
-    if unseen < LEAST_UNSEEN_NS.max(used * LEAST_UNSEEN_SHARE) {
+    let unattributed_ns = unattributed_ns(profile);
+    let lost_ns = profile.meta.lost_samples.unwrap_or(0) as f64 * 1e9 / sampling.frequency_hz.max(1) as f64;
+    let placed_ns = Support::of_metric(profile, MetricName::Cpu.as_str()).total - unattributed_ns;
+    let unseen_ns = used_ns - placed_ns - lost_ns;
+    if unseen_ns < LEAST_UNSEEN_NS.max(used_ns * LEAST_UNSEEN_SHARE) {
         return None;
     }
-    let cause = match sampling.kernel {
-        true => "Threads too short to be sampled, or a busy virtual machine host, can cause that. Try a higher -F.",
-        false => {
-            "Most likely it was spent in the kernel, which this user may not sample, or in threads too short to be \
-             sampled. To see the kernel: sudo sysctl kernel.perf_event_paranoid=1"
-        }
+    let cause = if !sampling.kernel {
+        "Most likely it was spent in the kernel, which this user may not sample, or in threads too short to be \
+         sampled. To see the kernel: sudo sysctl kernel.perf_event_paranoid=1"
+    } else if unattributed_ns > 0.0 {
+        "It was spent before threads were first stopped, in threads that cannot be stopped, or in step with the \
+         scheduler's tick. For the first, record with --sampler stop."
+    } else {
+        "Threads too short to be sampled, or a busy virtual machine host, can cause that. Try a higher -F."
     };
-    let (share, [unseen, used]) = (units::percent(unseen / used), [unseen, used].map(units::duration));
-    Some(Caveat::of(
-        CaveatKind::UnseenCpuTime,
-        format!("The samples miss {unseen} of the {used} of CPU time used ({share}). {cause}"),
-    ))
+    let share = units::percent(unseen_ns / used_ns);
+    let place = if unattributed_ns > 0.0 { format!(", which stands under {UNATTRIBUTED}") } else { String::new() };
+    let message = format!(
+        "The samples miss {} of the {} of CPU time used ({share}){place}. {cause}",
+        units::duration(unseen_ns),
+        units::duration(used_ns)
+    );
+    Some(Caveat::of(CaveatKind::UnseenCpuTime, message))
+}
+
+fn unattributed_ns(profile: &Profile) -> f64 {
+    let mut sum_ns = 0.0;
+    for (stream, metric) in profile.streams_of(MetricName::Cpu.as_str()).filter(|(_, metric)| metric.exact) {
+        for (row, &stack) in stream.stack.iter().enumerate() {
+            if profile.function_name(profile.leaf(stack).function) == UNATTRIBUTED {
+                sum_ns += stream.weight(metric, row);
+            }
+        }
+    }
+    sum_ns
 }
 
 fn unequal_weights(facts: &Facts) -> Option<Caveat> {

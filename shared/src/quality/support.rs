@@ -42,12 +42,22 @@ pub struct Support {
     sum_of_squares: f64,
     /// The part of the total that was measured, not sampled.
     measured: f64,
+    /// The part of that which has the worth of samples, as a wait has. Time that could not be placed does not.
+    measured_in_place: f64,
     in_exact_stream: bool,
 }
 
 impl Default for Support {
     fn default() -> Self {
-        Self { total: 0.0, samples: Some(0), exact: true, sum_of_squares: 0.0, measured: 0.0, in_exact_stream: false }
+        Self {
+            total: 0.0,
+            samples: Some(0),
+            exact: true,
+            sum_of_squares: 0.0,
+            measured: 0.0,
+            measured_in_place: 0.0,
+            in_exact_stream: false,
+        }
     }
 }
 
@@ -74,6 +84,9 @@ impl Support {
         self.total += weight;
         if self.in_exact_stream {
             self.measured += weight;
+            if count > 0 {
+                self.measured_in_place += weight;
+            }
             return;
         }
         self.sum_of_squares += weight * weight / count.max(1) as f64;
@@ -86,7 +99,8 @@ impl Support {
         match period.filter(|&period| period > 0.0 && self.measured > 0.0) {
             _ if self.exact => self.samples = None,
             Some(period) => {
-                self.samples = self.samples.map(|samples| samples.saturating_add((self.measured / period) as u64))
+                self.samples =
+                    self.samples.map(|samples| samples.saturating_add((self.measured_in_place / period) as u64))
             }
             None => {}
         }

@@ -1,5 +1,6 @@
 //! The registers, memory and hardware breakpoints of one traced thread. x86-64 only.
 
+use crate::backend::tracer::context::x86::{FLAGS, RBP, RIP, RSP};
 use crate::binaries::signatures::Machine;
 use crate::model::Registers;
 use crate::os::memory::Memory;
@@ -14,11 +15,6 @@ const DEBUG_CONTROL: usize = 7;
 /// In the control register's four bits for a breakpoint: on a read or write, of eight bytes.
 const EIGHT_BYTE_ACCESS: u64 = 0b1011;
 
-/// Indexes into `user_regs_struct`.
-const RBP: usize = 4;
-const RIP: usize = 16;
-const FLAGS: usize = 18;
-const RSP: usize = 19;
 /// For each of DWARF's register numbers, its index in `user_regs_struct`.
 const INDEXES: [usize; 17] = [10, 12, 11, 5, 13, 14, RBP, RSP, 9, 8, 7, 6, 3, 2, 1, 0, RIP];
 /// The flag that lets an instruction run once despite its breakpoint.
@@ -48,7 +44,7 @@ impl Tracee {
 
     /// The traps behind the SIGTRAP that it has stopped for; `None` if the signal is the program's own.
     pub fn sprung(&mut self) -> Option<Vec<Trap>> {
-        if ptrace::signal_code(self.tid)? != libc::TRAP_HWBKPT {
+        if ptrace::signal_info(self.tid)?.code != libc::TRAP_HWBKPT {
             return None;
         }
         let status = ptrace::peek_user(self.tid, FIRST_DEBUG_REGISTER + 8 * DEBUG_STATUS).ok()?;

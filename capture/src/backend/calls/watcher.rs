@@ -4,17 +4,17 @@
 //! way there. So a call that was left by `longjmp` or by unwinding is never paired with a later return.
 
 use super::thread::{DEBUG_REGISTERS, Tracee, Trap};
+use crate::backend::tracer::Outbox;
+use crate::backend::tracer::programs::FileKey;
 use crate::binaries::Image;
 use crate::binaries::signatures::{self, Absence, Machine, Traced};
-use crate::model::{CallEntry, Event, Settings, Snapshot, Task, Timed};
+use crate::model::{CallEntry, Event, Settings, Snapshot, Task};
 use crate::os::clock::monotonic_ns;
-use crate::os::process::{self, Status};
+use crate::os::process;
 use emberline_shared::profile::{Caveat, CaveatKind};
 use foldhash::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::mpsc::Sender;
 
 /// How often the first breakpoint is repeated, to time a stop by itself.
 const CALIBRATIONS: usize = 21;
@@ -54,18 +54,10 @@ pub struct Thread {
     is_calibrating: bool,
 }
 
-/// Tells one program's file from another.
-#[derive(PartialEq, Eq, Hash)]
-struct ProgramKey {
-    device: u64,
-    inode: u64,
-    modified_ns: i64,
-}
-
 pub struct Watcher {
     settings: Settings,
-    events: Sender<Timed>,
-    programs: HashMap<ProgramKey, Vec<Rc<Function>>>,
+    outbox: Outbox,
+    programs: HashMap<FileKey, Vec<Rc<Function>>>,
     function_count: u32,
     call_count: u32,
     added_ns: u64,
@@ -74,10 +66,10 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn new(settings: Settings, events: Sender<Timed>) -> Self {
+    pub fn new(settings: Settings, outbox: Outbox) -> Self {
         Self {
             settings,
-            events,
+            outbox,
             programs: HashMap::default(),
             function_count: 0,
             call_count: 0,
@@ -87,18 +79,18 @@ impl Watcher {
     }
 
     /// Sets the breakpoints of a thread that is new, or has a new program.
-    pub fn meet(&mut self, tid: i32, has_program: bool) -> Thread {
-        let pid = Status::of(tid).and_then(|status| status.pid()).unwrap_or(tid);
+    pub fn meet(&mut self, task: Task) -> Thread {
+        let tid = task.tid;
         let mut thread = Thread {
             tracee: Tracee::new(tid),
-            task: Task { pid, tid },
+            task,
             entry_points: Vec::new(),
             open_calls: Vec::new(),
             held_ns: 0,
             resumed_ns: 0,
             is_calibrating: false,
         };
-        if has_program && let Some(start) = process::auxiliary_value(tid, libc::AT_ENTRY) {
+        if let Some(start) = process::auxiliary_value(tid, libc::AT_ENTRY) {
             for function in self.functions_of(tid) {
                 thread.entry_points.push(EntryPoint { address: start.wrapping_add(function.traced.offset), function });
             }
@@ -118,13 +110,8 @@ impl Watcher {
         true
     }
 
-    fn report(&self, event: Event) {
-        // Once the recording is over, nobody listens.
-        let _ = self.events.send(event.at(monotonic_ns()));
-    }
-
     fn warn(&self, kind: CaveatKind, message: String) {
-        self.report(Event::Caveat(Caveat::of(kind, message)));
+        self.outbox.send(Event::Caveat(Caveat::of(kind, message)));
     }
 
     fn is_past_the_limit(&self) -> bool {
@@ -143,7 +130,7 @@ impl Watcher {
     fn functions_of(&mut self, tid: i32) -> Vec<Rc<Function>> {
         let path = PathBuf::from(format!("/proc/{tid}/exe"));
         let Ok(file) = path.metadata() else { return Vec::new() };
-        let key = ProgramKey { device: file.dev(), inode: file.ino(), modified_ns: file.mtime_nsec() };
+        let key = FileKey::of(&file);
         if let Some(known) = self.programs.get(&key) {
             return known.clone();
         }
@@ -174,7 +161,7 @@ impl Watcher {
                 );
                 self.warn(CaveatKind::CallsInlined, message);
             }
-            self.report(Event::CallNews(CallEntry::Function(traced.signature.clone())));
+            self.outbox.send(Event::CallNews(CallEntry::Function(traced.signature.clone())));
             functions.push(Rc::new(Function { number: self.function_count, traced }));
             self.function_count += 1;
         }
@@ -218,7 +205,7 @@ impl Watcher {
             }
             self.enter(thread, function, stopped_ns);
         }
-        self.report(Event::CallNews(CallEntry::Added { total_ns: self.added_ns }));
+        self.outbox.send(Event::CallNews(CallEntry::Added { total_ns: self.added_ns }));
         self.arm(thread);
     }
 
@@ -246,7 +233,7 @@ impl Watcher {
             let now_ns = self.own_time_ns(thread, stopped_ns);
             // Several calls share a slot where one ended in a jump to the next.
             for call in thread.open_calls.drain(first..).filter(|call| call.slot == slot) {
-                self.report(Event::CallNews(CallEntry::Returned {
+                self.outbox.send(Event::CallNews(CallEntry::Returned {
                     call: call.number,
                     value: call.function.traced.result(&thread.tracee),
                     duration_ns: now_ns.saturating_sub(call.entered_ns),
@@ -278,12 +265,12 @@ impl Watcher {
                 "Only the first {most} calls were recorded, so the metric `calls` is no total. Raise --max-calls."
             );
             self.warn(CaveatKind::CallsLimited, message);
-            self.report(Event::CallsEnded);
+            self.outbox.send(Event::CallsEnded);
             return;
         }
         let stack = thread.tracee.read(slot, self.settings.stack_bytes.into());
         let return_address = stack.first_chunk().copied().map_or(0, u64::from_le_bytes);
-        self.report(Event::Call {
+        self.outbox.send(Event::Call {
             task: thread.task,
             snapshot: Snapshot { registers, stack },
             function: function.number,

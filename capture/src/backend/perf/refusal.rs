@@ -39,9 +39,7 @@ pub(super) fn of_scope(scope: &Scope, error: &io::Error) -> Failure {
         && surroundings.paranoid < Some(3)
         && !surroundings.is_filtered;
     match scope {
-        Scope::Process(pid) if code == Some(libc::ESRCH) => {
-            Failure::other(format!("there is no process {pid}. Check the id with ps."))
-        }
+        Scope::Process(pid) if code == Some(libc::ESRCH) => of_absent_process(*pid),
         Scope::Process(pid) if is_only_this_scope => Failure::new(
             FailureCause::Permission,
             format!(
@@ -59,6 +57,10 @@ pub(super) fn of_scope(scope: &Scope, error: &io::Error) -> Failure {
         }
         _ => explain_open(error, &surroundings),
     }
+}
+
+pub fn of_absent_process(pid: i32) -> Failure {
+    Failure::other(format!("there is no process {pid}. Check the id with ps."))
 }
 
 pub(super) fn of_ring(error: &io::Error) -> Failure {

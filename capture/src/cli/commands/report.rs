@@ -3,6 +3,7 @@ use crate::cli::load;
 use crate::cli::terminal::{QUIET, report as print};
 use anyhow::Result;
 use emberline_shared::analysis::{GroupBy, Kind};
+use emberline_shared::quality::Sampler;
 use emberline_shared::quality::{parse_minimum_samples, parse_percent_limit};
 use emberline_shared::query::{self, Session};
 use emberline_shared::text::units;
@@ -69,12 +70,13 @@ impl Report {
         let report = query::Report::new(&mut session, &filter, limit);
         if self.json {
             let mut out = io::BufWriter::new(io::stdout().lock());
+            let report = print::WithSamplers { rest: report, samplers: Sampler::all_in(&session.profile) };
             serde_json::to_writer_pretty(&mut out, &report).map_err(io::Error::from)?;
             writeln!(out)?;
             return Ok(out.flush()?);
         }
         let out = &mut anstream::stdout().lock();
-        print::heading(out, &session.profile.meta, &report)?;
+        print::heading(out, &session.profile, &report)?;
         print::caveats(out, &report.quality)?;
         // Library frames that only pass time on would bury the rest. The JSON has them.
         let matters = |row: &query::ReportRow| row.kind == Kind::Mine || row.own * 100.0 >= limit * report.total;

@@ -1,8 +1,8 @@
 //! A report as a table.
 
 use super::{DOUBT, GOOD, HOT, QUIET, STRONG, wrap};
-use emberline_shared::profile::{Meta, RUN_LABEL, Trust};
-use emberline_shared::quality::Quality;
+use emberline_shared::profile::{Profile, RUN_LABEL, Trust};
+use emberline_shared::quality::{Quality, Sampler};
 use emberline_shared::query::{Finding, LabelShare, Report, ReportRow, Scale, Session};
 use emberline_shared::text::{base_name, clip, printable, units};
 use std::io::{self, Write};
@@ -14,7 +14,8 @@ const MOST_LABELS: usize = 6;
 const MOST_LABEL_CHARS: usize = 30;
 const INTERVAL_WIDTH: usize = 13;
 
-pub fn heading(out: &mut dyn Write, meta: &Meta, report: &Report) -> io::Result<()> {
+pub fn heading(out: &mut dyn Write, profile: &Profile, report: &Report) -> io::Result<()> {
+    let meta = &profile.meta;
     let mut parts = vec![format!("{STRONG}{}{STRONG:#}", printable(&clip(&meta.title(), MOST_TITLE_CHARS)))];
     parts.extend(meta.runs.map(|runs| units::counted(runs.into(), "run")));
     if report.metric.name != "samples" {
@@ -24,8 +25,19 @@ pub fn heading(out: &mut dyn Write, meta: &Meta, report: &Report) -> io::Result<
     let style = if report.quality.messages().next().is_some() { DOUBT } else { GOOD };
     parts.push(format!("{style}{}{style:#}", report.quality.headline()));
     writeln!(out, "{}", parts.join(" · "))?;
+    samplers(out, profile)?;
     other_metrics(out, report)?;
     labels(out, report)
+}
+
+/// Says how the samples were taken, unless all came from the ring.
+fn samplers(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    let samplers = Sampler::all_in(profile);
+    if samplers.contains(&Sampler::Stop) {
+        let phrases: Vec<_> = samplers.iter().map(|sampler| sampler.phrase()).collect();
+        writeln!(out, "{QUIET}Sampled by {}.{QUIET:#}", phrases.join(" and by "))?;
+    }
+    Ok(())
 }
 
 /// Lists what `--metric` could show instead.
@@ -123,4 +135,12 @@ pub fn hottest_line(out: &mut dyn Write, session: &mut Session, scale: &Scale, r
         writeln!(out, "{QUIET}{line:>6} │{QUIET:#} {}", clip(text.plain(line).trim(), MOST_LINE_CHARS))?;
     }
     Ok(())
+}
+
+/// A report or a verdict as JSON, with how its recording was sampled.
+#[derive(serde::Serialize)]
+pub struct WithSamplers<T> {
+    #[serde(flatten)]
+    pub rest: T,
+    pub samplers: Vec<Sampler>,
 }

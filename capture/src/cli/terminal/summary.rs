@@ -19,7 +19,7 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
     let filter = Filter::default();
     let report = Report::new(session, &filter, session.percent_limit(None));
     writeln!(out)?;
-    print::heading(out, &session.profile.meta, &report)?;
+    print::heading(out, &session.profile, &report)?;
     print::caveats(out, &report.quality)?;
     let top = report.rows.iter().take(TOP_FUNCTIONS).take_while(|row| row.own > 0.0).count();
     if top > 0 {

@@ -25,6 +25,10 @@ impl Runtime for Python {
         super::is_versioned(name, "python")
     }
 
+    fn is_interpreter(&self) -> bool {
+        true
+    }
+
     fn stack_reader(&self, files: &[Loaded]) -> Option<Result<Box<dyn StackReader>, String>> {
         Some(interpreter::find(files).map(|interpreter| Box::new(reader::Reader::new(interpreter)) as _))
     }

@@ -3,6 +3,7 @@
 use super::sampling::Sampling;
 use crate::binaries::signatures::MOST_FUNCTIONS;
 use crate::cli::commands::view::Serving;
+use crate::cli::terminal::report::WithSamplers;
 use crate::cli::terminal::{self, progress, summary};
 use crate::model::{Failure, Settings, Subject};
 use crate::os::child::Variable;
@@ -10,7 +11,7 @@ use crate::os::{Output, files};
 use crate::record::{self, Plan, Recorded};
 use crate::sources::{self, Finder};
 use emberline_shared::analysis::comparison;
-use emberline_shared::quality::{self, FailureCause, Quality};
+use emberline_shared::quality::{self, FailureCause, Quality, Sampler};
 use emberline_shared::query::Session;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -92,12 +93,13 @@ impl Recorder {
             Ok(recorded) => recorded.status,
             Err(failure) => fail(failure),
         };
+        let samplers = recorded.as_ref().map(|recorded| Sampler::all_in(&recorded.profile)).unwrap_or_default();
         let verdict = match recorded {
             Ok(recorded) => self.summarise(recorded),
             Err(failure) => Quality::failed(failure.cause, failure.message, self.sampling.min_samples),
         };
         if let Some(file) = status_file
-            && let Err(error) = file.write_json(&verdict)
+            && let Err(error) = file.write_json(&WithSamplers { rest: verdict, samplers })
         {
             return fail(&Failure::unwritable(error));
         }

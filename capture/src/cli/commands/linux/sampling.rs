@@ -2,7 +2,7 @@
 
 use crate::backend::perf::catalogue;
 use crate::cli::terminal;
-use crate::model::{DEFAULT_RING_KIB, Failure, Settings};
+use crate::model::{DEFAULT_RING_KIB, Failure, SamplerChoice, Settings};
 use crate::os::machine;
 use emberline_shared::profile::{CallGraph, MetricName};
 use emberline_shared::quality;
@@ -13,9 +13,12 @@ const HIGHEST_FREQUENCY_HZ: u64 = 100_000;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sampling")]
 pub struct Sampling {
-    /// Samples for each second of CPU time [default: 999; for watch, 99]
+    /// Samples for each second of CPU time [default: 999, and fewer where threads are stopped; for watch, 99]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = quality::parse_frequency)]
     frequency: Option<u64>,
+    /// By perf's ring, by stopping threads with ptrace, or by whichever is right
+    #[arg(long, value_enum, default_value = "auto", value_name = "auto|perf|stop", hide_possible_values = true)]
+    sampler: SamplerChoice,
     /// How stacks are walked: by unwind tables (dwarf), frame pointers (fp), or both [default: auto]
     #[arg(long, value_name = "auto|dwarf|fp", value_parser = quality::parse_call_graph)]
     call_graph: Option<CallGraph>,
@@ -37,7 +40,7 @@ pub struct Sampling {
     /// Change nothing about how Node, Java or .NET start, and do not read Python's or Ruby's stacks
     #[arg(long)]
     no_runtime_setup: bool,
-    /// How much of the stack is copied for unwinding; deeper stacks are cut
+    /// How much of the stack is copied for unwinding from the ring; deeper stacks are read by stopping the thread
     #[arg(long, value_name = "BYTES", default_value_t = Settings::default().stack_bytes, value_parser = clap::value_parser!(u32).range(8..=65536))]
     stack_size: u32,
     /// The kernel's buffer for each CPU; it is halved until the kernel grants it
@@ -80,7 +83,9 @@ impl Sampling {
             counters.push(catalogue::named(page_faults, None)?);
         }
         Ok(Settings {
+            sampler: self.sampler,
             frequency_hz,
+            is_frequency_given: self.frequency.is_some(),
             call_graph: self.call_graph.unwrap_or(if self.light { CallGraph::Fp } else { CallGraph::Auto }),
             // The kernel takes a multiple of eight that fits 16 bits.
             stack_bytes: self.stack_size.next_multiple_of(8).min(65528),

@@ -1,0 +1,52 @@
+//! Which processes are interpreters, for the back ends that treat those apart.
+
+use crate::binaries::Loaded;
+use crate::model::{Event, StackReader, Timed};
+use foldhash::HashSet;
+
+/// The little that a back end may ask of the runtimes.
+#[derive(Clone, Copy)]
+pub struct Scripts {
+    /// Whether a mapped file is an interpreter whose own stack can be read.
+    pub is_interpreter: fn(path: &str) -> bool,
+    /// Makes the reader for a process that has those files mapped. The error is a sentence for the user.
+    pub open: fn(files: &[Loaded]) -> Result<Box<dyn StackReader>, String>,
+}
+
+pub struct Interpreters {
+    scripts: Scripts,
+    pids: HashSet<i32>,
+}
+
+impl Interpreters {
+    pub fn new(scripts: Scripts) -> Self {
+        Self { scripts, pids: HashSet::default() }
+    }
+
+    pub fn has(&self, pid: i32) -> bool {
+        self.pids.contains(&pid)
+    }
+
+    /// Follows a round's events.
+    pub fn follow(&mut self, events: &[Timed]) {
+        let is_telling = |timed: &&Timed| {
+            matches!(timed.event, Event::Mapping(_) | Event::Fork { .. } | Event::Exec { .. } | Event::Exit(_))
+        };
+        let mut telling: Vec<_> = events.iter().filter(is_telling).collect();
+        telling.sort_by_key(|timed| timed.time_ns);
+        for timed in telling {
+            match &timed.event {
+                Event::Mapping(mapping) if (self.scripts.is_interpreter)(&String::from_utf8_lossy(&mapping.path)) => {
+                    self.pids.insert(mapping.pid);
+                }
+                Event::Fork { child, parent } if self.has(parent.pid) => {
+                    self.pids.insert(child.pid);
+                }
+                Event::Exec { task, .. } | Event::Exit(task) if task.is_main_thread() => {
+                    self.pids.remove(&task.pid);
+                }
+                _ => {}
+            }
+        }
+    }
+}

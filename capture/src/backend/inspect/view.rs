@@ -1,0 +1,149 @@
+//! What the inspector knows of one process's memory, from `/proc/PID/maps`.
+
+use super::Scripts;
+use super::mixing::Owner;
+use crate::backend::running::mapping_of;
+use crate::binaries::{Binaries, Loaded};
+use crate::model::{BinaryId, FileIdentity, Location, Mapping, StackReader, Task};
+use crate::os::clock::monotonic_ns;
+use crate::os::process::{self, Region};
+use crate::unwind::{AddressSpace, MappedBinary};
+use emberline_shared::text::base_name;
+use foldhash::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+/// A library can be unloaded and another put in its place, which only a new look shows.
+const FRESH_NS: u64 = 250_000_000;
+/// Reading the list again and again may take no more than one part in this many of the time.
+const TIME_FOR_EACH_READ: u64 = 200;
+/// More than any stack that lies in one piece.
+const MOST_STACK_BYTES: u64 = 1 << 30;
+
+#[derive(Clone)]
+struct InterpreterFile {
+    id: BinaryId,
+    loaded: Loaded,
+    /// Inside its code.
+    address: u64,
+}
+
+#[derive(Default)]
+pub struct View {
+    pub space: AddressSpace,
+    /// The size of the last stack that was read.
+    pub stack_bytes: u64,
+    /// How often in a row the interpreter could not be read.
+    pub failures: u32,
+    /// The executable regions at the last look. A fork shares them.
+    regions: Arc<HashSet<Region>>,
+    read_at_ns: u64,
+    read_cost_ns: u64,
+    interpreter_files: Vec<InterpreterFile>,
+    system_files: Vec<BinaryId>,
+    reader: Option<Result<Box<dyn StackReader>, String>>,
+}
+
+impl View {
+    pub fn for_child(&self) -> Self {
+        Self {
+            space: self.space.clone(),
+            regions: self.regions.clone(),
+            interpreter_files: self.interpreter_files.clone(),
+            system_files: self.system_files.clone(),
+            reader: None,
+            ..*self
+        }
+    }
+
+    pub fn may_be_refreshed(&self) -> bool {
+        monotonic_ns() >= self.read_at_ns + TIME_FOR_EACH_READ * self.read_cost_ns
+    }
+
+    pub fn is_stale(&self) -> bool {
+        monotonic_ns() >= self.read_at_ns + FRESH_NS && self.may_be_refreshed()
+    }
+
+    pub fn is_interpreter(&self) -> bool {
+        !self.interpreter_files.is_empty()
+    }
+
+    /// An address in the file that holds the interpreter's loop, which is its library if it has one.
+    pub fn interpreter_address(&self) -> Option<u64> {
+        let is_library = |file: &&InterpreterFile| base_name(&file.loaded.binary.path).starts_with("lib");
+        self.interpreter_files.iter().find(is_library).or(self.interpreter_files.first()).map(|file| file.address)
+    }
+
+    pub fn expected_stack_bytes(&self) -> u64 {
+        if self.stack_bytes < MOST_STACK_BYTES { self.stack_bytes + self.stack_bytes / 8 } else { 0 }
+    }
+
+    pub fn owner_of(&self, location: Location) -> Owner {
+        match location.binary() {
+            Some(id) if self.interpreter_files.iter().any(|file| file.id == id) => Owner::Interpreter,
+            Some(id) if self.system_files.contains(&id) => Owner::System,
+            _ => Owner::Other,
+        }
+    }
+
+    pub fn reader(&mut self, scripts: Scripts) -> Result<&mut Box<dyn StackReader>, String> {
+        let open = || (scripts.open)(&Vec::from_iter(self.interpreter_files.iter().map(|file| file.loaded.clone())));
+        self.reader.get_or_insert_with(open).as_mut().map_err(|reason| reason.clone())
+    }
+
+    /// Gives the mappings that are new.
+    pub fn refresh(&mut self, task: Task, binaries: &mut Binaries, scripts: Option<Scripts>) -> Vec<Mapping> {
+        let began_ns = monotonic_ns();
+        let mut regions = process::regions_of(task.tid);
+        regions.retain(|region| region.is_executable);
+        self.read_at_ns = monotonic_ns();
+        self.read_cost_ns = self.read_at_ns - began_ns;
+
+        let new = regions.iter().filter(|region| !self.regions.contains(region));
+        let mappings: Vec<_> = new.map(|region| dated(mapping_of(task.pid, region.clone()), task.tid)).collect();
+        self.regions = Arc::new(regions.into_iter().collect());
+        for mapping in &mappings {
+            let binary = binaries.open(mapping).map(|id| MappedBinary { id, binary: binaries.get(id).clone() });
+            self.space.map(mapping, binary.clone());
+            if let Some(binary) = binary {
+                self.classify(mapping, binary, scripts);
+            }
+        }
+        // Which generated code is the JVM's interpreter is the collector's to know, so every such frame's method is read.
+        self.space.interpreter = 0..u64::MAX;
+        mappings
+    }
+
+    fn classify(&mut self, mapping: &Mapping, MappedBinary { id, binary }: MappedBinary, scripts: Option<Scripts>) {
+        if ["libc.", "libc-", "libpthread", "ld-"].iter().any(|start| base_name(&binary.path).starts_with(start)) {
+            self.system_files.push(id);
+            return;
+        }
+        let is_new = self.interpreter_files.iter().all(|file| file.id != id);
+        if !is_new || !scripts.is_some_and(|scripts| (scripts.is_interpreter)(&binary.path)) {
+            return;
+        }
+        // The middle of the mapping, because its first page can be shared with the segment before.
+        let middle = mapping.length / 2;
+        if let Some(own_address) = binary.address_of(mapping.file_offset + middle) {
+            let address = mapping.start + middle;
+            let loaded = Loaded { binary, bias: address.wrapping_sub(own_address) };
+            self.interpreter_files.push(InterpreterFile { id, loaded, address });
+            self.reader = None;
+        }
+    }
+}
+
+/// A build puts one program after another at the same path and inode. The time of the change tells them apart.
+fn dated(mut mapping: Mapping, tid: i32) -> Mapping {
+    let path = [format!("/proc/{tid}/root").as_bytes(), &mapping.path].concat();
+    if let FileIdentity::Inode(inode @ 1.., generation) = &mut mapping.identity
+        && let Ok(file) = std::fs::metadata(OsStr::from_bytes(&path))
+        && file.ino() == *inode
+    {
+        *generation = (file.mtime() as u64).wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec() as u64);
+    }
+    mapping
+}

@@ -1,0 +1,147 @@
+//! The two things that make a thread stop at an instant that CPU time has chosen. Each sends it a signal, which the
+//! tracer takes and the program never sees.
+//!
+//! - A POSIX timer on the thread's own CPU clock fires at the scheduler's ticks, in user code and in the kernel alike.
+//!   The kernel raises its signal only on the way back to user code, so it interrupts no system call.
+//! - A perf event fires at any rate, but for an unprivileged user only in user code.
+
+use crate::backend::tracer::context::Context;
+use crate::backend::tracer::stub::{Argument, DATA_WORDS, Stub, SystemCall};
+use crate::os::perf::SignallingClock;
+use crate::os::process;
+use crate::os::ptrace::SignalInfo;
+
+/// Both are ignored by default, so a timer that outlives a killed recorder ends nothing. Servers such as Apache and
+/// nginx act on SIGWINCH, so it is only for a program that handles SIGURG: one of those that it sends to a thread would
+/// be merged into ours, and lost.
+pub const USUAL_SIGNAL: i32 = libc::SIGURG;
+pub const OTHER_SIGNAL: i32 = libc::SIGWINCH;
+/// The value that our timers' signals carry.
+const COOKIE: u64 = u64::from_be_bytes(*b"emberlin");
+/// An interval this short has always run out by the next tick.
+const EVERY_TICK_NS: u64 = 1000;
+/// The `si_code` of a signal for a descriptor with `O_ASYNC` lies between `POLL_IN` and `POLL_HUP`.
+const DESCRIPTOR_CODES: std::ops::RangeInclusive<i32> = 1..=6;
+
+/// What has stopped a thread.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Prompt {
+    Tick { timer: i32 },
+    Clock,
+}
+
+impl Prompt {
+    /// `None` if the signal is the program's own.
+    pub fn of(signal: &SignalInfo) -> Option<Self> {
+        if signal.number != USUAL_SIGNAL && signal.number != OTHER_SIGNAL {
+            return None;
+        }
+        if signal.code == libc::SI_TIMER && signal.value == COOKIE {
+            return Some(Self::Tick { timer: signal.timer });
+        }
+        DESCRIPTOR_CODES.contains(&signal.code).then_some(Self::Clock)
+    }
+}
+
+/// A timer that fires at every `stride`-th tick.
+#[derive(Clone, Copy)]
+pub struct Ticking {
+    pub tick_ns: u64,
+    pub stride: u64,
+}
+
+impl Ticking {
+    pub fn period_ns(self) -> u64 {
+        self.tick_ns * self.stride
+    }
+}
+
+pub struct NewTimer {
+    /// The thread's id, as it knows it.
+    pub own_tid: i32,
+    pub signal: i32,
+    pub ticking: Ticking,
+}
+
+/// Has a stopped thread delete some timers of its process, and make one for itself. Says whether it will.
+pub fn change_timers(stub: Stub, context: &mut Context, old: &[i32], new: Option<NewTimer>) -> bool {
+    let values = |first: u64| [first, 0, 0, 0].map(Argument::Value);
+    let mut calls = Vec::new();
+    for &timer in old {
+        calls.push(SystemCall { number: libc::SYS_timer_delete, arguments: values(timer as u64) });
+    }
+    let Some(NewTimer { own_tid, signal, ticking }) = new else { return stub.run(context, &calls, [0; DATA_WORDS]) };
+
+    // The first tick is drawn by lot, so that a thread of any length is as likely to be sampled as its time deserves.
+    let first_ns = fastrand::u64(..ticking.stride) * ticking.tick_ns + 1;
+    let interval_ns = if ticking.stride == 1 { EVERY_TICK_NS } else { ticking.period_ns() };
+    const SECOND_NS: u64 = 1_000_000_000;
+    let data = [
+        // A `struct itimerspec`.
+        interval_ns / SECOND_NS,
+        interval_ns % SECOND_NS,
+        first_ns / SECOND_NS,
+        first_ns % SECOND_NS,
+        // The start of a `struct sigevent`. The kernel ignores the rest, which overlaps the thread's stack.
+        COOKIE,
+        signal as u64 | (libc::SIGEV_THREAD_ID as u64) << 32,
+        own_tid as u64,
+    ];
+    let clock = Argument::Value(libc::CLOCK_THREAD_CPUTIME_ID as u64);
+    let unused = Argument::Value(0);
+    calls.push(SystemCall {
+        number: libc::SYS_timer_create,
+        arguments: [clock, Argument::Data(4), Argument::NextCallsFirst, unused],
+    });
+    // If the timer could not be made, its id stays -1 and this call fails too.
+    calls.push(SystemCall {
+        number: libc::SYS_timer_settime,
+        arguments: [Argument::Value(u64::MAX), unused, Argument::Data(0), unused],
+    });
+    stub.run(context, &calls, data)
+}
+
+/// Our timers in a process, each with the thread that it signals. `None` if the kernel does not list them.
+pub fn timers_in(tid: i32) -> Option<Vec<process::Timer>> {
+    let mut timers = process::timers_of(tid)?;
+    timers.retain(|timer| timer.value == COOKIE);
+    Some(timers)
+}
+
+/// A perf event that stops one thread in its own code.
+pub struct UserClock {
+    event: SignallingClock,
+    /// The CPU time until it next fires. `None` while it is off.
+    period_ns: Option<u64>,
+}
+
+impl UserClock {
+    /// Even while it is off, it keeps the kernel from swapping the thread's inherited events with those of a thread
+    /// that it starts, which would carry their unfinished periods away.
+    pub fn open(tid: i32) -> Option<Self> {
+        Some(Self { event: SignallingClock::open(tid).ok()?, period_ns: None })
+    }
+
+    pub fn period_ns(&self) -> Option<u64> {
+        self.period_ns
+    }
+
+    pub fn start(&mut self, signal: i32, period_ns: u64) {
+        if self.event.start(signal, period_ns).is_ok() {
+            self.period_ns = Some(period_ns);
+        }
+    }
+
+    /// The new period counts from now.
+    pub fn set_period(&mut self, period_ns: u64) {
+        if self.period_ns.is_some() && self.event.set_period(period_ns).is_ok() {
+            self.period_ns = Some(period_ns);
+        }
+    }
+
+    pub fn stop(&mut self) {
+        if self.period_ns.take().is_some() {
+            self.event.stop();
+        }
+    }
+}

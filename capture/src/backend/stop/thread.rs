@@ -1,0 +1,122 @@
+//! What the sampler keeps of one thread: how it is sampled, and how much of its CPU time has been reported.
+
+use super::prompts::UserClock;
+use crate::backend::tracer::Outbox;
+use crate::model::{Account, Event, Spent, Task};
+use crate::os::clock::monotonic_ns;
+use crate::os::process::ScheduleFile;
+
+/// How a thread's time in its own code is sampled. Its time in the kernel goes by ticks, unless the ring sees it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    /// The only way for a thread that may not live for one period, and where there is no perf.
+    Ticks,
+    /// By the ring, without stopping it.
+    Ring,
+    /// By a perf event that stops it.
+    Clock,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Timer {
+    pub signal: i32,
+    /// Known from its first tick on.
+    pub id: Option<i32>,
+}
+
+pub struct Thread {
+    pub task: Task,
+    pub way: Way,
+    pub timer: Option<Timer>,
+    /// It cannot have a timer, so it is not stopped to be given one.
+    pub is_barred: bool,
+    pub clock: Option<UserClock>,
+    /// The signal that its clock sends.
+    pub clock_signal: i32,
+    /// Whether the clock runs only to stop the thread once, so that it can be given a timer.
+    pub is_summoned: bool,
+    /// Its signal mask before we unblocked our signal in it, and after.
+    pub masks: Option<(u64, u64)>,
+    pub is_to_be_unblocked: bool,
+    /// The CPU time that it has used since its birth or `exec`, as far as is known.
+    pub age_ns: u64,
+    /// The CPU time that it has used since a signal of ours last stopped it.
+    pub silent_ns: u64,
+    /// How long it takes to read, on average.
+    pub cost_ns: u64,
+    /// Its name as the collector knows it, where that is ours to report. It is empty until its first sample.
+    pub name: String,
+    /// Whether the rest of its time is the kernel's taking it apart.
+    pub is_ending: bool,
+    schedule: ScheduleFile,
+    reported_cpu_ns: u64,
+    reported_at_ns: u64,
+}
+
+impl Thread {
+    /// A thread that has used no CPU time yet.
+    pub fn newborn(task: Task, way: Way) -> Self {
+        Self {
+            task,
+            way,
+            timer: None,
+            is_barred: false,
+            clock: None,
+            clock_signal: 0,
+            is_summoned: false,
+            masks: None,
+            is_to_be_unblocked: false,
+            age_ns: 0,
+            silent_ns: 0,
+            cost_ns: 0,
+            name: String::new(),
+            is_ending: false,
+            schedule: ScheduleFile::of(task.tid),
+            reported_cpu_ns: 0,
+            reported_at_ns: monotonic_ns(),
+        }
+    }
+
+    /// A thread whose CPU time counts from now.
+    pub fn running(task: Task, way: Way) -> Self {
+        let mut thread = Self::newborn(task, way);
+        thread.reported_cpu_ns = thread.schedule.read().map_or(0, |schedule| schedule.cpu_ns);
+        thread
+    }
+
+    /// After an `exec`, it goes by its process's id.
+    pub fn rename(&mut self, task: Task) {
+        self.task = task;
+        self.schedule = ScheduleFile::of(task.tid);
+    }
+
+    /// The account for the time that its samples stand for.
+    pub fn account(&self) -> Account {
+        match self.way {
+            _ if self.is_ending => Account::Exit,
+            _ if self.timer.is_none() => Account::Unplaced,
+            Way::Ticks => Account::Ticked,
+            Way::Ring | Way::Clock => Account::Clocked,
+        }
+    }
+
+    /// The CPU time that it has used since that was last reported. It is exact unless the thread is on a CPU.
+    pub fn unreported_ns(&mut self) -> u64 {
+        self.schedule.read().map_or(0, |schedule| schedule.cpu_ns.saturating_sub(self.reported_cpu_ns))
+    }
+
+    /// Reports its CPU time up to now.
+    pub fn settle(&mut self, account: Account, outbox: &Outbox) {
+        let cpu_ns = self.unreported_ns();
+        self.report(cpu_ns, account, outbox);
+    }
+
+    pub fn report(&mut self, cpu_ns: u64, account: Account, outbox: &Outbox) {
+        let since_ns = std::mem::replace(&mut self.reported_at_ns, monotonic_ns());
+        if cpu_ns > 0 {
+            self.reported_cpu_ns += cpu_ns;
+            self.age_ns += cpu_ns;
+            outbox.send(Event::Spent(Spent { task: self.task, since_ns, cpu_ns, account }));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! From a stack as a back end gives it, to locations.
+
+use super::journal::Journal;
+use crate::model::{Ending, Frame, Location, ReadStack, Script, UserStack};
+use crate::unwind::{AddressSpace, CopiedStack, Walked, Walker};
+
+/// The locations of a stack, innermost first.
+pub struct Walk {
+    pub chain: Vec<Location>,
+    pub ending: Ending,
+    /// Whether the stack went on beyond the part that was copied.
+    pub has_overrun: bool,
+}
+
+pub struct Walks {
+    walker: Walker,
+    /// Reused from one walk to the next.
+    walked: Vec<Walked>,
+}
+
+impl Walks {
+    pub fn new(follows_frame_pointers: bool) -> Self {
+        Self { walker: Walker::new(follows_frame_pointers), walked: Vec::new() }
+    }
+
+    /// The journal gets the frames of any script.
+    pub fn walk(&mut self, space: &mut AddressSpace, stack: &UserStack, journal: &mut Journal) -> Walk {
+        match stack {
+            UserStack::Copied(snapshot) => {
+                let mut copy = CopiedStack::new(snapshot);
+                self.walked.clear();
+                let ending = self.walker.walk(space, snapshot.registers, &mut copy, &mut self.walked);
+                let chain = self.walked.iter().map(|frame| frame.location).collect();
+                Walk { chain, ending, has_overrun: copy.has_run_out && ending != Ending::Whole }
+            }
+            UserStack::Walked { addresses, ending } => {
+                let mut chain = Vec::new();
+                let stayed_in_code = space.locate_chain(addresses, &mut chain);
+                Walk { chain, ending: if stayed_in_code { *ending } else { Ending::Unproven }, has_overrun: false }
+            }
+            UserStack::Read(read) => {
+                Walk { chain: locate_all(space, read, journal), ending: read.ending, has_overrun: false }
+            }
+        }
+    }
+}
+
+fn locate_all(space: &AddressSpace, stack: &ReadStack, journal: &mut Journal) -> Vec<Location> {
+    let interpreter = stack.interpreter.and_then(|address| space.locate(address).binary());
+    let locate = |frame: &Frame| match *frame {
+        Frame::Generated { address, method } if space.interpreter.contains(&address) => {
+            Location::Interpreted(space.id, method)
+        }
+        Frame::Generated { address, .. } | Frame::Native(address) => space.locate(address),
+        Frame::Script(ref site) => journal.script(Script { site: (**site).clone(), space: space.id, interpreter }),
+    };
+    stack.frames.iter().map(locate).collect()
+}
