@@ -144,7 +144,10 @@ fn every_option_and_link_in_the_manual_exists() {
                 if file.is_empty() { name.clone().into() } else { std::path::Path::new(&name).with_file_name(file) };
             assert!(target.exists(), "{name} links to {link}");
             let anchor = |line: &str| {
-                line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['?', ',', '`', ':'], "")
+                line.trim_start_matches(['#', ' '])
+                    .to_lowercase()
+                    .replace(' ', "-")
+                    .replace(['?', ',', '`', ':', '\''], "")
             };
             let has_heading = || {
                 std::fs::read_to_string(&target)
