@@ -58,6 +58,8 @@ words! {
 
         // Met while recording.
         MappingsLost = "mappings_lost",
+        CpusMissed = "cpus_missed",
+        EventsMultiplexed = "events_multiplexed",
         EndedDuringDelay = "ended_during_delay",
         LeftRunning = "left_running",
         Crashed = "crashed",
