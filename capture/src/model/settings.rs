@@ -33,6 +33,9 @@ pub struct Counter {
     /// It only ever happens in the kernel.
     pub needs_kernel: bool,
     pub user_only: bool,
+    pub kernel_only: bool,
+    /// How close to the causing instruction a sample must be, from 0 to 3: perf's `precise_ip`.
+    pub precision: u8,
 }
 
 #[derive(Clone)]

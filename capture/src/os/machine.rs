@@ -49,7 +49,7 @@ pub fn page_bytes() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-/// Three events a CPU can pass the usual soft limit. The command, already forked, keeps its own.
+/// Three events a CPU can pass the usual soft limit. The command gets the limit that the recorder started with.
 pub fn raise_file_limit() {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` is a valid place for the result, and then a valid argument.
@@ -59,6 +59,20 @@ pub fn raise_file_limit() {
             libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
         }
     }
+}
+
+/// The hard limit on open files.
+pub fn most_open_files() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is a valid place for the result.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    limit.rlim_max
+}
+
+/// Whether this program has a file capability or is set-user-id. The loader has then cleaned its environment.
+pub fn is_in_secure_mode() -> bool {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
 /// The effective user of this process.
@@ -94,11 +108,23 @@ pub fn open_cgroup(path: &Path) -> io::Result<File> {
 
 /// Whether a folder's file system lets programs and libraries be run from it.
 pub fn allows_programs(folder: &Path) -> bool {
-    let Ok(folder) = File::open(folder) else { return false };
+    file_system_of(folder).is_some_and(|facts| facts.f_flag & libc::ST_NOEXEC == 0)
+}
+
+/// Whether a folder's file system has no room left for this user.
+pub fn is_full(folder: &Path) -> bool {
+    let Some(facts) = file_system_of(folder) else { return false };
+    let free_blocks = if own_user() == 0 { facts.f_bfree } else { facts.f_bavail };
+    // A file system without a limit gives zero for its size too.
+    facts.f_blocks != 0 && free_blocks == 0 || facts.f_files != 0 && facts.f_ffree == 0
+}
+
+fn file_system_of(folder: &Path) -> Option<libc::statvfs> {
+    let folder = File::open(folder).ok()?;
     // SAFETY: the descriptor is open, all zeros is a valid `statvfs`, and it is a valid place for the result.
     unsafe {
         let mut facts: libc::statvfs = std::mem::zeroed();
-        libc::fstatvfs(folder.as_raw_fd(), &mut facts) == 0 && facts.f_flag & libc::ST_NOEXEC == 0
+        (libc::fstatvfs(folder.as_raw_fd(), &mut facts) == 0).then_some(facts)
     }
 }
 

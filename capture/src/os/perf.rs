@@ -15,18 +15,21 @@ const HEADER_BYTES: usize = 8;
 
 pub struct Reading {
     pub count: u64,
+    /// For how long the event has really been counting.
+    pub running_ns: u64,
     /// `None` unless the event was opened with `PERF_FORMAT_LOST`.
     pub lost_records: Option<u64>,
 }
 
+/// The event must have been opened with `PERF_FORMAT_TOTAL_TIME_RUNNING`.
 pub fn read(counter: &Counter) -> Option<Reading> {
-    let mut values = [0u64; 2];
+    let mut values = [0u64; 3];
     // SAFETY: the buffer is as long as is claimed, and any bytes make a valid `u64`.
     let length = unsafe { libc::read(counter.as_raw_fd(), values.as_mut_ptr().cast(), size_of_val(&values)) };
-    let [count, lost_records] = values;
+    let [count, running_ns, lost_records] = values;
     match length {
-        8 => Some(Reading { count, lost_records: None }),
-        16 => Some(Reading { count, lost_records: Some(lost_records) }),
+        16 => Some(Reading { count, running_ns, lost_records: None }),
+        24 => Some(Reading { count, running_ns, lost_records: Some(lost_records) }),
         _ => None,
     }
 }

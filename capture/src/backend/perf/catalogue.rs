@@ -45,14 +45,46 @@ const CACHE_OPERATIONS: [(&str, u64, u64); 6] = [
 ];
 /// Often enough for a start-up, and seldom enough for a program that touches gigabytes.
 const FAULTS_A_SAMPLE: u64 = 16;
+const MODIFIERS: &str = "ukp";
+const HIGHEST_PRECISION: usize = 3;
 const TRACEFS: &str = "/sys/kernel/tracing";
 const OLDER_TRACEFS: &str = "/sys/kernel/debug/tracing";
 
 /// Finds an event by perf's name for it. Without a `period`, it gets the usual one for its kind.
 pub fn named(spelt: &str, period: Option<u64>) -> Result<Counter, Failure> {
-    let name = spelt.strip_suffix(":u").unwrap_or(spelt);
+    let (name, modifiers) = split_modifiers(spelt);
+    check_modifiers(spelt, modifiers)?;
     let usual = find(name)?.ok_or_else(|| unknown(spelt))?;
-    Ok(Counter { name: spelt.into(), period: period.or(usual.period), user_only: name != spelt, ..usual })
+    let in_user = modifiers.contains('u');
+    let in_kernel = modifiers.contains('k');
+    Ok(Counter {
+        name: spelt.into(),
+        period: period.or(usual.period),
+        needs_kernel: usual.needs_kernel || in_kernel,
+        user_only: in_user && !in_kernel,
+        kernel_only: in_kernel && !in_user,
+        precision: modifiers.matches('p').count() as u8,
+        ..usual
+    })
+}
+
+/// Modifiers follow a colon, as in `cycles:pp`. A tracepoint has a colon of its own, as in `sched:sched_switch:k`.
+fn split_modifiers(spelt: &str) -> (&str, &str) {
+    let Some((before, after)) = spelt.rsplit_once(':') else { return (spelt, "") };
+    let is_only_modifiers = after.chars().all(|letter| MODIFIERS.contains(letter));
+    if before.contains(':') || built_in(before).is_some() || is_only_modifiers { (before, after) } else { (spelt, "") }
+}
+
+fn check_modifiers(spelt: &str, modifiers: &str) -> Result<(), Failure> {
+    let fault = if let Some(other) = modifiers.chars().find(|&letter| !MODIFIERS.contains(letter)) {
+        format!("the modifier {other} is not supported")
+    } else if modifiers.matches('p').count() > HIGHEST_PRECISION {
+        "no precision is higher than ppp".into()
+    } else {
+        return Ok(());
+    };
+    let message = format!("cannot use {spelt}: {fault}. There are u (user), k (kernel), and p, pp or ppp (precise).");
+    Err(Failure::new(FailureCause::UnsupportedEvent, message))
 }
 
 /// One of the kernel's own events, sampled at a fixed period.
@@ -71,6 +103,10 @@ pub(super) fn explain(counter: &Counter, error: &io::Error) -> Failure {
                  kernel.perf_event_paranoid=1"
             ),
         ),
+        Some(libc::EOPNOTSUPP | libc::EINVAL) if counter.precision > 0 => Failure::new(
+            FailureCause::UnsupportedEvent,
+            format!("this machine cannot sample the event {name} so precisely ({error}). Try it with fewer p's."),
+        ),
         Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV | libc::EINVAL) => Failure::new(
             FailureCause::UnsupportedEvent,
             format!(
@@ -83,27 +119,41 @@ pub(super) fn explain(counter: &Counter, error: &io::Error) -> Failure {
 }
 
 fn plain(kind: u32, config: u64) -> Counter {
-    Counter { name: String::new(), kind, config, period: None, needs_kernel: false, user_only: false }
+    Counter {
+        name: String::new(),
+        kind,
+        config,
+        period: None,
+        needs_kernel: false,
+        user_only: false,
+        kernel_only: false,
+        precision: 0,
+    }
 }
 
 fn find(name: &str) -> Result<Option<Counter>, Failure> {
-    if let Some(config) = number_in(SOFTWARE, name) {
-        return Ok(Some(usual_software(config as u32)));
-    }
     if let Some((group, point)) = name.split_once(':')
         && !name.contains(['/', '.'])
     {
         let tracepoint = plain(sys::PERF_TYPE_TRACEPOINT, tracepoint_id(group, point)?);
         return Ok(Some(Counter { period: Some(1), needs_kernel: group != "syscalls", ..tracepoint }));
     }
+    Ok(built_in(name))
+}
+
+/// Any event but a tracepoint.
+fn built_in(name: &str) -> Option<Counter> {
+    if let Some(config) = number_in(SOFTWARE, name) {
+        return Some(usual_software(config as u32));
+    }
     if let Some(config) = number_in(HARDWARE, name) {
-        return Ok(Some(plain(sys::PERF_TYPE_HARDWARE, config)));
+        return Some(plain(sys::PERF_TYPE_HARDWARE, config));
     }
     if let Some(config) = cache_event(name) {
-        return Ok(Some(plain(sys::PERF_TYPE_HW_CACHE, config)));
+        return Some(plain(sys::PERF_TYPE_HW_CACHE, config));
     }
-    let raw = name.strip_prefix('r').and_then(|code| u64::from_str_radix(code, 16).ok());
-    Ok(raw.map(|config| plain(sys::PERF_TYPE_RAW, config)))
+    let raw = u64::from_str_radix(name.strip_prefix('r')?, 16).ok()?;
+    Some(plain(sys::PERF_TYPE_RAW, raw))
 }
 
 fn usual_software(config: u32) -> Counter {
@@ -164,6 +214,16 @@ fn unknown(spelt: &str) -> Failure {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn modifiers_are_told_from_tracepoints() {
+        assert_eq!(split_modifiers("sched:sched_switch"), ("sched:sched_switch", ""));
+        assert_eq!(split_modifiers("sched:sched_switch:k"), ("sched:sched_switch", "k"));
+        let precise = named("cycles:kpp", None).unwrap();
+        assert!(precise.kernel_only && precise.needs_kernel && precise.precision == 2);
+        let both = named("r1a8:uk", None).unwrap();
+        assert!(!both.kernel_only && !both.user_only && both.needs_kernel);
+    }
 
     #[test]
     fn names_give_the_kernels_numbers() {

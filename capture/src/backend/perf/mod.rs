@@ -5,6 +5,8 @@
 
 pub mod catalogue;
 mod decode;
+mod hotplug;
+mod multiplexing;
 mod open;
 pub mod refusal;
 mod translate;
@@ -26,6 +28,8 @@ pub struct Perf {
     rings: Vec<Ring>,
     events: Vec<Opened>,
     decoder: Decoder,
+    hotplug: hotplug::Hotplug,
+    multiplexing: multiplexing::Multiplexing,
     sees_kernel: bool,
     /// Whether the kernel turns sampling on by itself, at the command's `exec`.
     starts_at_exec: bool,
@@ -42,6 +46,8 @@ impl Perf {
             rings: open::map_rings(&opened.events, settings)?,
             events: opened.events,
             decoder: opened.decoder,
+            hotplug: opened.hotplug,
+            multiplexing: opened.multiplexing,
             sees_kernel: opened.sees_kernel,
             starts_at_exec,
             knows_cpu_time: matches!(scope, Scope::Command(_) | Scope::Process(_)) && settings.calls.is_empty(),
@@ -106,6 +112,9 @@ impl Backend for Perf {
         for ring in &mut self.rings {
             ring.drain(|record| events.extend(self.decoder.decode(record)));
         }
+        let now_ns = monotonic_ns();
+        self.multiplexing.correct(&self.events, events, now_ns);
+        events.extend(self.hotplug.look_if_due(now_ns).map(|caveat| Event::Caveat(caveat).at(now_ns)));
     }
 
     fn stop(&mut self, events: &mut Vec<Timed>) {
@@ -113,6 +122,7 @@ impl Backend for Perf {
             let _ = event.counter.disable();
         }
         let now_ns = monotonic_ns();
+        events.extend(self.hotplug.look().map(|caveat| Event::Caveat(caveat).at(now_ns)));
         events.extend(self.final_counts().into_iter().map(|event| event.at(now_ns)));
     }
 

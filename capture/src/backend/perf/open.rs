@@ -1,6 +1,8 @@
 //! Opens the perf events of a recording, and maps their rings.
 
 use super::decode::{Decoder, Origin};
+use super::hotplug::Hotplug;
+use super::multiplexing::Multiplexing;
 use super::translate::SAMPLED_REGISTERS;
 use super::{catalogue, refusal};
 use crate::model::{Clock, Counter, Failure, Settings};
@@ -8,6 +10,7 @@ use crate::os::perf::{Ring, attribute_bytes};
 use crate::os::{machine, process};
 use emberline_shared::formats::perf::Layout;
 use emberline_shared::profile::CallGraph;
+use emberline_shared::quality::FailureCause;
 use foldhash::HashSet;
 use perf_event::Builder;
 use perf_event::events::Software;
@@ -54,6 +57,8 @@ pub struct Opened {
 pub struct AllOpened {
     pub events: Vec<Opened>,
     pub decoder: Decoder,
+    pub hotplug: Hotplug,
+    pub multiplexing: Multiplexing,
     pub sees_kernel: bool,
 }
 
@@ -63,6 +68,7 @@ pub fn all(scope: &Scope, settings: &Settings, starts_at_exec: bool) -> Result<A
         scope,
         settings,
         starts_at_exec,
+        cpus: machine::online_cpus(),
         abilities: Abilities { sees_kernel: true, counts_loss: true, gives_build_ids: true },
         events: Vec::new(),
         decoder: Decoder::new(matches!(scope, Scope::Process(_))),
@@ -74,16 +80,22 @@ pub fn all(scope: &Scope, settings: &Settings, starts_at_exec: bool) -> Result<A
             Scope::Process(pid) => process::threads_of(pid),
             Scope::Machine | Scope::Cgroup(_) => vec![ANY_THREAD],
         };
-        for tid in threads {
+        for &tid in &threads {
             if attached.insert(tid) {
-                opener.attach(tid)?;
+                opener.attach(tid).map_err(|failure| opener.with_files_needed(failure, threads.len()))?;
             }
         }
     }
     if opener.events.is_empty() {
         return Err(refusal::of_scope(scope, &io::Error::from_raw_os_error(libc::ESRCH)));
     }
-    Ok(AllOpened { events: opener.events, decoder: opener.decoder, sees_kernel: opener.abilities.sees_kernel })
+    Ok(AllOpened {
+        hotplug: Hotplug::new(opener.cpus, matches!(scope, Scope::Machine | Scope::Cgroup(_))),
+        multiplexing: Multiplexing::new(&settings.counters),
+        events: opener.events,
+        decoder: opener.decoder,
+        sees_kernel: opener.abilities.sees_kernel,
+    })
 }
 
 /// Gives each CPU one ring, into which all its events write.
@@ -136,6 +148,7 @@ struct Opener<'a> {
     scope: &'a Scope,
     settings: &'a Settings,
     starts_at_exec: bool,
+    cpus: Vec<usize>,
     abilities: Abilities,
     events: Vec<Opened>,
     decoder: Decoder,
@@ -148,7 +161,7 @@ fn is_gone(error: &io::Error) -> bool {
 impl<'a> Opener<'a> {
     /// A thread that has ended meanwhile is passed over.
     fn attach(&mut self, tid: i32) -> Result<(), Failure> {
-        for cpu in machine::online_cpus() {
+        for cpu in self.cpus.clone() {
             // The very first event finds out what is allowed.
             while let Err(error) = self.add(Role::Notices, tid, cpu) {
                 if is_gone(&error) {
@@ -168,6 +181,15 @@ impl<'a> Opener<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Only here is it known how many events a recording that ran out of files would have needed.
+    fn with_files_needed(&self, failure: Failure, threads: usize) -> Failure {
+        let events = threads * self.cpus.len() * (1 + self.sampling_roles().len());
+        if failure.cause == FailureCause::FileLimit && refusal::is_past_file_limit(events) {
+            return refusal::of_file_limit(events);
+        }
+        failure
     }
 
     fn sampling_roles(&self) -> Vec<Role> {
@@ -218,7 +240,8 @@ impl<'a> Opener<'a> {
             .enable_on_exec(is_command && (role == Role::Notices || self.starts_at_exec));
         let attributes = builder.attrs_mut();
         attributes.sample_type = u64::from(sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME);
-        attributes.read_format = if self.abilities.counts_loss { sys::PERF_FORMAT_LOST.into() } else { 0 };
+        let loss = if self.abilities.counts_loss { sys::PERF_FORMAT_LOST } else { 0 };
+        attributes.read_format = u64::from(sys::PERF_FORMAT_TOTAL_TIME_RUNNING | loss);
         builder
     }
 
@@ -240,7 +263,8 @@ impl<'a> Opener<'a> {
         builder.attrs_mut().config = counter.config;
         // An event that happens only in the kernel is asked for there, so that it is refused rather than silent.
         let includes_kernel = !counter.user_only && (counter.needs_kernel || self.abilities.sees_kernel);
-        builder.exclude_kernel(!includes_kernel);
+        builder.exclude_kernel(!includes_kernel).exclude_user(counter.kernel_only);
+        builder.attrs_mut().set_precise_ip(counter.precision.into());
 
         let mut fields = sys::PERF_SAMPLE_IP | sys::PERF_SAMPLE_CALLCHAIN;
         if let Some(period) = counter.period {

@@ -9,6 +9,11 @@ use std::io;
 pub const CONTAINER_CURE: &str = "start the container with `--cap-add PERFMON` (Docker before 23: `--security-opt \
     seccomp=unconfined`; Kubernetes: add PERFMON to securityContext.capabilities)";
 
+/// One for notices, and two clocks.
+const USUAL_EVENTS_A_CPU: usize = 3;
+/// Room for what the recorder opens beside its events: pipes, the spool and binaries.
+const OTHER_FILES: u64 = 64;
+
 /// What stands between this user and perf events.
 struct Surroundings {
     /// `None` where the kernel has no such setting.
@@ -25,6 +30,12 @@ impl Surroundings {
             is_container: machine::is_container(),
         }
     }
+
+    /// Docker's filter answers EPERM. The paranoid setting and the security modules answer EACCES, so a filter that
+    /// lets the call through is not to blame for those.
+    fn is_blocked_by_filter(&self, error: &io::Error) -> bool {
+        error.raw_os_error() == Some(libc::EPERM) && (self.is_filtered || self.is_container)
+    }
 }
 
 pub fn of_open(error: &io::Error) -> Failure {
@@ -37,7 +48,7 @@ pub(super) fn of_scope(scope: &Scope, error: &io::Error) -> Failure {
     let code = error.raw_os_error();
     let is_only_this_scope = matches!(code, Some(libc::EACCES | libc::EPERM))
         && surroundings.paranoid < Some(3)
-        && !surroundings.is_filtered;
+        && !surroundings.is_blocked_by_filter(error);
     match scope {
         Scope::Process(pid) if code == Some(libc::ESRCH) => {
             Failure::other(format!("there is no process {pid}. Check the id with ps."))
@@ -71,9 +82,30 @@ pub(super) fn of_ring(error: &io::Error) -> Failure {
     )
 }
 
+pub(super) fn is_past_file_limit(events: usize) -> bool {
+    events as u64 + OTHER_FILES > machine::most_open_files()
+}
+
+/// This process may not open as many events as it needs.
+pub(super) fn of_file_limit(events: usize) -> Failure {
+    Failure::new(FailureCause::FileLimit, explain_file_limit(events as u64 + OTHER_FILES, machine::most_open_files()))
+}
+
+fn explain_file_limit(needed: u64, hard_limit: u64) -> String {
+    let cure = if needed > hard_limit {
+        format!(
+            "That is more than `ulimit -n` can give. Raise it for this shell with `sudo prlimit --pid $$ \
+             --nofile={needed}`, or for a container with `--ulimit nofile={needed}`."
+        )
+    } else {
+        format!("Close the files that the recorder inherits, or allow it all of them: ulimit -n {hard_limit}")
+    };
+    format!("too many open files: this recording needs about {needed}, and the hard limit is {hard_limit}. {cure}")
+}
+
 fn explain_open(error: &io::Error, surroundings: &Surroundings) -> Failure {
     match error.raw_os_error() {
-        Some(libc::EACCES | libc::EPERM) => Failure::new(FailureCause::Permission, explain_denial(surroundings)),
+        Some(libc::EACCES | libc::EPERM) => Failure::new(FailureCause::Permission, explain_denial(error, surroundings)),
         Some(libc::ENOSYS) => Failure::new(
             FailureCause::NoPerfEvents,
             format!(
@@ -81,10 +113,10 @@ fn explain_open(error: &io::Error, surroundings: &Surroundings) -> Failure {
                  mode have none. If a container hides them, {CONTAINER_CURE}."
             ),
         ),
-        Some(libc::EMFILE | libc::ENFILE) => Failure::new(
+        Some(libc::EMFILE) => of_file_limit(USUAL_EVENTS_A_CPU * machine::online_cpus().len()),
+        Some(libc::ENFILE) => Failure::new(
             FailureCause::FileLimit,
-            "too many open files: recording needs three for each CPU, and with -p for each thread too. Raise the \
-             limit: ulimit -n 4096",
+            "the whole machine has too many open files. End what holds them, or raise fs.file-max with sysctl.",
         ),
         Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV | libc::EINVAL | libc::E2BIG) => Failure::new(
             FailureCause::UnsupportedEvent,
@@ -100,25 +132,25 @@ fn explain_open(error: &io::Error, surroundings: &Surroundings) -> Failure {
     }
 }
 
-fn explain_denial(surroundings: &Surroundings) -> String {
+fn explain_denial(error: &io::Error, surroundings: &Surroundings) -> String {
     let allow = "sudo sysctl kernel.perf_event_paranoid=2";
-    match surroundings {
-        Surroundings { paranoid: Some(level @ 3..), is_container: false, .. } => format!(
+    if surroundings.is_blocked_by_filter(error) {
+        return format!(
+            "a seccomp filter blocks perf_event_open, as Docker's default one does. To allow it, {CONTAINER_CURE}. \
+             The host also needs kernel.perf_event_paranoid at 2 or less: {allow}"
+        );
+    }
+    match surroundings.paranoid {
+        Some(level @ 3..) if surroundings.is_container => format!(
+            "the kernel refuses perf events: kernel.perf_event_paranoid is {level}. On the host, run `{allow}`."
+        ),
+        Some(level @ 3..) => format!(
             "the kernel refuses perf events: kernel.perf_event_paranoid is {level}, and recording needs 2 or less. \
              Allow it until the next boot with: {allow}"
         ),
-        Surroundings { paranoid: Some(level @ 3..), .. } => format!(
-            "the kernel refuses perf events: kernel.perf_event_paranoid is {level}. On the host, run `{allow}`; and \
-             {CONTAINER_CURE}."
-        ),
-        Surroundings { is_filtered: true, .. } | Surroundings { is_container: true, .. } => format!(
-            "a seccomp filter blocks perf_event_open, as Docker's default one does. To allow it, {CONTAINER_CURE}. \
-             The host also needs kernel.perf_event_paranoid at 2 or less: {allow}"
-        ),
         _ => format!(
             "the kernel refuses perf events, though not for kernel.perf_event_paranoid (`{allow}` sets that). Look \
-             for an SELinux or AppArmor denial in the audit log, or grant the right: sudo setcap cap_perfmon+ep \
-             $(command -v emberline)"
+             for an SELinux or AppArmor denial in the audit log, or run as root."
         ),
     }
 }
@@ -129,13 +161,15 @@ mod tests {
 
     #[test]
     fn a_refusal_names_the_setting_and_its_cure() {
-        let explain = |paranoid, is_filtered| {
+        let explain = |code, paranoid, is_filtered| {
             let surroundings = Surroundings { paranoid: Some(paranoid), is_filtered, is_container: false };
-            explain_open(&io::Error::from_raw_os_error(libc::EACCES), &surroundings).message
+            explain_open(&io::Error::from_raw_os_error(code), &surroundings).message
         };
-        assert!(explain(4, false).contains("perf_event_paranoid is 4"));
-        assert!(explain(4, false).ends_with("sudo sysctl kernel.perf_event_paranoid=2"));
-        assert!(explain(2, true).contains("--cap-add PERFMON"));
-        assert!(explain(2, false).contains("SELinux"));
+        assert!(explain(libc::EACCES, 4, false).contains("perf_event_paranoid is 4"));
+        assert!(explain(libc::EACCES, 4, false).ends_with("sudo sysctl kernel.perf_event_paranoid=2"));
+        assert!(explain(libc::EPERM, 2, true).contains("--cap-add PERFMON"));
+        assert!(explain(libc::EPERM, 4, true).contains("--cap-add PERFMON"));
+        assert!(explain(libc::EACCES, 2, true).contains("SELinux"));
+        assert!(explain(libc::EACCES, 2, false).contains("SELinux"));
     }
 }
