@@ -5,6 +5,7 @@
 pub mod calls;
 pub mod heap;
 pub mod perf;
+mod remapped;
 pub mod running;
 pub mod waits;
 

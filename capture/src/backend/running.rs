@@ -1,6 +1,6 @@
 //! What would have been reported of processes that were running already, had they been followed from their start.
 
-use super::Backend;
+use super::{Backend, remapped};
 use crate::model::{Event, FileIdentity, Mapping, Task, Timed};
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{self, Region, Stat};
@@ -53,9 +53,11 @@ fn history_of(pid: i32) -> Vec<Event> {
     }
     // Once the first thread has ended, only the others still show the memory.
     let regions = threads.iter().map(|&tid| process::regions_of(tid)).find(|regions| !regions.is_empty());
-    for region in regions.unwrap_or_default() {
+    let regions = regions.unwrap_or_default();
+    for (index, region) in regions.iter().enumerate() {
         if region.is_executable {
-            events.push(Event::Mapping(mapping_of(pid, region)));
+            let original = remapped::original_of(pid, &regions, index);
+            events.push(Event::Mapping(mapping_of(pid, original.unwrap_or_else(|| region.clone()))));
         }
     }
     events

@@ -137,6 +137,25 @@ impl<'a> Lookup<'a> {
         sites
     }
 
+    /// The names of the functions that the unit around an address defines.
+    pub fn functions_defined_beside(&mut self, address: u64) -> HashSet<String> {
+        let mut names = HashSet::default();
+        if let Some(unit) = self.split.finish(self.context.find_dwarf_and_unit(address)) {
+            add_defined_functions(unit, &mut names);
+        }
+        names
+    }
+
+    /// The names of the functions that any unit defines. This reads them all, but for split ones.
+    pub fn all_defined_functions(&self) -> HashSet<String> {
+        let dwarf = &self.facts.dwarf;
+        let mut names = HashSet::default();
+        for unit in all_units(dwarf) {
+            add_defined_functions(unit.unit_ref(dwarf), &mut names);
+        }
+        names
+    }
+
     pub fn all_files(mut self) -> Vec<DebugFile> {
         let dwarf = self.facts.dwarf.clone();
         for unit in all_units(&dwarf) {
@@ -280,6 +299,21 @@ impl<'a> Facts<'a> {
 fn all_units<'a>(dwarf: &gimli::Dwarf<Reader<'a>>) -> impl Iterator<Item = gimli::Unit<Reader<'a>>> {
     let mut headers = dwarf.units();
     std::iter::from_fn(move || headers.next().ok()?).filter_map(|header| dwarf.unit(header).ok())
+}
+
+/// Only functions whose symbols are not mangled are of interest, so those with a linkage name are left out.
+fn add_defined_functions(unit: UnitRef, names: &mut HashSet<String>) {
+    let mut entries = unit.entries();
+    while let Ok(Some(entry)) = entries.next_dfs() {
+        if entry.tag() == constants::DW_TAG_subprogram
+            && entry.attr_value(constants::DW_AT_declaration).is_none()
+            && entry.attr_value(constants::DW_AT_linkage_name).is_none()
+            && let Some(name) = entry.attr_value(constants::DW_AT_name)
+            && let Ok(name) = unit.attr_string(name)
+        {
+            names.insert(name.to_string_lossy().into());
+        }
+    }
 }
 
 fn key_of(unit: UnitRef) -> UnitKey {

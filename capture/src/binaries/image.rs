@@ -1,5 +1,6 @@
 //! An ELF file in memory.
 
+use super::signed_returns::{self, Table};
 use framehop::ExplicitModuleSectionInfo;
 use gimli::UnwindSection;
 use object::{Object, ObjectSection, ObjectSegment};
@@ -51,6 +52,8 @@ pub struct Image {
     mapped: Option<File>,
     segments: Vec<Segment>,
     unwind_entries: OnceLock<Vec<Range<u64>>>,
+    /// The unwind table in use, if it had to be changed for the unwinder.
+    mended_table: OnceLock<Option<Bytes>>,
     pub(super) go_table: OnceLock<Option<super::go::Position>>,
 }
 
@@ -108,6 +111,7 @@ impl Image {
             mapped: None,
             segments,
             unwind_entries: OnceLock::new(),
+            mended_table: OnceLock::new(),
             go_table: OnceLock::new(),
         })
     }
@@ -119,6 +123,20 @@ impl Image {
     pub fn address_of(&self, file_offset: u64) -> Option<u64> {
         let segment = self.segments.iter().find(|segment| segment.file_range.contains(&file_offset))?;
         Some(segment.address.wrapping_add(file_offset - segment.file_range.start))
+    }
+
+    /// The file offset from which some pages were loaded, given as distances above the file's first byte.
+    pub fn offset_of_pages(&self, distances: Range<u64>) -> Option<u64> {
+        let base = self.address_of(0)?;
+        let start = base.checked_add(distances.start)?;
+        let end = base.checked_add(distances.end)?;
+        // A segment need not start or end on a page, so the one that has most of them is taken.
+        let shared_bytes = |segment: &&Segment| {
+            let segment_end = segment.address.saturating_add(segment.file_range.end - segment.file_range.start);
+            segment_end.min(end).saturating_sub(segment.address.max(start))
+        };
+        let segment = self.segments.iter().max_by_key(shared_bytes).filter(|segment| shared_bytes(segment) > 0)?;
+        segment.file_range.start.checked_add(start)?.checked_sub(segment.address)
     }
 
     pub fn bytes_at(&self, addresses: &Range<u64>) -> Option<&[u8]> {
@@ -160,13 +178,23 @@ impl Image {
         ExplicitModuleSectionInfo {
             text_svma: self.section(".text").map(|(addresses, _)| addresses),
             got_svma: self.section(".got").map(|(addresses, _)| addresses),
-            debug_frame: debug_frame.map(|(_, bytes)| bytes),
+            debug_frame: debug_frame.map(|(_, bytes)| self.for_unwinder(Table::DebugFrame, bytes)),
             eh_frame_svma,
-            eh_frame,
+            eh_frame: eh_frame.map(|bytes| self.for_unwinder(Table::EhFrame, bytes)),
             eh_frame_hdr_svma,
             eh_frame_hdr,
             ..ExplicitModuleSectionInfo::default()
         }
+    }
+
+    fn for_unwinder(&self, table: Table, bytes: Bytes) -> Bytes {
+        let mend = || {
+            if self.object()?.architecture() != object::Architecture::Aarch64 {
+                return None;
+            }
+            signed_returns::without_signing(table, &bytes).map(Bytes::new)
+        };
+        self.mended_table.get_or_init(mend).clone().unwrap_or(bytes)
     }
 
     /// The function around an address, as far as the unwind table knows.

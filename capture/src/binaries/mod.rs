@@ -7,11 +7,13 @@ mod debug_files;
 pub mod debuginfod;
 pub mod dotnet;
 pub mod dwarf;
+mod folding;
 pub mod go;
 mod image;
 mod kernel;
 mod resolve;
 pub mod signatures;
+mod signed_returns;
 mod split;
 mod table;
 

@@ -1,6 +1,7 @@
 //! Resolves the sampled addresses of binaries, from the best source that each has: DWARF, Go's table or symbols.
 
 use super::debug_files::DebugFiles;
+use super::folding::Folding;
 use super::table::SymbolTable;
 use super::{Binary, DebugSearch, Image, Place, Resolved, Sampled, Site, assembly, dwarf, go, has_dwarf};
 use crate::os::own_libc::OwnLibc;
@@ -58,6 +59,8 @@ pub fn resolve(binary: &Binary, addresses: &HashMap<u64, u64>, hot_samples: u64,
     let buffers = dwarf::Buffers::default();
     let mut dwarf = dwarf::Lookup::new(binary, image, &debug, &buffers);
     let mut names = demangle::Names::default();
+    let mut folding = Folding::new([image].into_iter().chain(&debug.separate));
+    let mut has_lines = false;
     let mut go_files = Vec::new();
     let mut sites = HashMap::default();
     for address in wanted {
@@ -76,10 +79,16 @@ pub fn resolve(binary: &Binary, addresses: &HashMap<u64, u64>, hot_samples: u64,
                 }
             });
         }
+        has_lines |= found.iter().any(|site| site.place.line.is_some());
+        if let Some(symbol) = tables.symbols.find(address)
+            && let Some(folded) = folding.of(tables.symbols.sharing(symbol.range.start), dwarf.as_mut())
+        {
+            found = vec![folded.site(&found)];
+        }
         sites.insert(address, found);
     }
 
-    let level = if sites.values().flatten().any(|site| site.place.line.is_some()) {
+    let level = if has_lines {
         SymbolLevel::Lines
     } else if tables.symbols.is_full {
         SymbolLevel::Names

@@ -6,13 +6,17 @@ use object::{Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTabl
 use std::borrow::Cow;
 use std::ops::Range;
 
+#[derive(Clone)]
 pub struct Symbol<'a> {
     pub range: Range<u64>,
     pub name: Cow<'a, str>,
+    pub is_weak: bool,
 }
 
 pub struct SymbolTable<'a> {
     symbols: Vec<Symbol<'a>>,
+    /// Every symbol that shares its address with another, by address.
+    sharing: Vec<Symbol<'a>>,
     /// Whether it has more than the exported names.
     pub is_full: bool,
 }
@@ -34,13 +38,22 @@ impl<'a> SymbolTable<'a> {
         symbols.sort_unstable_by(|a, b| {
             a.range.start.cmp(&b.range.start).then_with(|| (rank(&a.name), &a.name).cmp(&(rank(&b.name), &b.name)))
         });
-        let known = learnt
-            .iter()
-            .filter_map(|&(address, name)| Some(Symbol { range: image.unwind_entry(address)?, name: name.into() }));
+        let by_address = symbols.chunk_by(|a, b| a.range.start == b.range.start);
+        let sharing = by_address.filter(|group| group.iter().any(|symbol| symbol.name != group[0].name));
+        let sharing = sharing.flatten().cloned().collect();
+        let known = learnt.iter().filter_map(|&(address, name)| {
+            Some(Symbol { range: image.unwind_entry(address)?, name: name.into(), is_weak: false })
+        });
         symbols.extend(known);
         symbols.sort_by_key(|symbol| symbol.range.start);
         symbols.dedup_by_key(|symbol| symbol.range.start);
-        Self { symbols, is_full }
+        Self { symbols, sharing, is_full }
+    }
+
+    /// All the symbols that start at an address, if they have more than one name between them.
+    pub fn sharing(&self, start: u64) -> &[Symbol<'a>] {
+        let from = &self.sharing[self.sharing.partition_point(|symbol| symbol.range.start < start)..];
+        &from[..from.partition_point(|symbol| symbol.range.start == start)]
     }
 
     pub fn find(&self, address: u64) -> Option<&Symbol<'a>> {
@@ -61,7 +74,7 @@ fn function<'a>(image: &Image, symbol: &object::Symbol<'a, '_>) -> Option<Symbol
         0 => image.unwind_entry(start)?.end,
         size => start.saturating_add(size),
     };
-    Some(Symbol { range: start..end, name: String::from_utf8_lossy(name) })
+    Some(Symbol { range: start..end, name: String::from_utf8_lossy(name), is_weak: symbol.is_weak() })
 }
 
 /// Names each stub of the procedure linkage table after the slot that it jumps through.
@@ -82,7 +95,7 @@ fn library_stubs<'a>(object: &object::File<'a>) -> Option<Vec<Symbol<'a>>> {
             let start = section.address().wrapping_add((index * size) as u64);
             let import = slot_of(stub, start).and_then(|slot| slots.get(&slot));
             let name = format!("{}@plt", import.map_or("stub".into(), |name| demangle(name)));
-            stubs.push(Symbol { range: start..start.saturating_add(size as u64), name: name.into() });
+            stubs.push(Symbol { range: start..start.saturating_add(size as u64), name: name.into(), is_weak: false });
         }
     }
     Some(stubs)

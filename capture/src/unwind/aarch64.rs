@@ -28,6 +28,11 @@ pub fn saved_by_signal(stack_pointer: u64, stack: &mut impl Stack) -> Option<Reg
     })
 }
 
+/// framehop leaves the signature on a return address that it finds by a rule that it cannot cache.
+pub fn without_signature(return_address: u64, registers: &UnwindRegsAarch64) -> u64 {
+    registers.lr_mask().strip_ptr_auth(return_address)
+}
+
 pub fn frame_pointer(registers: &UnwindRegsAarch64) -> u64 {
     registers.fp()
 }

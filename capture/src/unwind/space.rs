@@ -2,10 +2,13 @@
 
 use crate::binaries::{Binary, Bytes, Image, go};
 use crate::model::{BinaryId, Location, Mapping, Mappings, SpaceId};
+use crate::os::process;
 use foldhash::HashSet;
 use framehop::{MayAllocateDuringUnwind, Unwinder as _, UnwinderNative};
 use std::ops::Range;
 use std::sync::Arc;
+
+const HUGE_PAGE_BYTES: u64 = 2 << 20;
 
 type Unwinder = UnwinderNative<Bytes, MayAllocateDuringUnwind>;
 
@@ -23,20 +26,77 @@ pub struct AddressSpace {
     pub interpreter: Range<u64>,
     /// `None` for memory that no file backs.
     mappings: Mappings<Option<MappedBinary>>,
+    /// The first file that was mapped, which unlike a library cannot be unloaded.
+    program: Option<BinaryId>,
     /// The starts of the mappings whose tables the unwinder has. It gets them on first use: most libraries of most
     /// processes are never sampled.
     registered: HashSet<u64>,
     unwinder: Unwinder,
 }
 
+/// Some addresses that hold a file's code.
+struct Text {
+    range: Range<u64>,
+    file_offset: u64,
+    mapped: MappedBinary,
+}
+
 impl AddressSpace {
     pub fn map(&mut self, mapping: &Mapping, binary: Option<MappedBinary>) {
         let range = mapping.start..mapping.start.saturating_add(mapping.length);
-        for replaced in self.mappings.map(range, mapping.file_offset, binary) {
+        // A program moves its code onto huge pages by laying a copy over it: in anonymous memory, or in a file of
+        // hugetlbfs, which is no binary.
+        let may_be_copy = binary.as_ref().is_none_or(|mapped| mapped.binary.image.is_none());
+        let mut copied = if may_be_copy { self.text_in(&range) } else { Vec::new() };
+        copied.retain(|text| self.is_still_loaded(text, mapping));
+
+        self.program = self.program.or(binary.as_ref().map(|mapped| mapped.id));
+        self.replace(range, mapping.file_offset, binary);
+        for text in copied {
+            self.replace(text.range, text.file_offset, Some(text.mapped));
+        }
+    }
+
+    fn replace(&mut self, range: Range<u64>, file_offset: u64, binary: Option<MappedBinary>) {
+        for replaced in self.mappings.map(range, file_offset, binary) {
             if self.registered.remove(&replaced) {
                 self.unwinder.remove_module(replaced);
             }
         }
+    }
+
+    /// The parts of a range in which a binary was last mapped.
+    fn text_in(&self, range: &Range<u64>) -> Vec<Text> {
+        let mut texts = Vec::new();
+        for start in self.mappings.starts_in(range.clone()) {
+            let start = start.max(range.start);
+            if let Some((Some(mapped), file_offset, whole)) = self.mappings.find(start)
+                && mapped.binary.image.is_some()
+            {
+                texts.push(Text { range: start..whole.end.min(range.end), file_offset, mapped: mapped.clone() });
+            }
+        }
+        texts
+    }
+
+    /// Tells a copy of a file's text from other code that has taken the addresses of an unloaded library. The kernel
+    /// reports no unmapping, so the process is asked whether it still has the rest of the file around them.
+    fn is_still_loaded(&self, text: &Text, cover: &Mapping) -> bool {
+        if self.program == Some(text.mapped.id) {
+            return true;
+        }
+        let regions = process::regions_of(cover.pid);
+        if !regions.iter().any(|region| region.addresses.contains(&text.range.start)) {
+            // The process is gone, so only the shape is left to go by: whole huge pages, all within the text.
+            let is_within = text.range.end - text.range.start == cover.length;
+            return is_within && (cover.start | cover.length).is_multiple_of(HUGE_PAGE_BYTES);
+        }
+        // A binary's data follows its text, so the next file above is that binary as long as it is loaded.
+        let mut above = regions.iter().filter(|region| region.addresses.start >= text.range.end);
+        let Some(next) = above.find(|region| region.inode != 0 && region.path != cover.path) else { return false };
+        let path = String::from_utf8_lossy(&next.path);
+        // A library that was unloaded and then loaded again higher up would begin with its first byte.
+        path.trim_end_matches(" (deleted)") == text.mapped.binary.path && next.file_offset != 0
     }
 
     pub fn locate(&self, address: u64) -> Location {

@@ -27,6 +27,11 @@ pub fn saved_by_signal(stack_pointer: u64, stack: &mut impl Stack) -> Option<Reg
     })
 }
 
+/// This CPU does not sign return addresses.
+pub fn without_signature(return_address: u64, _: &UnwindRegsX86_64) -> u64 {
+    return_address
+}
+
 pub fn frame_pointer(registers: &UnwindRegsX86_64) -> u64 {
     registers.bp()
 }
