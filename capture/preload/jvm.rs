@@ -19,10 +19,11 @@ use std::ffi::{CStr, c_char, c_int};
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::Write as _;
+use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 
 const JNI_OK: c_int = 0;
-/// The clock by which the recorder times its samples.
+/// The clock by which the recorder times its samples. The recorder allows for the offset of a time namespace.
 const CLOCK_MONOTONIC: c_int = 1;
 
 static LOG: OnceLock<File> = OnceLock::new();
@@ -147,7 +148,10 @@ unsafe extern "C" fn dynamic_code_generated(_jvmti: Jvmti, name: *const c_char, 
 
 /// Appends the lines in one write, so that threads need no lock and a killed JVM loses nothing.
 fn log(lines: &str) {
-    if let Some(mut file) = LOG.get() {
+    if let Some(mut file) = LOG.get()
+        // The recorder removes the log at its end. A JVM that runs on must not fill the disk with a nameless file.
+        && file.metadata().is_ok_and(|metadata| metadata.nlink() > 0)
+    {
         let _ = file.write_all(lines.as_bytes());
     }
 }

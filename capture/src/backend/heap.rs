@@ -6,7 +6,7 @@ mod message;
 use super::Backend;
 use crate::model::{Allocation, Event, Registers, Snapshot, Task, Timed};
 use crate::os::child::Variable;
-use crate::os::clock::monotonic_ns;
+use crate::os::clock::{ProgramClocks, monotonic_ns};
 use message::{ALLOCATED, ALLOCATED_UNTRACKED, FREED, HELLO, Header, MEAN_INTERVAL_BYTES, SOCKET_VARIABLE};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
@@ -21,6 +21,7 @@ const MOST_MESSAGES_A_ROUND: usize = 512;
 pub struct Heap {
     socket: UnixDatagram,
     buffer: Vec<u8>,
+    clocks: ProgramClocks,
 }
 
 impl Heap {
@@ -40,7 +41,7 @@ impl Heap {
         }
         variables.push(("LD_PRELOAD".into(), preload));
         variables.push((SOCKET_VARIABLE.to_string_lossy().into_owned().into(), address.into()));
-        Ok(Self { socket, buffer: vec![0; 1 << 16] })
+        Ok(Self { socket, buffer: vec![0; 1 << 16], clocks: ProgramClocks::default() })
     }
 }
 
@@ -48,7 +49,7 @@ impl Backend for Heap {
     fn gather(&mut self, events: &mut Vec<Timed>) {
         for _ in 0..MOST_MESSAGES_A_ROUND {
             let Ok(length) = self.socket.recv(&mut self.buffer) else { return };
-            events.extend(decode(&self.buffer[..length]));
+            events.extend(decode(&self.buffer[..length], &mut self.clocks));
         }
     }
 
@@ -57,13 +58,16 @@ impl Backend for Heap {
     }
 }
 
-fn decode(bytes: &[u8]) -> Option<Timed> {
+fn decode(bytes: &[u8], clocks: &mut ProgramClocks) -> Option<Timed> {
     let (header, stack) = bytes.split_at_checked(size_of::<Header>())?;
     let header: Header = std::array::from_fn(|index| u64::from_ne_bytes(header.as_chunks().0[index]));
     let [kind, time_ns, pid, tid, address, size, program_counter, stack_pointer, frame_pointer, link_register] = header;
     let task = Task { pid: pid as i32, tid: tid as i32 };
     let event = match kind {
-        HELLO => Event::AllocatorLoaded,
+        HELLO => {
+            clocks.forget(task.pid);
+            Event::AllocatorLoaded
+        }
         FREED => Event::Free { pid: task.pid, address },
         ALLOCATED | ALLOCATED_UNTRACKED => {
             let registers =
@@ -79,7 +83,7 @@ fn decode(bytes: &[u8]) -> Option<Timed> {
         _ => return None,
     };
     // A sender that had to wait is older than its round, which does no harm; one from the future would never be due.
-    Some(event.at(time_ns.min(monotonic_ns())))
+    Some(event.at(clocks.convert(task.pid, time_ns).min(monotonic_ns())))
 }
 
 /// A block's size over its chance of being sampled, which is an unbiased estimate of the bytes that it stands for.

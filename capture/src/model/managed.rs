@@ -37,6 +37,8 @@ pub struct Managed {
     pub uid: u32,
     /// Zero if it is not known.
     pub started_unix_s: u64,
+    /// How far the clock in its logs is ahead of that of the samples, as in a time namespace.
+    pub clock_offset_ns: i64,
     /// The working folder.
     pub folder: PathBuf,
     /// The program's file first.

@@ -1,10 +1,11 @@
 //! Starts a command, holds it before its `exec` until the recorder is ready, and sees it to its end.
 #![allow(unsafe_code)]
 
-use super::{poll, process};
+use super::{inherited, poll, process};
 use std::ffi::OsString;
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -20,7 +21,13 @@ pub fn find_program(program: &Path) -> Option<PathBuf> {
         return Some(program.into());
     }
     let folders = std::env::var_os("PATH")?;
-    std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())
+    let places = std::env::split_paths(&folders).map(|folder| folder.join(program));
+    let files: Vec<_> = places.filter(|path| path.is_file()).collect();
+    files.iter().find(|file| is_executable(file)).or(files.first()).cloned()
+}
+
+pub fn is_executable(file: &Path) -> bool {
+    file.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o111 != 0)
 }
 
 /// A child that has not yet run its command. Dropping it ends the child.
@@ -42,6 +49,7 @@ impl Held {
             // SAFETY: this is the child's copy of the descriptor, which nothing else there uses. Closing
             // it lets the child see the gate close when the parent gives up or dies.
             unsafe { libc::close(gate_descriptor) };
+            inherited::restore();
             (&pid_writer).write_all(&std::process::id().to_ne_bytes())?;
             if (&gate_reader).read_exact(&mut [0]).is_err() {
                 // SAFETY: ends the child without running the parent's exit handlers.
@@ -74,7 +82,7 @@ impl Held {
         let exit_notice = (descriptor >= 0).then(|| unsafe { OwnedFd::from_raw_fd(descriptor) });
         self.gate.write_all(&[1])?;
         let process = self.spawner.join().map_err(|_| io::ErrorKind::Other)??;
-        Ok(Child { process, exit_notice, status: None, tracer: None, signalled: Vec::new() })
+        Ok(Child { process, exit_notice, status: None, tracer: None, signalled: Vec::new(), was_suspended: false })
     }
 }
 
@@ -87,6 +95,8 @@ pub struct Child {
     tracer: Option<JoinHandle<()>>,
     /// The processes that were told to end. They are remembered, since they may outlive their parent.
     signalled: Vec<i32>,
+    /// Whether job control had stopped the command at the last look.
+    was_suspended: bool,
 }
 
 impl Child {
@@ -102,9 +112,41 @@ impl Child {
             if self.tracer.as_ref().is_none_or(JoinHandle::is_finished) {
                 self.status = self.process.try_wait().ok().flatten();
             }
+            self.suspend_along();
         }
         let status = self.status?;
         status.code().or(status.signal().map(|signal| 128 + signal))
+    }
+
+    /// An editor reads Ctrl-Z as a key, and may then stop only itself. The shell waits for the recorder, so that must
+    /// stop too before the user gets a prompt.
+    fn suspend_along(&mut self) {
+        let is_suspended = self.is_suspended();
+        // At the first look, the recorder's own copy of a signal to the group may still be on its way.
+        let has_lasted = std::mem::replace(&mut self.was_suspended, is_suspended) && is_suspended;
+        if !has_lasted || !has_terminal() {
+            return;
+        }
+        // SAFETY: the call takes no pointer. It returns once the recorder has been continued.
+        unsafe { libc::raise(libc::SIGTSTP) };
+        self.was_suspended = false;
+        if self.is_suspended() {
+            self.signal_alone(libc::SIGCONT);
+        }
+    }
+
+    fn is_suspended(&self) -> bool {
+        if self.status.is_some() {
+            return false;
+        }
+        let options = libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
+        // SAFETY: all zeros is a valid `siginfo_t`, and it is a valid place for the result. The status is read only
+        // where the code says that there is one. `WNOWAIT` leaves the report for a tracer.
+        unsafe {
+            let mut report: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(libc::P_PID, self.process.id(), &mut report, options);
+            report.si_code == libc::CLD_STOPPED && report.si_status() == libc::SIGTSTP
+        }
     }
 
     /// The signal that ended it, if one did.
@@ -115,6 +157,25 @@ impl Child {
     /// Whether any process that was told to end is still there.
     pub fn has_stragglers(&self) -> bool {
         self.signalled.iter().any(|&pid| process::is_alive(pid))
+    }
+
+    /// Signals the command, but nothing that it started.
+    pub fn signal_alone(&self, signal: i32) {
+        if self.status.is_none() {
+            // SAFETY: the call takes no pointer. The child is not yet reaped, so the pid is still its own.
+            unsafe { libc::kill(self.process.id() as i32, signal) };
+        }
+    }
+
+    /// Passes on a signal to the recorder's group, if the command has made a group of its own, as `timeout` does.
+    pub fn signal_if_in_another_group(&self, signal: i32) {
+        let pid = self.process.id() as i32;
+        // SAFETY: the calls take no pointer. The child is not yet reaped, so the pid is still its own.
+        unsafe {
+            if self.status.is_none() && libc::getpgid(pid) == pid {
+                libc::killpg(pid, signal);
+            }
+        }
     }
 
     /// Signals the command and all that it started, so that a server behind a wrapper script hears it.
@@ -129,4 +190,11 @@ impl Child {
             unsafe { libc::kill(pid, signal) };
         }
     }
+}
+
+/// Whether the recorder is in the foreground job of a terminal.
+fn has_terminal() -> bool {
+    let Ok(terminal) = std::fs::File::open("/dev/tty") else { return false };
+    // SAFETY: the calls take no pointer, and the descriptor is open.
+    unsafe { libc::tcgetpgrp(terminal.as_raw_fd()) == libc::getpgrp() }
 }

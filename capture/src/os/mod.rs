@@ -4,6 +4,8 @@ pub mod console;
 pub mod files;
 pub mod mapped;
 mod output;
+#[cfg(unix)]
+mod pipe;
 
 #[cfg(target_os = "linux")]
 pub mod access;
@@ -11,6 +13,12 @@ pub mod access;
 pub mod child;
 #[cfg(target_os = "linux")]
 pub mod clock;
+#[cfg(target_os = "linux")]
+pub mod heirs;
+#[cfg(target_os = "linux")]
+mod inherited;
+#[cfg(target_os = "linux")]
+pub mod input;
 #[cfg(target_os = "linux")]
 pub mod log;
 #[cfg(target_os = "linux")]
@@ -27,5 +35,7 @@ pub mod process;
 pub mod ptrace;
 #[cfg(target_os = "linux")]
 pub mod signals;
+#[cfg(target_os = "linux")]
+mod witness;
 
 pub use output::Output;

@@ -11,13 +11,15 @@ pub struct Output {
     path: PathBuf,
     /// A pipe or a device, such as `/dev/null`, must be written to, not replaced.
     is_stream: bool,
+    /// A named pipe is opened at once, to learn whether it has a reader. Closing it again would send that reader away.
+    pipe: Option<fs::File>,
 }
 
 impl Output {
     pub fn prepare(path: &Path) -> Result<Self> {
         let path = if path == "-" { Path::new("/dev/stdout") } else { path };
         if path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd") {
-            return Ok(Self { path: path.into(), is_stream: true });
+            return Ok(Self { path: path.into(), is_stream: true, pipe: None });
         }
         let existing = fs::metadata(path).ok();
         if existing.as_ref().is_some_and(|existing| existing.is_dir())
@@ -25,12 +27,17 @@ impl Output {
         {
             bail!("cannot write {}: it is a folder. Give a file name", path.display());
         }
+        #[cfg(unix)]
+        if existing.as_ref().is_some_and(|existing| std::os::unix::fs::FileTypeExt::is_fifo(&existing.file_type())) {
+            let pipe = super::pipe::open(path).with_context(|| format!("cannot write {}", path.display()))?;
+            return Ok(Self { path: path.into(), is_stream: true, pipe: Some(pipe) });
+        }
         if existing.is_some_and(|existing| !existing.is_file()) {
-            return Ok(Self { path: path.into(), is_stream: true });
+            return Ok(Self { path: path.into(), is_stream: true, pipe: None });
         }
         // A link stays a link: the file behind it is replaced.
         let resolved = if path.is_symlink() { fs::canonicalize(path).ok() } else { None };
-        let output = Self { path: resolved.unwrap_or(path.into()), is_stream: false };
+        let output = Self { path: resolved.unwrap_or(path.into()), is_stream: false, pipe: None };
         output.temporary().with_context(|| format!("cannot write {}; choose another place with -o", path.display()))?;
         Ok(output)
     }
@@ -69,6 +76,10 @@ impl Output {
     }
 
     fn write_stream(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        #[cfg(unix)]
+        if let Some(pipe) = &self.pipe {
+            return write_buffered(&mut super::pipe::Writer(pipe), fill);
+        }
         if self.path == Path::new("/dev/stdout") {
             write_buffered(&mut io::stdout().lock(), fill)
         } else {

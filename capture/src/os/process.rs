@@ -110,6 +110,10 @@ impl Stat {
         })
     }
 
+    pub fn started_ticks(&self) -> u64 {
+        self.started_ticks
+    }
+
     /// Whether it sleeps or is stopped.
     pub fn is_waiting(&self) -> bool {
         matches!(self.state, 'S' | 'D' | 'T')

@@ -7,6 +7,7 @@ use super::session::{Progress, Session};
 use crate::backend::perf::refusal;
 use crate::collect::Spool;
 use crate::model::Failure;
+use crate::os::input::Input;
 use crate::os::signals::Interrupts;
 use crate::os::{Output, console};
 use crate::sources::Finder;
@@ -31,7 +32,14 @@ pub fn to_bundle(
     progress: &dyn Fn(Progress),
 ) -> Result<Recorded, Failure> {
     let mut interrupts = Interrupts::catch().map_err(|error| refusal::of_open(&error))?;
-    let mut runs = Runs { output, wanted: wanted_runs, profiles: Vec::new(), saved: None };
+    let input = Input::now();
+    if wanted_runs > 1 && matches!(input, Input::Stream) {
+        console::warning(
+            "standard input is a pipe, so --repeat cannot give each run the same input: what one reads, the next \
+             lacks. Redirect it from a file, or from /dev/null.",
+        );
+    }
+    let mut runs = Runs { input, output, wanted: wanted_runs, profiles: Vec::new(), saved: None };
     let last = loop {
         match runs.record_another(plan, finder, &mut interrupts, progress) {
             Ok(run) if run.is_last => break run,
@@ -53,6 +61,7 @@ struct Run {
 }
 
 struct Runs<'a> {
+    input: Input,
     output: &'a Output,
     wanted: usize,
     /// Empty if only one run is wanted, whose profile is saved as it is.
@@ -69,6 +78,11 @@ impl Runs<'_> {
         interrupts: &mut Interrupts,
         progress: &dyn Fn(Progress),
     ) -> Result<Run, Failure> {
+        if !self.profiles.is_empty() {
+            let rewound = self.input.rewind();
+            rewound
+                .map_err(|error| Failure::other(format!("cannot rewind standard input for the next run: {error}")))?;
+        }
         let session = Session::open(plan)?;
         // Beside a pipe or a device there is no place for a spool, which then stays in memory.
         let spool = self.output.file().and_then(|bundle| Spool::create(bundle).ok()).unwrap_or_default();
@@ -97,7 +111,7 @@ impl Runs<'_> {
     }
 
     /// Several runs are saved whenever their number has doubled. A killed recorder then leaves most of them, and the
-    /// work does not grow with their square.
+    /// work does not grow with their square. A pipe cannot take back what it was given, so it gets only the last.
     fn add(&mut self, profile: Profile, spool: &mut Spool) -> Result<(), Failure> {
         self.saved = None;
         if self.wanted == 1 {
@@ -106,7 +120,7 @@ impl Runs<'_> {
             return Ok(());
         }
         self.profiles.push(profile);
-        if self.profiles.len().is_power_of_two() {
+        if self.profiles.len().is_power_of_two() && self.output.file().is_some() {
             self.saved = Some(self.save_all(spool)?);
         }
         Ok(())

@@ -10,8 +10,8 @@ use crate::binaries::Binaries;
 use crate::collect::{Collected, Collector, Remarks, Spool};
 use crate::model::{Event, Failure, Header, Subject, Totals};
 use crate::os::child::Child;
-use crate::os::process;
 use crate::os::signals::Interrupts;
+use crate::os::{machine, process};
 use crate::runtimes::{Launch, Runtimes};
 use emberline_shared::profile::{Caveat, CaveatKind};
 use std::sync::{Mutex, mpsc};
@@ -162,6 +162,9 @@ fn why_no_allocations(subject: &Subject, remarks: &Remarks) -> &'static str {
     } else if remarks.has_loaded_allocation_sampler {
         "No allocation was sampled. The program asked malloc for next to nothing, or has an allocator of its own (Go, \
          or jemalloc or mimalloc linked in). Use the system's, or go by page-faults."
+    } else if machine::is_full(&std::env::temp_dir()) {
+        "Allocations could not be sampled: the temporary folder's disk is full, and has no room for the sampler. Make \
+         room, or set TMPDIR."
     } else {
         "Allocations could not be sampled: the program did not load the sampler, as one that is statically linked, \
          set-user-id or not 64-bit cannot. Link it dynamically, or go by page-faults."

@@ -133,6 +133,9 @@ impl<'a> CodeMap<'a> {
         let mut codes = logs::perf_map(&files.perf_map().unwrap_or_default());
         codes.extend(logs::jitdump(&files.jitdump().unwrap_or_default()).unwrap_or_default());
         let namer = runtime_of(files.managed).and_then(|runtime| runtime.namer(files, &mut codes));
+        for loaded_ns in codes.iter_mut().filter_map(|code| code.loaded_ns.as_mut()) {
+            *loaded_ns = loaded_ns.saturating_sub_signed(files.managed.clock_offset_ns);
+        }
         let mut by_page = HashMap::<_, Vec<_>>::default();
         for (index, Code { range, .. }) in (0..).zip(&codes) {
             if range.end - range.start > MOST_CODE_BYTES {
@@ -174,9 +177,9 @@ mod tests {
         };
         let header = [&b"DTiJ\x01\0\0\0\x28\0\0\0"[..], &[0; 28]].concat();
         let records = [
-            record(0, 10, &[0, 0, 0x1000, 64, 1], "old\0"),
-            record(1, 20, &[0, 0, 0x1000, 0x5000, 64, 1], ""),
-            record(0, 30, &[0, 0, 0x1000, 32, 2], "new\0"),
+            record(0, 1010, &[0, 0, 0x1000, 64, 1], "old\0"),
+            record(1, 1020, &[0, 0, 0x1000, 0x5000, 64, 1], ""),
+            record(0, 1030, &[0, 0, 0x1000, 32, 2], "new\0"),
         ];
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("dump"), [header, records.concat(), b"\0\0\0\0\xff".into()].concat())
@@ -188,6 +191,7 @@ mod tests {
         .unwrap();
         let managed = Managed {
             own_pid: 1,
+            clock_offset_ns: 1000,
             uid: folder.path().metadata().unwrap().uid(),
             jitdump: Some(folder.path().join("dump")),
             ..Managed::default()

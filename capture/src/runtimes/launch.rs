@@ -1,21 +1,19 @@
 //! A command and its environment, as the runtimes want them.
 
+use super::scratch::Scratch;
 use crate::model::{RuntimeId, Settings};
 use crate::os::child::Variable;
-use crate::os::machine;
+use crate::os::{console, machine};
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use tempfile::TempDir;
-
-const SCRATCH_PREFIX: &str = "emberline-run-";
+use std::sync::Once;
 
 #[derive(Default)]
 pub struct Launch {
     pub command: Vec<OsString>,
     pub variables: Vec<Variable>,
-    /// Holds the runtimes' logs and the libraries that the command loads. It is removed on drop.
-    scratch: Option<TempDir>,
+    /// Holds the runtimes' logs and the libraries that the command loads.
+    scratch: Option<Scratch>,
     changes: Vec<Change>,
 }
 
@@ -29,10 +27,12 @@ impl Launch {
     /// Without a place for scratch files, the command runs as it is.
     pub fn prepare(command: &[OsString], settings: &Settings) -> Self {
         let mut launch = Self { command: command.into(), ..Self::default() };
-        if !command.is_empty() && (settings.runtime_setup || settings.memory) {
-            let readable_by_all = PermissionsExt::from_mode(0o755);
-            launch.scratch =
-                tempfile::Builder::new().prefix(SCRATCH_PREFIX).permissions(readable_by_all).tempdir().ok();
+        if command.is_empty() {
+            return launch;
+        }
+        warn_of_secure_mode();
+        if settings.runtime_setup || settings.memory {
+            launch.scratch = Scratch::create();
         }
         if settings.runtime_setup
             && let Some(scratch) = launch.scratch().map(PathBuf::from)
@@ -46,13 +46,15 @@ impl Launch {
         launch
     }
 
+    /// The folder for logs, which goes with the recording.
     pub fn scratch(&self) -> Option<&Path> {
-        self.scratch.as_ref().map(TempDir::path)
+        self.scratch.as_ref().map(Scratch::logs)
     }
 
-    /// The scratch folder, if a program or library in it can be run.
+    /// The folder for programs and libraries, if they can be run from it. It stays while a process may need them.
     pub fn scratch_for_programs(&self) -> Option<PathBuf> {
-        self.scratch().filter(|scratch| machine::allows_programs(scratch)).map(PathBuf::from)
+        let folder = self.scratch.as_ref()?.folder();
+        machine::allows_programs(folder).then(|| folder.into())
     }
 
     /// What was changed for a runtime, if anything was.
@@ -72,9 +74,14 @@ impl Launch {
     }
 }
 
-/// Whether a folder that a spool names is one that a recorder made, and so may be removed.
-pub fn is_scratch(folder: &Path) -> bool {
-    folder.parent() == Some(&std::env::temp_dir())
-        && folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH_PREFIX))
-        && !folder.is_symlink()
+fn warn_of_secure_mode() {
+    static WARNING: Once = Once::new();
+    if machine::is_in_secure_mode() {
+        WARNING.call_once(|| {
+            console::warning(
+                "emberline has a file capability or is set-id, so the loader has removed LD_LIBRARY_PATH, LD_PRELOAD, \
+                 TMPDIR and more from the command's environment. Set them again with `-- env NAME=VALUE COMMAND`.",
+            );
+        });
+    }
 }

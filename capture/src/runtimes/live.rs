@@ -206,6 +206,7 @@ fn describe(managed: &mut Managed, pid: i32, program: &Path) {
     }
     managed.folder = process::working_folder_of(pid).unwrap_or_default();
     managed.started_unix_s = process::started_unix_s(pid).unwrap_or(0);
+    managed.clock_offset_ns = clock::offset_ns_of(pid);
     managed.arguments = vec![program.to_string_lossy().into()];
     managed.arguments.extend(process::arguments_of(pid).into_iter().skip(1));
 }

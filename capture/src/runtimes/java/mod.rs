@@ -5,7 +5,6 @@ mod methods;
 use super::code::{Code, Logs};
 use super::{Launch, Namer, Runtime};
 use crate::model::Managed;
-use crate::os::machine;
 use std::ops::Range;
 use std::path::Path;
 
@@ -22,12 +21,13 @@ impl Runtime for Java {
 
     /// A JVM that cannot load its agent does not start, so the agent is offered only where that should work.
     fn set_up(&self, launch: &mut Launch, scratch: &Path) -> Option<&'static str> {
-        let folder = scratch.to_str()?;
-        if folder.contains([' ', '=', '"', '\'']) || !machine::allows_programs(scratch) || AGENT.is_empty() {
+        let agent = launch.scratch_for_programs()?.join(AGENT_NAME);
+        let agent = agent.to_str()?;
+        if agent.contains([' ', '=', '"', '\'']) || AGENT.is_empty() {
             return None;
         }
-        std::fs::write(scratch.join(AGENT_NAME), AGENT).ok()?;
-        let options = format!("-XX:+PreserveFramePointer -agentpath:{folder}/{AGENT_NAME}={folder}");
+        std::fs::write(agent, AGENT).ok()?;
+        let options = format!("-XX:+PreserveFramePointer -agentpath:{agent}={}", scratch.to_str()?);
         launch.prepend("JAVA_TOOL_OPTIONS", options.into(), " ");
         Some("Java ran with -XX:+PreserveFramePointer and an agent that logs its code, through JAVA_TOOL_OPTIONS")
     }

@@ -5,7 +5,7 @@ mod scripts;
 use super::code::{self, Code, Logs};
 use super::{Launch, Namer, Runtime};
 use crate::model::Managed;
-use crate::os::{child, files, machine};
+use crate::os::{child, files};
 use emberline_shared::text::{base_name, shell_word};
 use std::ffi::OsString;
 use std::io::{self, Read};
@@ -51,9 +51,9 @@ impl Runtime for Node {
             launch.prepend("NODE_OPTIONS", FLAGS.join(" ").into(), " ");
         }
         if let Some(node) = child::find_program("node".as_ref())
-            && machine::allows_programs(scratch)
+            && let Some(programs) = launch.scratch_for_programs()
         {
-            let folder = write_stand_in(&node, scratch).ok()?;
+            let folder = write_stand_in(&node, &programs, scratch).ok()?;
             launch.prepend("PATH", folder.into(), ":");
         }
         Some(ANNOUNCEMENT)
@@ -95,13 +95,18 @@ fn names_a_path_to_node(text: &str) -> bool {
     text.split([' ', '"', '\'', '\n']).any(|word| word.ends_with("/node"))
 }
 
-/// Writes a `node` that starts the real one with the flags, and gives its folder.
-fn write_stand_in(node: &Path, scratch: &Path) -> io::Result<PathBuf> {
-    let folder = scratch.join("bin");
+/// Writes a `node` that starts the real one, and gives its folder. It adds the flags only while `logs` is there, since
+/// nobody would remove the files that they make after the recording.
+fn write_stand_in(node: &Path, programs: &Path, logs: &Path) -> io::Result<PathBuf> {
+    let folder = programs.join("bin");
     std::fs::create_dir(&folder)?;
     let path = folder.join("node");
     let node = node.to_string_lossy();
-    let script = format!("#!/bin/sh\nexec {} {} {} \"$@\"\n", shell_word(&node), FLAGS.join(" "), LOG_FLAGS.join(" "));
+    let node = shell_word(&node);
+    let logs = logs.to_string_lossy();
+    let logs = shell_word(&logs);
+    let flags = [&FLAGS[..], &LOG_FLAGS].concat().join(" ");
+    let script = format!("#!/bin/sh\n[ -d {logs} ] || exec {node} \"$@\"\nexec {node} {flags} \"$@\"\n");
     std::fs::write(&path, script)?;
     std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755))?;
     Ok(folder)

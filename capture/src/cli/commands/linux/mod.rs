@@ -3,6 +3,7 @@
 mod cargo;
 mod doctor;
 mod enrich;
+mod overwriting;
 mod record;
 mod recorder;
 mod recover;

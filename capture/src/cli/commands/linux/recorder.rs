@@ -1,5 +1,6 @@
 //! The options that `record` and `cargo` share, and what they print.
 
+use super::overwriting;
 use super::sampling::Sampling;
 use crate::binaries::signatures::MOST_FUNCTIONS;
 use crate::cli::commands::view::Serving;
@@ -77,7 +78,7 @@ impl Recorder {
     /// Gives the exit status.
     pub fn run(self, job: Job) -> u8 {
         let frequency_hz = self.sampling.frequency_hz(quality::DEFAULT_FREQUENCY_HZ);
-        if let Err(misuse) = self.check_usage(frequency_hz) {
+        if let Err(misuse) = self.check_usage(frequency_hz).and_then(|()| self.check_outputs(&job)) {
             terminal::error(&misuse);
             return 2;
         }
@@ -116,6 +117,21 @@ impl Recorder {
             return Err("--calls can watch at most three functions at once: the CPU has four breakpoints, and one is \
                         for returns. Record again for the others."
                 .into());
+        }
+        Ok(())
+    }
+
+    fn check_outputs(&self, job: &Job) -> Result<(), String> {
+        overwriting::check("-o", &self.output, &job.subject, &job.command)?;
+        if let Some(status) = &self.json_status {
+            overwriting::check("--json-status", status, &job.subject, &job.command)?;
+            if overwriting::is_same_place(status, &self.output) {
+                return Err("--json-status would overwrite the bundle. Choose another file.".into());
+            }
+        }
+        let is_stream = self.output == *"-" || self.output.metadata().is_ok_and(|found| !found.is_file());
+        if self.open && is_stream {
+            return Err("--open reads the bundle back, so -o must name a regular file.".into());
         }
         Ok(())
     }

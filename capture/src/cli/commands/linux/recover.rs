@@ -2,12 +2,12 @@ use crate::assemble::{self, Recording};
 use crate::binaries::Binaries;
 use crate::cli::terminal;
 use crate::collect::Spool;
-use crate::os::{Output, machine, process};
+use crate::os::{Output, machine};
 use crate::runtimes::{self, Runtimes};
 use crate::sources::{self, Finder};
 use anyhow::{Context, Result, ensure};
 use emberline_shared::bundle;
-use emberline_shared::profile::{Caveat, CaveatKind, Profile};
+use emberline_shared::profile::{Caveat, CaveatKind};
 use emberline_shared::query::Session;
 use std::path::PathBuf;
 
@@ -53,19 +53,11 @@ impl Recover {
             for process in managed.values() {
                 runtimes::remove_leftovers(process);
             }
-            // A program that is still running may yet start a JVM that needs its agent.
-            if !is_still_running(&profile) {
-                let _ = std::fs::remove_dir_all(scratch);
-            }
+            runtimes::release_scratch(&scratch);
         }
         spool.remove();
         // The bundle is written, so a summary that cannot be shown is no failure.
         let _ = terminal::summary::print(&mut anstream::stderr(), &mut Session::new(profile, None), &self.output);
         Ok(())
     }
-}
-
-fn is_still_running(profile: &Profile) -> bool {
-    let mut pids = profile.processes.rows().iter().filter_map(|recorded| recorded.pid);
-    pids.any(|pid| process::is_alive(pid as i32))
 }
