@@ -1,8 +1,24 @@
 //! Cuts C++ and Rust names down to the part that matters.
 
+/// Code that stands for several functions is named `one | other (folded)`.
+const FOLDED_SEPARATOR: &str = " | ";
+const FOLDED_ENDING: &str = " (folded)";
+
 /// `<alloc::vec::Vec<T> as core::clone::Clone>::clone` gives `Vec::clone`. Names of other
 /// languages are left as they are.
 pub fn short(name: &str) -> String {
+    for_each_function(name, short_of_one)
+}
+
+/// Cuts a name down, or each of the names of folded code.
+fn for_each_function(name: &str, cut: fn(&str) -> String) -> String {
+    let Some(folded) = name.strip_suffix(FOLDED_ENDING) else { return cut(name) };
+    let mut names: Vec<_> = folded.split(FOLDED_SEPARATOR).map(cut).collect();
+    names.dedup();
+    names.join(FOLDED_SEPARATOR) + FOLDED_ENDING
+}
+
+fn short_of_one(name: &str) -> String {
     let parts = path_parts(name);
     let anonymous = |part: &str| part.starts_with('{') || part == "operator()";
     let first = match parts.iter().rposition(|part| !anonymous(part)) {
@@ -19,7 +35,7 @@ pub fn short(name: &str) -> String {
 
 /// The name without generic arguments or parameters, which all its instances share.
 pub fn generic(name: &str) -> String {
-    path_parts(name).join("::")
+    for_each_function(name, |name| path_parts(name).join("::"))
 }
 
 /// The Rust crate or C++ namespace that a name starts with.
@@ -147,6 +163,7 @@ mod tests {
             ("(anonymous namespace)::Grid::operator<<(int) const", "Grid::operator<<"),
             ("plan(int)::{lambda(Job&)#2}::operator()(Job&) const", "plan::{lambda}"),
             ("heavy(unsigned long)", "heavy"),
+            ("app::Never::run() | app::Often::run() (folded)", "Never::run | Often::run (folded)"),
             ("(garbage collector)", "(garbage collector)"),
             ("main.(*Server).run", "main.(*Server).run"),
             ("<img src=x onerror=alert(1)>", "<img src=x onerror=alert(1)>"),

@@ -17,6 +17,7 @@ fn folded_functions_are_shown_together_and_aliases_are_not() {
         }
         let report = sandbox.build("folded.cpp", &format!("{FOLD} {linker} -g")).record("-- ./app");
         assert!(report.percent("Never::run() | Often::run() (folded)", "self") > 25.0, "{}", report.0);
+        assert_has(&sandbox.run("report profile.ember").succeeds().stdout, "Never::run | Often::run (folded)");
         assert!(report.percent("Built::Built()", "self") > 25.0, "{}", report.0);
     }
 }
