@@ -1,32 +1,79 @@
 //! Opens the profile that a command is given, in any format.
 
+use crate::cli::terminal;
 use crate::os::{files, mapped};
 use crate::sources::options::Options;
 use anyhow::{Context, Result};
+use emberline_shared::bundle::{self, UnknownParts};
+use emberline_shared::formats;
 use emberline_shared::profile::Profile;
-use emberline_shared::{bundle, formats};
+use emberline_shared::query::Session;
+use std::io::{self, Write};
 use std::path::Path;
 
 /// `-` is standard input.
 pub fn profile(path: &Path) -> Result<Profile> {
-    profile_with(path, &Options::default())
-}
-
-/// `options` are for a `perf.data` file, which on Linux is symbolised with the binaries here.
-pub fn profile_with(path: &Path, options: &Options) -> Result<Profile> {
-    if path != "-"
-        && let Ok(file) = files::open_regular(path)
-        && let Some(bytes) = mapped::large_input(&file)
-        && bytes.len() as u64 <= formats::MOST_FILE_BYTES
-    {
-        return parse_with(path, &bytes, options);
-    }
-    parse_with(path, &files::read(path)?, options)
+    with_bytes(path, |bytes| parse(path, bytes))
 }
 
 /// For a file that has been read already.
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Profile> {
     parse_with(path, bytes, &Options::default())
+}
+
+/// A profile of which a copy is to be written. A newer bundle can hold parts that a `Profile` has no place for, and the
+/// copy must either keep them or say that it did not.
+pub struct Original {
+    pub profile: Profile,
+    pub unknown_parts: Option<UnknownParts>,
+}
+
+impl Original {
+    /// `-` is standard input.
+    pub fn open(path: &Path) -> Result<Self> {
+        with_bytes(path, |bytes| Self::parse(path, bytes))
+    }
+
+    /// `options` are for a `perf.data` file, which on Linux is symbolised with the binaries here.
+    pub fn open_with(path: &Path, options: &Options) -> Result<Self> {
+        with_bytes(path, |bytes| {
+            Ok(Self { profile: parse_with(path, bytes, options)?, unknown_parts: formats::unknown_parts(bytes) })
+        })
+    }
+
+    /// For a file that has been read already.
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
+        Ok(Self { profile: parse(path, bytes)?, unknown_parts: formats::unknown_parts(bytes) })
+    }
+
+    pub fn into_session(self, minimum_samples: Option<u64>) -> Session {
+        Session::new(self.profile, minimum_samples).with_unknown_parts(self.unknown_parts)
+    }
+
+    /// The profile, for an edit that no unknown part outlasts. If there were any, it has a caveat that says so.
+    pub fn without_unknown_parts(mut self) -> Profile {
+        self.profile.meta.caveats.extend(self.unknown_parts.map(|parts| parts.caveat()));
+        self.profile
+    }
+
+    /// Writes the profile as it is now, with the unknown parts if they still fit it and with a warning if not.
+    pub fn write_copy(&self, out: impl Write) -> io::Result<()> {
+        if let Some(loss) = bundle::write_copy(&self.profile, self.unknown_parts.as_ref(), out)? {
+            terminal::warning(&loss.message);
+        }
+        Ok(())
+    }
+}
+
+fn with_bytes<T>(path: &Path, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    if path != "-"
+        && let Ok(file) = files::open_regular(path)
+        && let Some(bytes) = mapped::large_input(&file)
+        && bytes.len() as u64 <= formats::MOST_FILE_BYTES
+    {
+        return read(&bytes);
+    }
+    read(&files::read(path)?)
 }
 
 fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Profile> {

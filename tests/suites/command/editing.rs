@@ -125,6 +125,7 @@ fn the_unknown_parts_of_a_newer_bundle_are_kept_or_said_to_be_left_out() {
         assert_eq!(report["total"], total, "{command}");
     };
     check("export newer.ember --format ember -o out.ember", "out.ember", true, 10);
+    check("import newer.ember -o out.ember", "out.ember", true, 10);
     check("site public newer.ember", "public/profiles/newer.ember", true, 10);
     sandbox.shell("gzip --keep newer.ember");
     check("export newer.ember.gz --format ember -o out.ember", "out.ember", true, 10);

@@ -1,6 +1,6 @@
-use super::export::Original;
 use super::filters::Filters;
 use super::view::Serving;
+use crate::cli::load::Original;
 use crate::cli::terminal;
 use crate::cli::terminal::comparison as print;
 use crate::os::Output;

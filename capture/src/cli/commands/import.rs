@@ -1,11 +1,9 @@
-use crate::cli::load;
+use crate::cli::load::Original;
 use crate::cli::terminal;
 use crate::os::Output;
 use crate::sources::folders;
 use crate::sources::options;
 use anyhow::Result;
-use emberline_shared::bundle;
-use emberline_shared::query::Session;
 use std::path::PathBuf;
 
 /// Turn another profiler's file into a bundle, with its source
@@ -29,14 +27,14 @@ pub struct Import {
 impl Import {
     pub fn run(self) -> Result<()> {
         let output = Output::prepare(&self.output)?;
-        let mut profile = load::profile_with(&self.file, &self.sources)?;
+        let mut original = Original::open_with(&self.file, &self.sources)?;
         for root in self.sources.roots() {
-            terminal::note(&folders::attach(&mut profile, root));
+            terminal::note(&folders::attach(&mut original.profile, root));
         }
-        self.sources.drop_unwanted(&mut profile);
-        output.write(|out| bundle::write(&profile, out))?;
+        self.sources.drop_unwanted(&mut original.profile);
+        output.write(|out| original.write_copy(out))?;
         // The bundle is written, so a summary that cannot be shown is no failure.
-        let _ = terminal::summary::print(&mut anstream::stderr(), &mut Session::new(profile, None), &self.output);
+        let _ = terminal::summary::print(&mut anstream::stderr(), &mut original.into_session(None), &self.output);
         Ok(())
     }
 }

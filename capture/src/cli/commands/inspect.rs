@@ -1,4 +1,4 @@
-use super::export::Original;
+use crate::cli::load::Original;
 use crate::cli::terminal::{QUIET, STRONG};
 use crate::os::{Output, files};
 use anyhow::Result;

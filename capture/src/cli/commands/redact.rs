@@ -1,4 +1,4 @@
-use super::export::Original;
+use crate::cli::load::Original;
 use crate::cli::terminal;
 use crate::os::Output;
 use anyhow::Result;

@@ -1,8 +1,5 @@
-mod original;
-
-pub use original::Original;
-
 use super::filters::Filters;
+use crate::cli::load::Original;
 use crate::cli::{svg, terminal, viewer};
 use crate::os::{Output, files};
 use anyhow::{Result, anyhow, ensure};

@@ -1,6 +1,6 @@
 use super::sources::Described;
 use crate::assemble::enrich::enrich;
-use crate::cli::commands::export::Original;
+use crate::cli::load::Original;
 use crate::cli::terminal;
 use crate::os::Output;
 use crate::os::files;
