@@ -7,7 +7,7 @@ use super::Backend;
 use super::inspect::{Inspector, Scripts};
 use crate::model::{Allocation, Event, Registers, Settings, Snapshot, Task, Timed, UserStack};
 use crate::os::child::Variable;
-use crate::os::clock::monotonic_ns;
+use crate::os::clock::{ProgramClocks, monotonic_ns};
 use message::{
     ALLOCATED, ALLOCATED_UNTRACKED, FREED, HELLO, Header, MEAN_INTERVAL_BYTES, SOCKET_VARIABLE, WAIT_VARIABLE,
 };
@@ -25,6 +25,7 @@ pub struct Heap {
     socket: UnixDatagram,
     buffer: Vec<u8>,
     inspector: Inspector,
+    clocks: ProgramClocks,
 }
 
 impl Heap {
@@ -54,7 +55,12 @@ impl Heap {
         if !has_perf {
             variables.push((WAIT_VARIABLE.to_string_lossy().into_owned().into(), "1".into()));
         }
-        Ok(Self { socket, buffer: vec![0; 1 << 16], inspector: Inspector::new(settings, scripts, !has_perf) })
+        Ok(Self {
+            socket,
+            buffer: vec![0; 1 << 16],
+            inspector: Inspector::new(settings, scripts, !has_perf),
+            clocks: ProgramClocks::default(),
+        })
     }
 
     fn inspect(&mut self, allocation: &mut Allocation, events: &mut Vec<Timed>) {
@@ -74,7 +80,7 @@ impl Backend for Heap {
         self.inspector.follow(events);
         for _ in 0..MOST_MESSAGES_A_ROUND {
             let Ok((length, sender)) = self.socket.recv_from(&mut self.buffer) else { return };
-            let mut timed = decode(&self.buffer[..length]);
+            let mut timed = decode(&self.buffer[..length], &mut self.clocks);
             // A sender that has an address waits for an answer, so that its stack can be read in place.
             if !sender.is_unnamed() {
                 if let Some(Timed { time_ns, event: Event::Allocation(allocation) }) = &mut timed {
@@ -92,13 +98,16 @@ impl Backend for Heap {
     }
 }
 
-fn decode(bytes: &[u8]) -> Option<Timed> {
+fn decode(bytes: &[u8], clocks: &mut ProgramClocks) -> Option<Timed> {
     let (header, stack) = bytes.split_at_checked(size_of::<Header>())?;
     let header: Header = std::array::from_fn(|index| u64::from_ne_bytes(header.as_chunks().0[index]));
     let [kind, time_ns, pid, tid, address, size, program_counter, stack_pointer, frame_pointer, link_register] = header;
     let task = Task { pid: pid as i32, tid: tid as i32 };
     let event = match kind {
-        HELLO => Event::AllocatorLoaded,
+        HELLO => {
+            clocks.forget(task.pid);
+            Event::AllocatorLoaded
+        }
         FREED => Event::Free { pid: task.pid, address },
         ALLOCATED | ALLOCATED_UNTRACKED => {
             let registers =
@@ -114,7 +123,7 @@ fn decode(bytes: &[u8]) -> Option<Timed> {
         _ => return None,
     };
     // A sender that had to wait is older than its round, which does no harm; one from the future would never be due.
-    Some(event.at(time_ns.min(monotonic_ns())))
+    Some(event.at(clocks.convert(task.pid, time_ns).min(monotonic_ns())))
 }
 
 /// A block's size over its chance of being sampled, which is an unbiased estimate of the bytes that it stands for.

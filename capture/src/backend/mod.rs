@@ -6,6 +6,7 @@ mod calls;
 pub mod heap;
 pub mod inspect;
 pub mod perf;
+mod remapped;
 pub mod running;
 pub mod steering;
 pub mod stop;

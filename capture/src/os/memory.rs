@@ -25,6 +25,21 @@ impl Memory {
         usize::try_from(length).map_err(|_| io::Error::last_os_error())
     }
 
+    /// Fills each buffer from its address, up to the first that is not mapped. Says how many bytes that makes.
+    pub fn read_pieces(self, pieces: &mut [(u64, &mut [u8])]) -> usize {
+        let mut ours = Vec::with_capacity(pieces.len());
+        let mut theirs = Vec::with_capacity(pieces.len());
+        for (address, buffer) in pieces {
+            let iov_len = buffer.len();
+            ours.push(libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len });
+            theirs.push(libc::iovec { iov_base: std::ptr::without_provenance_mut(*address as usize), iov_len });
+        }
+        let count = ours.len() as libc::c_ulong;
+        // SAFETY: our parts describe the buffers, and the kernel checks the other process's.
+        let length = unsafe { libc::process_vm_readv(self.tid, ours.as_ptr(), count, theirs.as_ptr(), count, 0) };
+        usize::try_from(length).unwrap_or(0)
+    }
+
     /// Gives fewer bytes where the memory ends.
     pub fn read(self, address: u64, length: usize) -> Vec<u8> {
         let mut bytes = vec![0; length];

@@ -163,6 +163,10 @@ impl Stat {
         self.state == 't'
     }
 
+    pub fn started_ticks(&self) -> u64 {
+        self.started_ticks
+    }
+
     /// Whether it sleeps or is stopped.
     pub fn is_waiting(&self) -> bool {
         matches!(self.state, 'S' | 'D' | 'T')

@@ -3,12 +3,14 @@
 
 use std::io;
 use std::os::unix::thread::JoinHandleExt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
 const OPTIONS: i32 =
     libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACEEXEC;
 /// Ends the tracing thread's wait. It is ignored by default, so a command that loses `SIG_IGN` for it loses nothing.
 const WAKE_SIGNAL: i32 = libc::SIGURG;
+const SUSPENSION_DELAY_MS: i32 = 50;
 
 /// The register sets of `PTRACE_GETREGSET`.
 pub const GENERAL_REGISTERS: usize = libc::NT_PRSTATUS as usize;
@@ -150,13 +152,51 @@ pub fn prepare_waking() -> io::Result<()> {
     Ok(())
 }
 
-/// Lets the calling thread be woken, although the process may have been started with that signal blocked.
-pub fn allow_waking() {
+/// Makes Ctrl-Z stop the recorder a moment after its tracees. A stopped tracer delivers no signal, so an editor's
+/// handler could otherwise not restore the terminal before the shell takes it back.
+pub fn delay_own_suspension() {
+    static IS_CONTINUED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn note_continuation(_: i32) {
+        IS_CONTINUED.store(true, Ordering::Relaxed);
+    }
+    extern "C" fn suspend_soon(_: i32) {
+        IS_CONTINUED.store(false, Ordering::Relaxed);
+        // SAFETY: each call is async-signal-safe, the set is a valid place, and `errno` is put back.
+        unsafe {
+            let errno = *libc::__errno_location();
+            libc::poll(std::ptr::null_mut(), 0, SUSPENSION_DELAY_MS);
+            if !IS_CONTINUED.load(Ordering::Relaxed) {
+                libc::signal(libc::SIGTSTP, libc::SIG_DFL);
+                libc::raise(libc::SIGTSTP);
+                set_blocked(libc::SIGTSTP, false);
+                libc::signal(libc::SIGTSTP, suspend_soon as extern "C" fn(i32) as usize);
+            }
+            *libc::__errno_location() = errno;
+        }
+    }
+    // SAFETY: both handlers are safe anywhere. A signal that was ignored is ignored again.
+    unsafe {
+        libc::signal(libc::SIGCONT, note_continuation as extern "C" fn(i32) as usize);
+        if libc::signal(libc::SIGTSTP, suspend_soon as extern "C" fn(i32) as usize) == libc::SIG_IGN {
+            libc::signal(libc::SIGTSTP, libc::SIG_IGN);
+        }
+    }
+}
+
+/// Lets the calling thread be woken, although the process may have been started with that signal blocked. It is kept
+/// from the handler that delays a suspension, since it has work to do meanwhile.
+pub fn become_tracing_thread() {
+    set_blocked(WAKE_SIGNAL, false);
+    set_blocked(libc::SIGTSTP, true);
+}
+
+fn set_blocked(signal: i32, is_blocked: bool) {
+    let change = if is_blocked { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK };
     // SAFETY: the set is a valid place, and then a valid argument.
     unsafe {
         let mut signals: libc::sigset_t = std::mem::zeroed();
-        libc::sigaddset(&mut signals, WAKE_SIGNAL);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, std::ptr::null_mut());
+        libc::sigaddset(&mut signals, signal);
+        libc::pthread_sigmask(change, &signals, std::ptr::null_mut());
     }
 }
 

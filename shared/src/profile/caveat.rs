@@ -59,6 +59,8 @@ words! {
         // Met while recording.
         NotStopped = "not_stopped",
         MappingsLost = "mappings_lost",
+        CpusMissed = "cpus_missed",
+        EventsMultiplexed = "events_multiplexed",
         EndedDuringDelay = "ended_during_delay",
         LeftRunning = "left_running",
         Crashed = "crashed",

@@ -5,6 +5,8 @@
 
 pub mod catalogue;
 mod decode;
+mod hotplug;
+mod multiplexing;
 mod open;
 pub mod refusal;
 mod switch;
@@ -45,6 +47,8 @@ pub struct Perf {
     rings: Vec<Ring>,
     events: Vec<Opened>,
     decoder: Decoder,
+    hotplug: hotplug::Hotplug,
+    multiplexing: multiplexing::Multiplexing,
     sees_kernel: bool,
     /// Whether the kernel turns sampling on by itself, at the command's `exec`.
     starts_at_exec: bool,
@@ -63,6 +67,8 @@ impl Perf {
             rings: open::map_rings(&opened.events, settings)?,
             events: opened.events,
             decoder: opened.decoder,
+            hotplug: opened.hotplug,
+            multiplexing: opened.multiplexing,
             sees_kernel: opened.sees_kernel,
             starts_at_exec,
             switch: Arc::new(RingSwitch::new(settings.sampler != SamplerChoice::Stop)),
@@ -158,6 +164,9 @@ impl Backend for Perf {
         for ring in &mut self.rings {
             ring.drain(|record| events.extend(self.decoder.decode(record)));
         }
+        let now_ns = monotonic_ns();
+        self.multiplexing.correct(&self.events, events, now_ns);
+        events.extend(self.hotplug.look_if_due(now_ns).map(|caveat| Event::Caveat(caveat).at(now_ns)));
     }
 
     fn stop(&mut self, events: &mut Vec<Timed>) {
@@ -171,6 +180,7 @@ impl Backend for Perf {
         // What the last count takes in must come before it is reported.
         self.gather(events);
         let now_ns = monotonic_ns();
+        events.extend(self.hotplug.look().map(|caveat| Event::Caveat(caveat).at(now_ns)));
         events.extend(self.final_counts().into_iter().map(|event| event.at(now_ns)));
     }
 

@@ -59,13 +59,14 @@ impl Tracer {
     /// `exec`, and the error says why it cannot be traced.
     pub fn start(settings: &Settings, setup: Setup, command: Option<i32>, is_seized_at_once: bool) -> io::Result<Self> {
         ptrace::prepare_waking()?;
+        ptrace::delay_own_suspension();
         let (orders, order_receiver) = mpsc::channel();
         let (event_sender, events) = mpsc::channel();
         let (notice_sender, notices) = mpsc::channel();
         let (seize_sender, seized) = mpsc::channel();
         let settings = settings.clone();
         let thread = std::thread::Builder::new().name("tracer".into()).spawn(move || {
-            ptrace::allow_waking();
+            ptrace::become_tracing_thread();
             let outbox = Outbox(event_sender);
             let watcher = (!settings.calls.is_empty()).then(|| Watcher::new(settings.clone(), outbox.clone()));
             let sampler = Sampler::new(&settings, setup, outbox.clone());

@@ -10,7 +10,7 @@ use crate::model::{Event, Task};
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{self, Status};
 use crate::os::ptrace::{self, Next, Report};
-use crate::os::{console, machine};
+use crate::os::{child, console, machine};
 use emberline_shared::profile::{Caveat, CaveatKind};
 use emberline_shared::text::base_name;
 use foldhash::{HashMap, HashSet};
@@ -206,6 +206,10 @@ impl Owner {
     }
 
     fn handle(&mut self, Stop { tid, report, seen_ns }: Stop) {
+        if Some(tid) == self.command {
+            let is_by_key = || ptrace::signal_info(tid).is_some_and(|signal| signal.number == libc::SIGTSTP);
+            child::note_suspension(report == Report::JobStop && is_by_key());
+        }
         if let Report::Ending | Report::Ended = report {
             self.see_off(tid, report);
             return;
@@ -347,6 +351,7 @@ impl Owner {
     /// Takes the timers and breakpoints out of whatever outlives the recording. The kernel releases the other threads
     /// when this one ends, without waking them.
     fn release_all(mut self) {
+        child::note_suspension(false);
         self.sampler.stop();
         let mut left = Vec::new();
         for (&tid, thread) in &self.threads {

@@ -6,9 +6,9 @@
 use super::frames::{Frame, Position};
 use super::layout::{CodeLayout, Layout};
 use super::lines::{LineFormat, UNIT_BYTES, line_at};
-use super::outside::Pages;
 use super::strings::Contents;
 use crate::model::Site;
+use crate::runtimes::outside::Pages;
 use emberline_shared::profile::{Line, line};
 use foldhash::HashMap;
 use std::sync::Arc;

@@ -2,9 +2,9 @@
 
 use super::interpreter::Interpreter;
 use super::layout::{CFrameLayout, Chain, EntryMark, FIRST_SHIM_OWNER, FrameLayout, Layout};
-use super::outside::{CycleGuard, Pages, depth_holding};
 use super::resuming::Search;
 use crate::model::NativeFrame;
+use crate::runtimes::outside::{CycleGuard, Pages, depth_holding};
 
 pub struct Frame {
     pub code: u64,

@@ -1,8 +1,8 @@
 //! Learns from a binary which CPython it is, and where its state will be.
 
 use super::layout::{Chain, Layout, Version};
-use super::outside::{Exports, Function, PerBinary, first_variable_loaded};
 use crate::binaries::{Binary, Image, Loaded};
+use crate::runtimes::outside::{Exports, Function, PerBinary, first_variable_loaded};
 
 /// Before 3.11 no symbol holds the version, and a file can have any name. So each version is known by a symbol that
 /// it was the first to export, newest first.

@@ -4,8 +4,8 @@
 //! publishes them in `_Py_DebugOffsets`. The comments give the fields' names in C.
 
 use super::lines::LineFormat;
-use super::outside::Pages;
 use super::strings::StringLayout;
+use crate::runtimes::outside::Pages;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {

@@ -8,7 +8,6 @@ mod frames;
 mod interpreter;
 mod layout;
 mod lines;
-pub(super) mod outside;
 mod reader;
 mod resuming;
 mod strings;

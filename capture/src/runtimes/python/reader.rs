@@ -3,9 +3,9 @@
 use super::codes::{self, Codes};
 use super::frames::{self, Frame};
 use super::interpreter::Interpreter;
-use super::outside::{Pages, depth_holding};
 use super::threads::Threads;
 use crate::model::{NativeFrame, ScriptFrame, StackReader, StillThread};
+use crate::runtimes::outside::{Pages, depth_holding};
 
 const NO_THREADS: &str = "Python's list of threads could not be read.";
 const BROKEN_CHAIN: &str = "Python's frames did not lead to their callers at the instant of a sample.";

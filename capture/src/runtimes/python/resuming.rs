@@ -6,7 +6,7 @@
 //! on the thread's stack of frames, or the last generator that was entered.
 
 use super::layout::{FrameLayout, ResumingLayout};
-use super::outside::{CycleGuard, Pages};
+use crate::runtimes::outside::{CycleGuard, Pages};
 
 /// `FRAME_OWNED_BY_GENERATOR`
 const GENERATOR_OWNER: u8 = 1;

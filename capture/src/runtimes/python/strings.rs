@@ -1,6 +1,6 @@
 //! Reads Python's `str` and `bytes` objects.
 
-use super::outside::Pages;
+use crate::runtimes::outside::Pages;
 
 /// A longer name or path is garbage.
 const MOST_CHARACTERS: u64 = 1 << 14;

@@ -2,8 +2,8 @@
 
 use super::frames;
 use super::interpreter::Interpreter;
-use super::outside::{Identities, Identity, Pages};
 use crate::model::StillThread;
+use crate::runtimes::outside::{Identities, Identity, Pages};
 use foldhash::HashMap;
 
 /// Longer lists are cycles.

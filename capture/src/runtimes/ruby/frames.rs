@@ -2,7 +2,7 @@
 
 use super::layout::Layout;
 use super::objects::{Internal, WORD_BYTES, is_internal};
-use super::outside::Pages;
+use crate::runtimes::outside::Pages;
 
 /// `rb_execution_context_t.vm_stack`, `vm_stack_size` and `cfp`
 const STACK: u64 = 0;

@@ -1,9 +1,9 @@
 //! Learns from a binary which Ruby it is, and where its state will be.
 
 use super::layout::Layout;
-use super::outside::{Exports, Function, PerBinary, callees, first_variable_loaded};
 use super::symbols::TableFinder;
 use crate::binaries::{Binary, Image, Loaded};
+use crate::runtimes::outside::{Exports, Function, PerBinary, callees, first_variable_loaded};
 use object::{Object, ObjectSection, ObjectSymbol};
 use std::ops::Range;
 

@@ -6,7 +6,7 @@
 
 use super::layout::Layout;
 use super::objects::WORD_BYTES;
-use super::outside::Pages;
+use crate::runtimes::outside::Pages;
 use emberline_shared::profile::{Line, line};
 
 /// `iseq_insn_info.body`, `size` and `succ_index_table`

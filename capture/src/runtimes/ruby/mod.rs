@@ -14,7 +14,6 @@ mod symbols;
 mod threads;
 
 use super::Runtime;
-use super::python::outside;
 use crate::binaries::Loaded;
 use crate::model::StackReader;
 

@@ -1,7 +1,7 @@
 //! Reads the few kinds of Ruby object that name a frame. Each function gives `None` for an object of another kind.
 
 use super::layout::{ClassLayout, Layout};
-use super::outside::Pages;
+use crate::runtimes::outside::Pages;
 
 pub const WORD_BYTES: u64 = 8;
 

@@ -2,10 +2,10 @@
 
 use super::frames::{self, Frame};
 use super::interpreter::Interpreter;
-use super::outside::Pages;
 use super::sites::{self, Sites};
 use super::threads::{Threads, Unreadable};
 use crate::model::{NativeFrame, ScriptFrame, StackReader, StillThread};
+use crate::runtimes::outside::Pages;
 
 const NO_THREADS: &str = "Ruby's list of threads could not be read.";
 const DAMAGED_STACK: &str = "Ruby's frames could not be read at the instant of a sample.";

@@ -2,8 +2,8 @@
 
 use super::interpreter::Interpreter;
 use super::layout::{ThreadLayout, ThreadList};
-use super::outside::{CycleGuard, Identities, Identity, Pages};
 use crate::model::StillThread;
+use crate::runtimes::outside::{CycleGuard, Identities, Identity, Pages};
 use foldhash::HashMap;
 
 /// `rb_vm_t.ractor.set`, `main_ractor` and `main_thread`

@@ -5,9 +5,6 @@
 
 use crate::os::memory::Memory;
 use foldhash::HashMap;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::Pid;
-use std::io::IoSliceMut;
 use std::ops::Range;
 
 /// No machine has smaller pages, so a block of this size is either all readable or not at all.
@@ -147,14 +144,11 @@ impl Pages {
 
     /// Fetches the wanted part of every page in one call. What it does not reach is fetched when it is needed.
     fn fetch_wanted(&mut self) {
-        let mut ours = Vec::with_capacity(self.pages.len());
-        let mut theirs = Vec::with_capacity(self.pages.len());
+        let mut pieces = Vec::with_capacity(self.pages.len());
         for (page, copy) in self.pages.iter().zip(&mut self.copies) {
-            ours.push(IoSliceMut::new(&mut copy[page.wanted.clone()]));
-            theirs.push(RemoteIoVec { base: page.address as usize + page.wanted.start, len: page.wanted.len() });
+            pieces.push((page.address + page.wanted.start as u64, &mut copy[page.wanted.clone()]));
         }
-        // The call stops at the first page that is no longer mapped.
-        let read_bytes = process_vm_readv(Pid::from_raw(self.tid), &mut ours, &theirs).unwrap_or(0);
+        let read_bytes = Memory::of(self.tid).read_pieces(&mut pieces);
         let mut bytes_so_far = 0;
         for (index, page) in self.pages.iter_mut().enumerate() {
             bytes_so_far += page.wanted.len();
