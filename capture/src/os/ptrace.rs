@@ -60,9 +60,9 @@ pub fn seize(tid: i32) -> io::Result<()> {
     request(libc::PTRACE_SEIZE, tid, 0, OPTIONS as usize)
 }
 
-/// Chooses whether a stopped thread reports [`Report::Ending`].
-pub fn report_ending(tid: i32, is_wanted: bool) {
-    let options = if is_wanted { OPTIONS | libc::PTRACE_O_TRACEEXIT } else { OPTIONS };
+/// Has a stopped thread report [`Report::Ending`].
+pub fn report_ending(tid: i32) {
+    let options = OPTIONS | libc::PTRACE_O_TRACEEXIT;
     let _ = request(libc::PTRACE_SETOPTIONS, tid, 0, options as usize);
 }
 

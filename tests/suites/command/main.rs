@@ -19,6 +19,7 @@ mod packages;
 mod privacy;
 mod reading;
 mod recording;
+mod samplers;
 mod serving;
 mod source;
 mod system;

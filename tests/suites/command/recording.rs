@@ -85,10 +85,10 @@ fn a_stack_goes_on_through_a_signal_handler() {
 #[test]
 fn a_stack_deeper_than_the_copy_is_marked_as_cut() {
     let sandbox = Sandbox::default();
-    let cut = sandbox.build("shapes.c", "-g -ldl").record("-- ./app deep");
+    let cut = sandbox.build("shapes.c", "-g -ldl").record("--sampler perf -- ./app deep");
     assert!(cut.percent("[cut stack]", "total") > 95.0 && cut.percent("main", "total") < 5.0);
     assert!(cut.caveats().contains(&"cut_stacks"));
-    let whole = sandbox.record("--stack-size 65528 -- ./app deep");
+    let whole = sandbox.record("--sampler perf --stack-size 65528 -- ./app deep");
     assert!(whole.percent("main", "total") > 95.0);
     // Fifty-one calls deep, and counted once a sample.
     assert!((95.0..=100.0).contains(&whole.percent("descend", "total")));
@@ -214,7 +214,7 @@ fn memory_does_not_grow_with_the_stack_copies() {
     sandbox
         .build("shapes.c", "-g -ldl")
         .write("run", "for i in 1 2 3 4 5 6; do ./app deep; done; grep VmHWM /proc/$PPID/status\n");
-    let peak = sandbox.run("record -F 5000 -- sh run").succeeds().stdout;
+    let peak = sandbox.run("record --sampler perf -F 5000 -- sh run").succeeds().stdout;
     assert!(sandbox.report("profile.ember").samples() > 10_000.0);
     assert!(peak.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() < 150_000, "{peak}");
 }

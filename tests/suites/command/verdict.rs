@@ -29,7 +29,8 @@ fn a_failure_has_a_verdict_by_cause() {
     let sandbox = Sandbox::default();
     sandbox.build("refuse.c", "").write("die", "kill -KILL $$\n");
     let record = |command: &str| format!("./emberline record --json-status status.json -- {command}");
-    let refused = |error: i32| format!("./app {error} {}", record("touch ran"));
+    let refused =
+        |error: i32| format!("./app {error} ./emberline record --sampler perf --json-status status.json -- touch ran");
     for (script, status, state, kind, cure) in [
         (refused(libc::ENOSYS), 125, "tool_missing", "tool_unavailable", "CONFIG_PERF_EVENTS"),
         (refused(libc::EACCES), 125, "tool_failed", "permission_denied", "sysctl kernel.perf_event_paranoid=2"),
@@ -88,7 +89,7 @@ fn a_tiny_ring_loses_samples_and_the_verdict_counts_them() {
     let sandbox = Sandbox::default();
     // Stopped, the recorder surely falls behind. The end of the loss is the end of the run.
     sandbox.build("split.c", "-g").write("run", "./app 1; kill -STOP $PPID; ./app 1; kill -CONT $PPID\n");
-    let report = sandbox.record("--ring-size 1 --min-samples 100 -- sh run");
+    let report = sandbox.record("--sampler perf --ring-size 1 --min-samples 100 -- sh run");
     let (quality, lost) = (&report["quality"], report["quality"]["lost_samples"].as_f64().unwrap());
     assert_eq!(quality["caveat_kind"], "samples_lost");
     assert!(lost > 800.0 && (1800.0..2300.0).contains(&(lost + report.samples())), "{quality}");
@@ -168,6 +169,8 @@ fn doctor_says_what_works_and_the_cure_for_what_does_not() {
         .iter()
         .for_each(|kind| assert_has(&said, &format!("works  Sampling CPU time with --call-graph {kind}")));
     let blocked = Run::of(sandbox.build("refuse.c", "").unprivileged("./app").args(["1", "./emberline", "doctor"]));
-    assert_eq!(blocked.status, 1);
+    assert_eq!(blocked.status, 0);
+    assert_has(&blocked.stdout, "fails  perf's ring");
+    assert_has(&blocked.stdout, "works  Stopping threads");
     assert_has(&blocked.stdout, "PERFMON");
 }

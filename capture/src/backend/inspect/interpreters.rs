@@ -10,8 +10,10 @@ pub struct Scripts {
     /// Whether a mapped file is an interpreter whose own stack can be read.
     pub is_interpreter: fn(path: &str) -> bool,
     /// Makes the reader for a process that has those files mapped. The error is a sentence for the user.
-    pub open: fn(files: &[Loaded]) -> Result<Box<dyn StackReader>, String>,
+    pub open: fn(files: &[Loaded]) -> Opened,
 }
+
+type Opened = Result<Box<dyn StackReader>, String>;
 
 pub struct Interpreters {
     scripts: Scripts,

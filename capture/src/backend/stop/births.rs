@@ -54,8 +54,8 @@ impl Sampler {
         let mut thread = Thread::newborn(task, Way::Ticks);
         thread.is_barred = process.ended_threads > MOST_UNLISTED_TIMERS;
         self.insert(thread);
-        // The end of a process takes long enough to be told from its own work. That of a short thread does not.
-        ptrace::report_ending(task.tid, task.is_main_thread());
+        // No tick reports from a thread's end, whose time would otherwise be shared out among those from its work.
+        ptrace::report_ending(task.tid);
         self.begin_youth(context, status);
     }
 
@@ -83,7 +83,7 @@ impl Sampler {
         }
         self.processes.insert(task.pid, Process { threads: 1, ..Process::new(program.is_go) });
         self.insert(Thread::running(task, Way::Ticks));
-        ptrace::report_ending(task.tid, true);
+        ptrace::report_ending(task.tid);
         if let Some(status) = Status::of(task.tid) {
             self.begin_youth(context, &status);
         }

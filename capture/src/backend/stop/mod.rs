@@ -30,7 +30,9 @@ const USUAL_TICK_HZ: u64 = 250;
 const YOUTH_PERIODS: u64 = 20;
 const SHORTEST_YOUTH_NS: u64 = 20_000_000;
 /// A thread that is slow to read is stopped less often, so that it runs for this many times as long as it is read.
-const RUN_FOR_EACH_READ: u64 = 60;
+const RUN_FOR_EACH_READ: u64 = 40;
+/// But no less often than this, or a run of a few seconds would have too few samples to be right.
+const LONGEST_EASED_PERIOD_NS: u64 = 3_000_000;
 /// How many timers of ended threads one thread deletes at a time. Each takes room on its stack.
 const MOST_DELETIONS: usize = 2;
 
@@ -220,7 +222,8 @@ impl Sampler {
         if prompt == Prompt::Clock
             && let Some(clock) = &mut thread.clock
         {
-            let mean_ns = if self.is_rate_fixed { 0 } else { RUN_FOR_EACH_READ * thread.cost_ns };
+            let mean_ns =
+                if self.is_rate_fixed { 0 } else { (RUN_FOR_EACH_READ * thread.cost_ns).min(LONGEST_EASED_PERIOD_NS) };
             clock.set_period(jittered(mean_ns.max(self.clock_period_ns)));
         }
         let is_too_deep = self.ring_stack_bytes.is_some_and(|bytes| inspected.stack_bytes > bytes);
@@ -280,9 +283,7 @@ impl Sampler {
         let own_tid = status.own_tid().unwrap_or(context.tid);
         let new = is_wanted.then_some(NewTimer { own_tid, signal: process.signal, ticking: self.ticking });
         if prompts::change_timers(stub, context, &old, new) {
-            if thread.age_ns > 0 || thread.way != Way::Ticks {
-                thread.settle(thread.account(), &self.outbox);
-            }
+            thread.settle(thread.account(), &self.outbox);
             thread.timer = is_wanted.then_some(Timer { signal: process.signal, id: None });
         }
     }

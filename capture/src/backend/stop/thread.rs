@@ -93,6 +93,8 @@ impl Thread {
     /// The account for the time that its samples stand for.
     pub fn account(&self) -> Account {
         match self.way {
+            // The end of a short thread is mostly our own stop, and not the end of a process.
+            Way::Ticks if self.is_ending && !self.task.is_main_thread() => Account::Unplaced,
             _ if self.is_ending => Account::Exit,
             _ if self.timer.is_none() => Account::Unplaced,
             Way::Ticks => Account::Ticked,

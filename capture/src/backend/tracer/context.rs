@@ -100,7 +100,7 @@ impl Context {
         let code = Memory::of(self.tid).read(self.get(x86::RIP), 3);
         let is_repeated = matches!(code[..], [0xf3, 0xa4 | 0xa5 | 0xaa | 0xab, ..] | [0xf3, 0x48, 0xa5 | 0xab]);
         // A long copy or fill faults where it enters a page, and is interrupted anywhere.
-        let enters_a_page = |register| self.get(register) % PAGE_BYTES == 0;
+        let enters_a_page = |register| self.get(register).is_multiple_of(PAGE_BYTES);
         !is_repeated || enters_a_page(x86::RDI) || code[1] == 0xa4 && enters_a_page(x86::RSI)
     }
 }

@@ -1,0 +1,153 @@
+//! Programs that a ring of samples gets wrong, each held against its own clock, with perf and without.
+
+use emberline_tests::*;
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Perf {
+    Allowed,
+    Forbidden,
+}
+
+/// Writes `no-perf`, a command that runs another as Docker would.
+fn sandbox_with(workload: &str) -> Sandbox {
+    let sandbox = Sandbox::default();
+    sandbox.build("refuse.c", "").shell("mv app refuse");
+    sandbox.write("no-perf", format!("#!/bin/sh\nexec ./refuse {} \"$@\"\n", libc::EPERM));
+    sandbox.shell("chmod +x no-perf");
+    if workload.ends_with(".c") {
+        sandbox.build(workload, "-g");
+    } else {
+        sandbox.add_workload(workload);
+    }
+    sandbox
+}
+
+fn record(sandbox: &Sandbox, perf: Perf, arguments: &str) -> Run {
+    let wrapper = if perf == Perf::Forbidden { "./no-perf" } else { "" };
+    sandbox.shell_unprivileged(&format!("{wrapper} ./emberline record {arguments}"))
+}
+
+/// Records a program that prints its own times, and compares.
+#[track_caller]
+fn assert_true_to_its_clock(sandbox: &Sandbox, perf: Perf, arguments: &str) -> Report {
+    let truth: Value = serde_json::from_str(&record(sandbox, perf, arguments).stdout).unwrap();
+    let true_ns = |name: &str| truth[name].as_f64().unwrap();
+    let report = sandbox.report("profile.ember");
+    let total_ns = report["total"].as_f64().unwrap();
+    let place = format!("{arguments}, perf {perf:?}");
+    assert!((total_ns / true_ns("all") - 1.0).abs() < 0.05, "{place}: {total_ns} ns in all, for {truth}");
+    let most_points = if perf == Perf::Allowed { 5.0 } else { 7.0 };
+    for function in ["first", "second"] {
+        let found_ns = report.percent(function, "total") / 100.0 * total_ns;
+        let points = 100.0 * (found_ns - true_ns(function)).abs() / (true_ns("first") + true_ns("second"));
+        assert!(points < most_points, "{place}: {function} has {found_ns} ns, for {truth}");
+    }
+    assert!(report.percent("[cut stack]", "total") < 1.0, "{place}");
+    report
+}
+
+#[test]
+fn time_in_the_kernel_stands_on_the_stack_that_caused_it() {
+    let sandbox = sandbox_with("clocked.c");
+    for perf in [Perf::Allowed, Perf::Forbidden] {
+        let report = assert_true_to_its_clock(&sandbox, perf, "-- ./app calls");
+        assert!(report.percent("(kernel)", "total") > 0.9 * report.percent("first", "total"));
+        assert!(report.percent("system call getrandom", "total") > 0.9 * report.percent("first", "total"));
+    }
+    let report = assert_true_to_its_clock(&sandbox, Perf::Allowed, "-- ./app faults");
+    assert!(report.percent("page fault", "total") > 0.3 * report.percent("first", "total"));
+}
+
+#[test]
+fn short_threads_and_processes_get_their_share() {
+    let sandbox = sandbox_with("clocked.c");
+    for perf in [Perf::Allowed, Perf::Forbidden] {
+        assert_true_to_its_clock(&sandbox, perf, "-- ./app threads");
+        assert_true_to_its_clock(&sandbox, perf, "-- ./app forks");
+    }
+}
+
+#[test]
+fn stacks_are_whole_at_any_depth() {
+    let sandbox = sandbox_with("clocked.c");
+    for perf in [Perf::Allowed, Perf::Forbidden] {
+        let report = assert_true_to_its_clock(&sandbox, perf, "-- ./app deep");
+        assert!(report["quality"]["callchains"]["maximum_depth_frames"].as_u64().unwrap() > 300);
+    }
+}
+
+#[test]
+fn bursts_come_out_right_on_busy_cores() {
+    let sandbox = sandbox_with("clocked.c");
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let spin = || Running::start(sandbox.unprivileged("sh").args(["-c", "while :; do :; done"]));
+    let _rivals = Vec::from_iter((0..cores).map(|_| spin()));
+    assert_true_to_its_clock(&sandbox, Perf::Allowed, "--sampler stop -- ./app bursts");
+}
+
+#[test]
+fn a_program_that_blocks_all_signals_is_sampled() {
+    assert_true_to_its_clock(&sandbox_with("clocked.c"), Perf::Forbidden, "-- ./app masked");
+}
+
+#[test]
+fn python_stacks_belong_to_the_instant_of_their_sample() {
+    let sandbox = sandbox_with("clocked.py");
+    let report = assert_true_to_its_clock(&sandbox, Perf::Allowed, "-- /usr/bin/python3 clocked.py bursts");
+    assert!(report.percent("nap", "total") < 10.0);
+    let report = assert_true_to_its_clock(&sandbox, Perf::Forbidden, "-- /usr/bin/python3 clocked.py steady");
+    assert!(report.percent("numbers", "total") > 10.0);
+    let strays = sandbox.report("profile.ember --focus ^numbers$ --drop ^first$");
+    assert_eq!(strays.samples(), 0.0, "a generator lost its callers");
+}
+
+#[test]
+fn what_the_ring_alone_cannot_place_is_a_row() {
+    let sandbox = sandbox_with("clocked.c");
+    let truth: Value =
+        serde_json::from_str(&record(&sandbox, Perf::Allowed, "--sampler perf -- ./app threads").stdout).unwrap();
+    let report = sandbox.report("profile.ember");
+    assert!((report["total"].as_f64().unwrap() / truth["all"].as_f64().unwrap() - 1.0).abs() < 0.05);
+    assert!(report.percent("(unattributed)", "self") > 20.0);
+    assert!(report.caveats().contains(&"unseen_cpu_time"));
+}
+
+#[test]
+fn the_recording_says_how_it_was_sampled() {
+    let sandbox = sandbox_with("split.c");
+    let said = record(&sandbox, Perf::Forbidden, "-- ./app 0.3").stderr;
+    assert_has(&said, "sampling by stopping threads");
+    assert_has(&said, "--cap-add PERFMON");
+    assert_eq!(sandbox.report("profile.ember")["samplers"], json!(["stop"]));
+}
+
+#[test]
+fn the_program_cannot_tell() {
+    let sandbox = sandbox_with("oblivious.c");
+    for (perf, options) in [(Perf::Allowed, ""), (Perf::Allowed, "--sampler stop -F 4000"), (Perf::Forbidden, "")] {
+        assert_has(&record(&sandbox, perf, &format!("{options} -- ./app")).stdout, "noticed nothing");
+        assert!(sandbox.report("profile.ember").samples() > 20.0);
+    }
+}
+
+#[test]
+fn a_killed_recorder_leaves_the_program_running() {
+    let sandbox = sandbox_with("oblivious.c");
+    let mut recorder = Running::start(sandbox.unprivileged("./no-perf").args(["./emberline", "record", "--", "./app"]));
+    recorder.line_with("started");
+    recorder.0.kill().unwrap();
+    assert_eq!(recorder.line_with("noticed"), "noticed nothing");
+}
+
+#[test]
+fn waits_and_allocations_are_recorded_without_perf() {
+    let sandbox = sandbox_with("clocked.py");
+    sandbox.write("nap.py", "import time\ndef nap():\n    time.sleep(0.5)\ndef hoard():\n    return [bytes(10**6) for _ in range(100)]\nhoard()\nnap()\n");
+    record(&sandbox, Perf::Forbidden, "--off-cpu --memory -- /usr/bin/python3 nap.py");
+    let total = |metric: &str, function: &str| {
+        sandbox.report(&format!("profile.ember --metric {metric}")).row(function)["total"].as_f64().unwrap()
+    };
+    assert!((4.5e8..5.5e8).contains(&total("off-cpu", "nap")));
+    assert!((0.9e8..1.1e8).contains(&total("allocated", "hoard")));
+}
