@@ -8,12 +8,13 @@ mod inputs;
 mod overhead;
 mod page;
 mod scaling;
+mod truth;
 
 use emberline_tests::Sandbox;
 
 type Step = (&'static str, fn(&Sandbox));
 
-const STEPS: [Step; 9] = [
+const STEPS: [Step; 10] = [
     ("size", page::size),
     ("open", page::first_graphs),
     ("huge", page::huge_bundle),
@@ -22,6 +23,7 @@ const STEPS: [Step; 9] = [
     ("record", command::recordings),
     ("debug-info", command::large_debug_info),
     ("overhead", overhead::slowdown_and_loss),
+    ("truth", truth::beside_perf),
     ("scaling", scaling::tenfold),
 ];
 

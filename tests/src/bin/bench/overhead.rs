@@ -12,6 +12,7 @@ pub fn slowdown_and_loss(sandbox: &Sandbox) {
         0 => recorders.push(("samply", samply)),
         _ => println!("samply is left out: it is not installed, or may not record here"),
     }
+    stops(sandbox);
     let cores = std::thread::available_parallelism().unwrap().get();
     for (hz, threads) in [(999, 1), (99, 1), (999, cores)] {
         let percent = |recorder: &str| {
@@ -36,4 +37,24 @@ pub fn slowdown_and_loss(sandbox: &Sandbox) {
             all.len()
         );
     }
+}
+
+/// The same where threads are stopped, at the usual rates; and all the CPU time that recording Python takes.
+fn stops(sandbox: &Sandbox) {
+    sandbox.shell("mv app gaps");
+    sandbox.build("refuse.c", "").shell("mv app refuse; cp gaps app");
+    let percent = |recorder: &str| {
+        sandbox.shell_unprivileged(&format!("{recorder} ./app 1")).stdout.trim().parse::<f64>().unwrap()
+    };
+    for recorder in ["./emberline record --sampler stop --", "./refuse 1 ./emberline record --"] {
+        let slowdowns = rounds(15, || percent(recorder) - percent(""));
+        println!("{recorder}: % of time taken {}", median_with_interval(slowdowns.into_iter()));
+    }
+    sandbox.add_workload("split.py");
+    let ratios = rounds(3, || {
+        let script = "/usr/bin/time -o used -f '%U %S' ./emberline record -- /usr/bin/python3 split.py 5";
+        sandbox.shell_unprivileged(script);
+        sandbox.read("used").split_whitespace().map(|figure| figure.parse::<f64>().unwrap()).sum::<f64>() / 5.0
+    });
+    println!("Python, the CPU time of all over the program's: {ratios:.3?}");
 }
