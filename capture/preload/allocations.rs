@@ -14,7 +14,6 @@ use message::*;
 const STACK_BYTES: usize = 32 * 1024;
 const PAGE_BYTES: usize = 4096;
 const RTLD_NEXT: isize = -1;
-const RTLD_DEFAULT: isize = 0;
 const EINTR: c_int = 4;
 const EFAULT: c_int = 14;
 
@@ -50,6 +49,22 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 // The prebuilt `core` refers to this symbol, although nothing here unwinds.
 core::arch::global_asm!(".hidden rust_eh_personality", ".globl rust_eh_personality", "rust_eh_personality:", "ret");
 
+// The loader leaves a weak symbol zero if the program lacks it. A `dlsym` that fails would allocate its error, and leave
+// that for the program's next `dlerror`.
+core::arch::global_asm!(
+    ".weak Py_IsInitialized, ruby_init",
+    ".pushsection .data.rel.ro, \"aw\"",
+    ".balign 8",
+    ".globl emberline_interpreters",
+    ".hidden emberline_interpreters",
+    "emberline_interpreters: .quad Py_IsInitialized, ruby_init",
+    ".popsection",
+);
+
+unsafe extern "C" {
+    safe static emberline_interpreters: [usize; 2];
+}
+
 /// A `sockaddr_un`, in words; all zeros until the recorder's socket is known.
 static RECORDER: [AtomicU64; 14] = [const { AtomicU64::new(0) }; 14];
 
@@ -78,6 +93,9 @@ fn slot<T, const N: usize>(table: &[T; N], key: usize) -> &T {
 static START: extern "C" fn() = start;
 
 extern "C" fn start() {
+    // `dlsym` frees its last error. Looking `free` up for the first time while there is one would recurse without end.
+    // SAFETY: freeing nothing is always allowed.
+    unsafe { free(core::hint::black_box(NONE)) };
     // SAFETY: the name ends in a zero, and so does a variable's value.
     let path = unsafe { getenv(SOCKET_VARIABLE.as_ptr()).as_ref().map_or(c"", |value| CStr::from_ptr(value)) };
     let mut address = [0u8; 112];
@@ -89,12 +107,9 @@ extern "C" fn start() {
             .zip(address.as_chunks().0)
             .rev()
             .for_each(|(word, bytes)| word.store(u64::from_ne_bytes(*bytes), Relaxed));
-        // SAFETY: the names end in a zero.
-        let waits = unsafe {
-            let has = |symbol: &CStr| !dlsym(RTLD_DEFAULT, symbol.as_ptr()).is_null();
-            !getenv(WAIT_VARIABLE.as_ptr()).is_null() || has(c"Py_IsInitialized") || has(c"ruby_init")
-        };
-        WAITS_TO_BE_READ.store(waits, Relaxed);
+        // SAFETY: the name ends in a zero.
+        let is_asked_to_wait = unsafe { !getenv(WAIT_VARIABLE.as_ptr()).is_null() };
+        WAITS_TO_BE_READ.store(is_asked_to_wait || emberline_interpreters != [0; 2], Relaxed);
         send(HELLO, 0, 0, [0; 4]);
     }
 }
@@ -154,7 +169,9 @@ fn await_answer(descriptor: c_int) {
     // Seconds and nanoseconds. The kernel leaves the time that remains in it.
     let mut patience = [1i64, 0];
     // SAFETY: both arrays are laid out as the call expects them. The bare call cannot cancel the thread.
-    while unsafe { syscall(ppoll, &raw mut polled, 1i64, &raw mut patience, 0i64, 0i64) } < 0 && *__errno_location() == EINTR {}
+    while unsafe { syscall(ppoll, &raw mut polled, 1i64, &raw mut patience, 0i64, 0i64) } < 0
+        && *__errno_location() == EINTR
+    {}
 }
 
 /// Exponentially distributed, so that every byte is as likely to be the sampled one.

@@ -173,7 +173,11 @@ impl Steering {
         };
         // The ring's count is the whole family's only until some of that is traced.
         let ring = self.ring.as_ref().filter(|_| self.handed_over_ns.is_none());
+        let mut ended = Vec::new();
         self.untraced.retain(|&pid, reported_ns| {
+            if !process::is_alive(pid) {
+                ended.push(pid);
+            }
             let Some(used_ns) = process_cpu_ns(pid) else { return false };
             let cpu_ns = used_ns.saturating_sub(std::mem::replace(reported_ns, used_ns));
             if ring.is_none() || pid != root {
@@ -187,6 +191,13 @@ impl Steering {
             let rest_ns = ring.counted_ns().saturating_sub(self.reported_count_ns);
             self.reported_count_ns += rest_ns;
             report(root, rest_ns, Account::Rest);
+        }
+        // Without perf, nothing else reports the end of a process that is not traced.
+        if self.ring.is_none() {
+            for pid in ended {
+                self.untraced.remove(&pid);
+                events.push(Event::Exit(Task { pid, tid: pid }).at(now_ns));
+            }
         }
     }
 

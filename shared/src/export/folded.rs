@@ -1,23 +1,24 @@
 //! Writes folded stacks.
 
 use crate::analysis::{Filter, Order, Scope, Tree, TreeKind};
-use crate::profile::{MetricName, Profile, Weights};
+use crate::profile::{Profile, Weights};
 use crate::text::printable;
 use std::io::{self, Write};
 use std::rc::Rc;
 
-/// Readers of folded stacks take the numbers for samples. So this asks for the count of samples, where they all weigh
-/// the same and the filter names no metric.
-pub(crate) fn counting_samples(profile: &Profile, filter: &Filter) -> Filter {
-    let mut counting = filter.clone();
-    if matches!(profile.metrics()[0].weights, Weights::PerSample(_)) {
-        counting.samples.metric.get_or_insert(MetricName::Samples.to_string());
+/// Readers of folded stacks take the numbers for samples. So where the filter names no metric, and the default one has
+/// a period, weights are written in periods. A count of rows would not do, since a recording's rows differ in weight.
+pub(crate) fn sample_period(profile: &Profile, filter: &Filter) -> Option<f64> {
+    match profile.metrics()[0].weights {
+        Weights::PerSample(period) if period > 0.0 && filter.samples.metric.is_none() => Some(period),
+        _ => None,
     }
-    counting
 }
 
-/// One line for each call path, in alphabetical order.
-pub(crate) fn write_folded(scope: Rc<Scope>, out: &mut dyn Write) -> io::Result<()> {
+/// One line for each call path, in alphabetical order. With a period, the numbers are whole periods.
+pub(crate) fn write_folded(scope: Rc<Scope>, period: Option<f64>, out: &mut dyn Write) -> io::Result<()> {
+    // What rounding leaves over goes to the next line, which keeps the sum under every call path within one period.
+    let mut remainder = 0.0;
     let mut tree = Tree::new(scope, TreeKind::TopDown, Order::Alphabetical);
     let mut path = String::new();
     // Each node that is still to be written, with the length of its caller's path.
@@ -31,8 +32,16 @@ pub(crate) fn write_folded(scope: Rc<Scope>, out: &mut dyn Write) -> io::Result<
             // The format has no escape for its separator.
             path += &printable(&tree.scope.shape.groups[group].name).replace(';', ":");
         }
-        if tree.nodes[node].own.weight > 0.0 {
-            writeln!(out, "{} {}", if path.is_empty() { "[no stack]" } else { &path }, tree.nodes[node].own.weight)?;
+        let mut weight = tree.nodes[node].own.weight;
+        if let Some(period) = period
+            && weight > 0.0
+        {
+            let periods = weight / period + remainder;
+            weight = periods.round();
+            remainder = periods - weight;
+        }
+        if weight > 0.0 {
+            writeln!(out, "{} {weight}", if path.is_empty() { "[no stack]" } else { &path })?;
         }
         pending.extend(tree.children(node).rev().map(|child| (child, path.len())));
     }

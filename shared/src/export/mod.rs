@@ -5,7 +5,7 @@
 mod folded;
 mod page;
 
-pub(crate) use folded::{counting_samples, write_folded};
+pub(crate) use folded::{sample_period, write_folded};
 pub use page::PageHeading;
 pub(crate) use page::write_page;
 

@@ -24,13 +24,16 @@ pub fn filtered(session: &mut Session, filter: &Filter) -> Profile {
 
 /// One line for each call path, in alphabetical order, weighted by the filter's metric.
 pub fn write_folded(session: &mut Session, filter: &Filter, out: &mut dyn Write) -> io::Result<()> {
-    export::write_folded(session.scope(filter), out)
+    export::write_folded(session.scope(filter), None, out)
 }
 
 impl ExportFormat {
     pub fn write(self, session: &mut Session, filter: &Filter, out: &mut dyn Write) -> io::Result<()> {
         match self {
-            Self::Folded => write_folded(session, &export::counting_samples(&session.profile, filter), out),
+            Self::Folded => {
+                let period = export::sample_period(&session.profile, filter);
+                export::write_folded(session.scope(filter), period, out)
+            }
             Self::Bundle if *filter == Filter::default() => {
                 bundle::write_copy(&session.profile, session.unknown_parts(), out).map(drop)
             }

@@ -158,9 +158,9 @@ fn a_flight_recording_agrees_with_the_jdk_and_finds_its_source() {
 #[test]
 fn every_export_reads_back_with_its_filters_applied() {
     let sandbox = Sandbox::default();
-    let report = sandbox.build("split.c", "-g").record("-- ./app 0.5");
+    let report = sandbox.build("split.c", "-g").record("--sampler perf -- ./app 0.5");
     let filtered = sandbox.report("profile.ember --drop medium --hide-inlined");
-    for format in ["folded", "pprof", "speedscope", "firefox", "ember"] {
+    for format in ["folded --metric cpu", "pprof", "speedscope", "firefox", "ember"] {
         sandbox.run(&format!("export profile.ember --format {format} -o out")).succeeds();
         assert!(
             (sandbox.report("out").percent("light", "self") - report.percent("light", "self")).abs() < 1e-9,

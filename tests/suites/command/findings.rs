@@ -82,7 +82,7 @@ fn a_debug_build_is_found_first() {
 fn missing_symbols_and_broken_stacks() {
     let sandbox = Sandbox::default();
     assert_eq!(sandbox.build("split.c", "-s").record("-- ./app 0.7").findings(), ["missing_symbols"]);
-    let report = sandbox.build("shapes.c", "-g -ldl").record("--min-samples 100 -- ./app deep");
+    let report = sandbox.build("shapes.c", "-g -ldl").record("--sampler perf --min-samples 100 -- ./app deep");
     assert_has(finding(&report, "broken_stacks")["advice"].as_str().unwrap(), "--stack-size");
 }
 

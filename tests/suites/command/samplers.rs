@@ -56,6 +56,9 @@ fn time_in_the_kernel_stands_on_the_stack_that_caused_it() {
         assert!(report.percent("system call getrandom", "total") > 0.9 * report.percent("first", "total"));
     }
     let report = assert_true_to_its_clock(&sandbox, Perf::Allowed, "-- ./app faults");
+    // The samples of the two samplers differ in weight, which an export that counts them would lose.
+    sandbox.run("export profile.ember --format folded -o folded").succeeds();
+    assert!((sandbox.report("folded").percent("first", "total") - report.percent("first", "total")).abs() < 0.1);
     assert!(report.percent("page fault", "total") > 0.3 * report.percent("first", "total"));
 }
 
@@ -150,4 +153,15 @@ fn waits_and_allocations_are_recorded_without_perf() {
     };
     assert!((4.5e8..5.5e8).contains(&total("off-cpu", "nap")));
     assert!((0.9e8..1.1e8).contains(&total("allocated", "hoard")));
+}
+
+#[test]
+fn a_program_that_traces_itself_is_left_alone() {
+    let sandbox = sandbox_with("split.c");
+    sandbox.build("split.c", "-g -fsanitize=address");
+    assert_has(&record(&sandbox, Perf::Forbidden, "-- ./app 0.5").stderr, "LeakSanitizer");
+    let report = sandbox.report("profile.ember");
+    assert!(report.percent("(unattributed)", "self") > 95.0);
+    assert!((4.7e8..6e8).contains(&report["total"].as_f64().unwrap()));
+    assert!(report.caveats().contains(&"not_stopped") && !report.caveats().contains(&"left_running"));
 }

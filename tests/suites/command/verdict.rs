@@ -152,8 +152,8 @@ fn summaries_agree_with_the_report_and_carry_the_settings() {
     assert_eq!(row("srcline", "heavy").unwrap()[7], sandbox.line_of("split.c", "the hot line").to_string());
     let folded = sandbox.report("out/perf.folded.txt");
     assert_eq!(
-        (&folded["total"], &folded.row("heavy")["self"]),
-        (&report["samples"], &report.row("heavy")["self_samples"])
+        (folded["total"].as_f64(), &folded.row("heavy")["self"]),
+        (Some((report["total"].as_f64().unwrap() / 1e9 * 99.0).round()), &report.row("heavy")["self_samples"])
     );
 
     sandbox.write("s", "main;=cmd()\tx 5\n");

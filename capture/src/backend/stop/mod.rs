@@ -139,6 +139,9 @@ impl Sampler {
     /// Some process is left to the ring.
     pub fn notice_untraced(&mut self) {
         self.has_untraced = true;
+        if let Some(ring) = &self.ring {
+            ring.switch.set_wanted(true);
+        }
     }
 
     /// Tells the user what becomes of a process that is not traced.
