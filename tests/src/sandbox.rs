@@ -270,6 +270,12 @@ impl Report {
         100.0 * rows.map(|row| row[column].as_f64().unwrap()).sum::<f64>() / self["total"].as_f64().unwrap()
     }
 
+    /// The percentage of the sampled stacks that hold a function. Time that is `(unattributed)` has no stack.
+    pub fn percent_of_stacks(&self, function: &str) -> f64 {
+        let rows = self.rows().iter().filter(|row| row["function"] == function);
+        100.0 * rows.map(|row| row["total_samples"].as_f64().unwrap()).sum::<f64>() / self.samples()
+    }
+
     pub fn samples(&self) -> f64 {
         self["samples"].as_f64().unwrap()
     }

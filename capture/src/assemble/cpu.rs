@@ -19,7 +19,9 @@ pub fn streams(
     let mut weights_ns: Vec<_> = stops.value.iter().map(|&period_ns| period_ns as f64).collect();
     let profile = &builder.profile;
     let program_of = |thread: ThreadId| &*profile.processes[profile.threads[thread].process].name;
-    let measured = settle::settle(&recording.spendings, &mut weights_ns, program_of);
+    let mut spendings = recording.spendings.clone();
+    settle::discount_stolen_time(&mut spendings, &stops.thread, &mut weights_ns);
+    let measured = settle::settle(&spendings, &mut weights_ns, program_of);
 
     let mut streams = vec![ring_stream(builder, ring, recording)];
     let others = [stop_stream(builder, stops, weights_ns, recording), measured_stream(builder, measured, recording)];

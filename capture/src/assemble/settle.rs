@@ -72,6 +72,7 @@ pub fn settle<'a>(
     let mut settler = Settler { weights_ns, measured: Vec::new() };
     for (group, spendings) in groups {
         match group {
+            Group::Program(_, Account::Ticked) => settler.share_among_short_threads(&spendings),
             Group::Thread(..) | Group::Program(..) => settler.share_in_stretches(&spendings),
             Group::Exec => settler.measure(&spendings, Purpose::Exec),
             Group::Exit => settler.measure(&spendings, Purpose::Exit),
@@ -79,6 +80,50 @@ pub fn settle<'a>(
         }
     }
     settler.measured
+}
+
+/// perf's clocks also run while a hypervisor has taken the CPU away, and a thread's own clock does not. Where a thread's
+/// stops stand for so much that its ticks would get under half their periods, all are shrunk to fit the time used.
+///
+/// `threads` and `weights_ns` are those of each row of the stops.
+pub fn discount_stolen_time(spendings: &mut [Spending], threads: &[ThreadId], weights_ns: &mut [f64]) {
+    #[derive(Default)]
+    struct Sums {
+        used_ns: f64,
+        sampled_ns: f64,
+        ticked_ns: f64,
+        stopped_ns: f64,
+    }
+    let mut is_tick = vec![false; weights_ns.len()];
+    let mut sums = BTreeMap::<ThreadId, Sums>::new();
+    for spending in spendings.iter() {
+        for &row in &spending.ticks {
+            is_tick[row as usize] = true;
+        }
+        if spending.account == Account::Clocked {
+            let sums = sums.entry(spending.thread).or_default();
+            sums.used_ns += spending.cpu_ns as f64;
+            sums.sampled_ns += spending.sampled_ns as f64;
+            sums.ticked_ns += spending.ticks.iter().map(|&row| weights_ns[row as usize]).sum::<f64>();
+        }
+    }
+    let fixed_rows = || (0..threads.len()).filter(|&row| !is_tick[row]);
+    for row in fixed_rows() {
+        sums.entry(threads[row]).or_default().stopped_ns += weights_ns[row];
+    }
+    let factor_of = |thread: ThreadId| {
+        let sums = sums.get(&thread)?;
+        // The ring's samples all have one weight, which cannot be changed.
+        let is_by_stops = sums.stopped_ns >= 0.9 * sums.sampled_ns;
+        let is_too_much = sums.sampled_ns + sums.ticked_ns / 2.0 > sums.used_ns;
+        (is_by_stops && is_too_much).then(|| sums.used_ns / (sums.sampled_ns + sums.ticked_ns))
+    };
+    for row in fixed_rows() {
+        weights_ns[row] *= factor_of(threads[row]).unwrap_or(1.0);
+    }
+    for spending in spendings.iter_mut().filter(|spending| spending.account == Account::Clocked) {
+        spending.sampled_ns = (spending.sampled_ns as f64 * factor_of(spending.thread).unwrap_or(1.0)) as u64;
+    }
 }
 
 struct Settler<'a> {
@@ -113,6 +158,13 @@ impl Settler<'_> {
                 ticks = 0;
             }
         }
+    }
+
+    /// Much of a short thread's time goes to our own stops at its birth and its end, from which no tick reports. So its
+    /// ticks are given only one standard error more than their periods.
+    fn share_among_short_threads(&mut self, spendings: &[&Spending]) {
+        let ticks = ticks_in(spendings).count().max(1) as f64;
+        self.share(spendings, 0.0, 1.0 + 1.0 / ticks.sqrt(), Purpose::Unattributed);
     }
 
     /// Leaves the ticks their periods, as far as there is time for that.
@@ -213,9 +265,9 @@ mod tests {
 
     #[test]
     fn the_ticks_of_short_threads_stand_for_those_that_had_none() {
-        let reports: Vec<_> = (0..100).map(|thread| ticked(thread, 1, u32::from(thread % 5 == 0))).collect();
+        let reports: Vec<_> = (0..90).map(|thread| ticked(thread, 1, u32::from(thread % 9 < 2))).collect();
         let (weights, measured) = settled(&reports);
-        assert_eq!((weights[0], weights[1], weights.iter().sum::<f64>(), measured.len()), (5.0, 0.0, 100.0, 0));
+        assert_eq!((weights[0], weights[2], weights.iter().sum::<f64>(), measured.len()), (4.5, 0.0, 90.0, 0));
     }
 
     #[test]
@@ -231,6 +283,17 @@ mod tests {
             |cpu_ms, sampled_ms, ticks| Report { thread: 0, account: Account::Clocked, cpu_ms, sampled_ms, ticks };
         let (weights, measured) = settled(&[clocked(100, 60, 12), clocked(100, 104, 0)]);
         assert_eq!((weights, measured.len()), (vec![36.0, 0.0], 0));
+    }
+
+    #[test]
+    fn time_that_a_hypervisor_took_is_not_counted() {
+        let thread = ThreadId::from_index(0);
+        let account = Account::Clocked;
+        let mut spendings = [Spending { thread, time_ns: 0, account, cpu_ns: 100, sampled_ns: 160, ticks: vec![2] }];
+        let mut weights_ns = [80.0, 80.0, 40.0];
+        discount_stolen_time(&mut spendings, &[thread; 3], &mut weights_ns);
+        assert!(settle(&spendings, &mut weights_ns, |_| "app").is_empty());
+        assert_eq!(weights_ns, [40.0, 40.0, 20.0]);
     }
 
     #[test]

@@ -78,7 +78,7 @@ impl Header {
 }
 
 /// A report of CPU time, with the samples that were taken in it.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spending {
     pub thread: ThreadId,
     pub time_ns: u64,

@@ -110,7 +110,7 @@ fn go_stripped_too() {
     for flags in ["", "-ldflags=-s", "-buildmode=pie -ldflags=-s"] {
         sandbox.shell(&format!("GOCACHE=/tmp/emberline-test-go-cache CGO_ENABLED=0 go build {flags} -o app split.go"));
         sandbox.record("-- ./app");
-        assert!(assert_split(&sandbox, |name| format!("main.{name}")).percent("main.main", "total") > 95.0, "{flags}");
+        assert!(assert_split(&sandbox, |name| format!("main.{name}")).percent_of_stacks("main.main") > 95.0, "{flags}");
         assert_hot_line(&sandbox, "main.heavy", "%");
     }
 }

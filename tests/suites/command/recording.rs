@@ -7,8 +7,9 @@ fn assert_split(report: &Report, prefix: &str) {
     for (function, percent) in [("heavy", 60.0), ("medium", 30.0), ("light", 10.0)] {
         report.assert_share(&format!("{prefix}{function}"), percent, 3.0);
     }
-    let reached = report.percent(&format!("{prefix}main"), "total");
+    let reached = report.percent_of_stacks(&format!("{prefix}main"));
     assert!(reached >= 99.0, "only {reached}% of stacks reach main");
+    assert!(report.percent("(unattributed)", "self") < 5.0);
     assert_eq!(
         (&report["quality"]["state"], &report["quality"]["lost_samples"]),
         (&"summary_written".into(), &0.into())
@@ -49,7 +50,7 @@ fn a_rust_program_comes_out_as_it_was_written() {
     let sandbox = Sandbox::default();
     let report = sandbox.build("split.rs", "-O -g").record("-- ./app 5");
     assert_split(&report, "split::");
-    let inlined = report.percent("split::stir", "total");
+    let inlined = report.percent_of_stacks("split::stir");
     assert!(inlined >= 99.0, "{inlined}");
 }
 
@@ -58,7 +59,7 @@ fn cpp_names_are_demangled_and_stacks_whole() {
     let sandbox = Sandbox::default();
     let report = sandbox.build("symptoms.cpp", "-g").record("-- ./app allocate");
     assert!(report.percent("ailments::allocate()", "total") > 90.0);
-    assert!(report.percent("main", "total") >= 98.0);
+    assert!(report.percent_of_stacks("main") >= 98.0);
 }
 
 #[test]
@@ -72,36 +73,36 @@ fn threads_forks_execs_and_late_libraries_are_followed() {
         report.assert_share(function, 25.0, 5.0);
         assert_eq!(report.row(function)["module"], sandbox.path(module).to_str().unwrap());
     }
-    assert!(sandbox.report("profile.ember --process other").percent("after_exec", "total") > 95.0);
+    assert!(sandbox.report("profile.ember --process other").percent_of_stacks("after_exec") > 95.0);
 }
 
 #[test]
 fn a_stack_goes_on_through_a_signal_handler() {
     let sandbox = Sandbox::default();
     let report = sandbox.build("shapes.c", "-g -ldl").record("-- ./app signal");
-    assert!(report.percent("in_handler", "total") > 95.0 && report.percent("main", "total") > 95.0);
+    assert!(report.percent_of_stacks("in_handler") > 95.0 && report.percent_of_stacks("main") > 95.0);
 }
 
 #[test]
 fn a_stack_deeper_than_the_copy_is_marked_as_cut() {
     let sandbox = Sandbox::default();
     let cut = sandbox.build("shapes.c", "-g -ldl").record("--sampler perf -- ./app deep");
-    assert!(cut.percent("[cut stack]", "total") > 95.0 && cut.percent("main", "total") < 5.0);
+    assert!(cut.percent_of_stacks("[cut stack]") > 95.0 && cut.percent("main", "total") < 5.0);
     assert!(cut.caveats().contains(&"cut_stacks"));
     let whole = sandbox.record("--sampler perf --stack-size 65528 -- ./app deep");
-    assert!(whole.percent("main", "total") > 95.0);
+    assert!(whole.percent_of_stacks("main") > 95.0);
     // Fifty-one calls deep, and counted once a sample.
-    assert!((95.0..=100.0).contains(&whole.percent("descend", "total")));
+    assert!((95.0..=100.0).contains(&whole.percent_of_stacks("descend")));
 }
 
 #[test]
 fn frame_pointers_give_whole_stacks_only_where_there_are_some() {
     let sandbox = Sandbox::default();
     let without = sandbox.build("split.c", "-g").record("--call-graph fp -- ./app 0.5");
-    assert!(without.percent("[cut stack]", "total") > 95.0);
+    assert!(without.percent_of_stacks("[cut stack]") > 95.0);
     assert_eq!(without["quality"]["caveat_kind"], "callchain_unavailable");
     let with = sandbox.build("split.c", "-g -O0 -fno-omit-frame-pointer").record("--call-graph fp -- ./app 0.5");
-    assert!(with.percent("main", "total") > 95.0 && with.percent("[cut stack]", "total") < 5.0);
+    assert!(with.percent_of_stacks("main") > 95.0 && with.percent("[cut stack]", "total") < 5.0);
 }
 
 #[test]
@@ -128,7 +129,7 @@ fn a_delay_skips_the_warm_up_and_a_duration_ends_a_server() {
     sandbox.build("shapes.c", "-g -ldl").write("start", "./app server; echo never\n");
     let run = sandbox.run("record --delay 1.5 -d 0.7 -- sh start").succeeds();
     let report = sandbox.report("profile.ember");
-    assert!(report.percent("serve", "total") > 95.0 && report.percent("warm_up", "total") == 0.0);
+    assert!(report.percent_of_stacks("serve") > 95.0 && report.percent("warm_up", "total") == 0.0);
     assert!(report.samples() < 1400.0, "the delay was sampled");
     let pid = run.stdout.trim().rsplit(' ').next().unwrap();
     eventually("the server ends", || std::fs::read_link(format!("/proc/{pid}/exe")).is_err().then_some(()));
@@ -140,8 +141,10 @@ fn an_interrupt_still_writes_the_bundle() {
     sandbox.build("shapes.c", "-g -ldl");
     // To the whole group as a terminal does, and to the recorder alone.
     for (signal, whom, status) in [("INT", "-", 130), ("INT", "", 130), ("TERM", "", 143)] {
-        let mut recorder =
-            Running::start(sandbox.command("record -- ./app server").process_group(0).stderr(Stdio::null()));
+        // The tests themselves may be a background job, which ignores Ctrl-C.
+        let mut command = sandbox.unprivileged("env");
+        command.args("--default-signal=INT ./emberline record -- ./app server".split(' '));
+        let mut recorder = Running::start(command.process_group(0).stderr(Stdio::null()));
         recorder.line_with("serving");
         sandbox.shell(&format!("rm -f profile.ember; kill -{signal} {whom}{}", recorder.0.id()));
         assert_eq!(recorder.0.wait().unwrap().code(), Some(status));
@@ -190,7 +193,7 @@ fn awkward_surroundings_do_not_hang_or_mislead() {
     sandbox.write("run", "sleep 2 >/dev/null 2>&1 &\nsleep 0.2\n");
     assert!(sandbox.record("-- sh run").caveats().contains(&"left_running"));
     let report = sandbox.build("split.c", "-g -fno-asynchronous-unwind-tables").record("-- ./app 0.5");
-    assert!(report.percent("main", "total") > 95.0 && report.percent("[cut stack]", "total") < 5.0);
+    assert!(report.percent_of_stacks("main") > 95.0 && report.percent("[cut stack]", "total") < 5.0);
     sandbox.shell("echo first > log; ./emberline export profile.ember --format folded -o /dev/stdout >> log");
     assert!(sandbox.read("log").starts_with("first\n") && sandbox.read("log").contains(";heavy "));
 }

@@ -58,7 +58,7 @@ fn windows_leave_no_gap_and_keep_the_source_that_was_built() {
     assert_eq!(sandbox.report(&files[3]).row("heavy")["source"], "likely");
     sandbox.run(&format!("merge {} -o all.ember", files.join(" "))).succeeds();
     let all = sandbox.report("all.ember");
-    assert!((2130.0..2260.0).contains(&all.samples()) && all.percent("main", "total") > 99.0, "{}", all.samples());
+    assert!((2130.0..2260.0).contains(&all.samples()) && all.percent_of_stacks("main") > 99.0, "{}", all.samples());
 }
 
 #[test]
