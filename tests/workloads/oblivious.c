@@ -44,10 +44,12 @@ int main(void) {
     int zeros = open("/dev/zero", O_RDONLY);
     pthread_t drainer;
     require(!pipe(ends) && !pthread_create(&drainer, NULL, drain, NULL), "no thread");
-    puts("started");
-    fflush(stdout);
 
     for (int round = 0; round < rounds; round++) {
+        if (round == 100) {
+            puts("started");
+            fflush(stdout);
+        }
         for (volatile int turn = 0; turn < 200000; turn++) {}
         for (int index = 0; index < 4; index++) raise(own[index]);
         struct epoll_event event;

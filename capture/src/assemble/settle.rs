@@ -6,7 +6,7 @@
 
 use crate::model::{Account, Spending};
 use emberline_shared::profile::ThreadId;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Time is shared among about this many ticks at once: enough to be steady, and few enough to follow a program's phases.
 const TICKS_A_STRETCH: usize = 32;
@@ -51,7 +51,11 @@ pub fn settle<'a>(
     program_of: impl Fn(ThreadId) -> &'a str,
 ) -> Vec<Measured> {
     let mut ticks_of_thread = BTreeMap::<_, usize>::new();
+    let mut unplaced_ns = BTreeMap::<_, f64>::new();
     for spending in spendings {
+        if spending.account == Account::Unplaced {
+            *unplaced_ns.entry(spending.thread).or_default() += left_ns(spending);
+        }
         *ticks_of_thread.entry((spending.thread, spending.account)).or_default() += spending.ticks.len();
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -72,7 +76,11 @@ pub fn settle<'a>(
     let mut settler = Settler { weights_ns, measured: Vec::new() };
     for (group, spendings) in groups {
         match group {
-            Group::Program(_, Account::Ticked) => settler.share_among_short_threads(&spendings),
+            Group::Program(_, Account::Ticked) => {
+                let threads = BTreeSet::from_iter(spendings.iter().map(|spending| spending.thread));
+                let outside_ns = threads.iter().filter_map(|thread| unplaced_ns.get(thread)).sum();
+                settler.share_among_short_threads(&spendings, outside_ns);
+            }
             Group::Thread(..) | Group::Program(..) => settler.share_in_stretches(&spendings),
             Group::Exec => settler.measure(&spendings, Purpose::Exec),
             Group::Exit => settler.measure(&spendings, Purpose::Exit),
@@ -136,6 +144,11 @@ fn left_ns(spending: &Spending) -> f64 {
     spending.cpu_ns as f64 - spending.sampled_ns as f64
 }
 
+/// How many times their periods so many ticks may stand for.
+fn most_factor(ticks: usize) -> f64 {
+    1.0 + MOST_STANDARD_ERRORS / (ticks.max(1) as f64).sqrt()
+}
+
 fn ticks_in<'a>(spendings: &'a [&Spending]) -> impl Iterator<Item = usize> + 'a {
     spendings.iter().flat_map(|spending| &spending.ticks).map(|&row| row as usize)
 }
@@ -152,19 +165,24 @@ impl Settler<'_> {
             // A short remainder joins the stretch before it.
             let is_full = ticks >= TICKS_A_STRETCH && ticks_to_come >= TICKS_A_STRETCH / 2;
             if is_full || index + 1 == spendings.len() {
-                let most_factor = 1.0 + MOST_STANDARD_ERRORS / (ticks.max(1) as f64).sqrt();
-                debt_ns = self.share(&spendings[start..=index], debt_ns, most_factor, Purpose::Unattributed);
+                debt_ns = self.share(&spendings[start..=index], debt_ns, most_factor(ticks), Purpose::Unattributed);
                 start = index + 1;
                 ticks = 0;
             }
         }
     }
 
-    /// Much of a short thread's time goes to our own stops at its birth and its end, from which no tick reports. So its
-    /// ticks are given only one standard error more than their periods.
-    fn share_among_short_threads(&mut self, spendings: &[&Spending]) {
-        let ticks = ticks_in(spendings).count().max(1) as f64;
-        self.share(spendings, 0.0, 1.0 + 1.0 / ticks.sqrt(), Purpose::Unattributed);
+    /// Our stops at a short thread's birth and end are much of its time, and no tick reports from them. What they cost
+    /// inside its life is taken to be half of `outside_ns`, which was measured before the first and after the last.
+    fn share_among_short_threads(&mut self, spendings: &[&Spending], outside_ns: f64) {
+        let balance_ns: f64 = spendings.iter().map(|spending| left_ns(spending)).sum();
+        let nominal_ns: f64 = ticks_in(spendings).map(|row| self.weights_ns[row]).sum();
+        let ticks = ticks_in(spendings).count().max(1);
+        // That is only an estimate, so it may not take the ticks far below their periods.
+        let least_ns = nominal_ns * (1.0 - 1.0 / (ticks as f64).sqrt());
+        let stops_ns = (outside_ns / 2.0).min(balance_ns - least_ns).max(0.0);
+        self.spread(spendings, stops_ns, Purpose::Unattributed);
+        self.share(spendings, stops_ns, most_factor(ticks.min(TICKS_A_STRETCH)), Purpose::Unattributed);
     }
 
     /// Leaves the ticks their periods, as far as there is time for that.

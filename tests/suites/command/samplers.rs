@@ -101,8 +101,8 @@ fn python_stacks_belong_to_the_instant_of_their_sample() {
     assert!(report.percent("nap", "total") < 10.0);
     let report = assert_true_to_its_clock(&sandbox, Perf::Forbidden, "-- /usr/bin/python3 clocked.py steady");
     assert!(report.percent("numbers", "total") > 10.0);
-    let strays = sandbox.report("profile.ember --focus ^numbers$ --drop ^first$");
-    assert_eq!(strays.samples(), 0.0, "a generator lost its callers");
+    let strays = sandbox.report("profile.ember --drop first");
+    assert_eq!(strays.percent("numbers", "total"), 0.0, "a generator lost its callers");
 }
 
 #[test]

@@ -73,10 +73,9 @@ fn spent_locked_memory_is_named_as_the_cause() {
 fn too_few_samples_say_so_and_give_no_finding() {
     let sandbox = Sandbox::default();
     let report = sandbox.build("split.c", "-g").record("--json-status status.json -- ./app 0.2");
-    assert_eq!(
-        (&report["quality"]["state"], &report["quality"]),
-        (&json!("insufficient_samples"), &sandbox.json("status.json"))
-    );
+    let mut status = sandbox.json("status.json");
+    assert_eq!(status.as_object_mut().unwrap().remove("samplers").as_ref(), Some(&report["samplers"]));
+    assert_eq!((&report["quality"]["state"], &report["quality"]), (&json!("insufficient_samples"), &status));
     assert!((report["quality"]["half_width_percent"].as_f64().unwrap() - 100.0 / report.samples().sqrt()).abs() < 1e-9);
     assert_has(report["quality"]["caveat_message"].as_str().unwrap(), "400 ms of CPU time at 999 Hz");
     assert!(report.findings().is_empty());
@@ -103,8 +102,11 @@ fn a_tiny_ring_loses_samples_and_the_verdict_counts_them() {
 fn time_in_the_kernel_is_seen_or_said_to_be_unseen() {
     let sandbox = Sandbox::default();
     let report = sandbox.record("-d 1 -- dd if=/dev/urandom of=/dev/null bs=1M");
-    let in_kernel = report.rows().iter().any(|row| row["kind"] == "kernel");
-    assert_ne!(in_kernel, report.caveats().contains(&"unseen_cpu_time"), "{}", report["quality"]);
+    let unattributed = report.percent("(unattributed)", "self");
+    assert!(report.percent("(kernel)", "total") + unattributed > 95.0, "{}", report.0);
+    assert!(unattributed < 6.0 || report.caveats().contains(&"unseen_cpu_time"), "{}", report["quality"]);
+    let stopped = sandbox.record("--sampler stop -d 1 -- dd if=/dev/urandom of=/dev/null bs=1M");
+    assert!(stopped.percent("system call read", "total") > 90.0, "{}", stopped.0);
 }
 
 #[test]
