@@ -71,8 +71,14 @@ fn the_demo_records_afresh_or_says_the_cure_and_opens_a_stored_one() {
     assert!(fresh.percent("bookworm::vocabulary", "total") > 20.0);
 
     let mut refused = std::process::Command::new(sandbox.path("app"));
-    let (stored, said) = served(&sandbox, refused.arg("1").arg(sandbox.path("emberline")).args(["demo", "--no-open"]));
+    refused.arg("1").arg(sandbox.path("emberline")).args(["demo", "--no-open"]);
+    let (without_perf, said) = served(&sandbox, &mut refused);
     assert_has(&said, "sudo sysctl kernel.perf_event_paranoid=2");
+    assert_eq!(without_perf["samplers"], serde_json::json!(["stop"]));
+    assert!(without_perf.percent("bookworm::vocabulary", "total") > 20.0);
+
+    let (stored, said) = served(&sandbox, refused.env("PATH", ""));
+    assert_has(&said, "rustc cannot be run");
     assert_eq!(stored.row("bookworm::vocabulary")["file"], "/demo/bookworm.rs");
 }
 
