@@ -181,7 +181,9 @@ impl Settler<'_> {
         // That is only an estimate, so it may not take the ticks far below their periods.
         let least_ns = nominal_ns * (1.0 - 1.0 / (ticks as f64).sqrt());
         let stops_ns = (outside_ns / 2.0).min(balance_ns - least_ns).max(0.0);
-        self.spread(spendings, stops_ns, Purpose::Unattributed);
+        if stops_ns > 0.0 {
+            self.spread(spendings, stops_ns, Purpose::Unattributed);
+        }
         self.share(spendings, stops_ns, most_factor(ticks.min(TICKS_A_STRETCH)), Purpose::Unattributed);
     }
 
