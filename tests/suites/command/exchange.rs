@@ -49,8 +49,10 @@ fn perf_script_gives_the_same_with_any_fields() {
     let sandbox = Sandbox::default();
     sandbox.build("split.c", "-g -fno-omit-frame-pointer").shell("cp app 'dd 2: x'");
     for chains in ["-g", ""] {
+        // With --show-round-events, perf script reads each CPU's records in turn, and names no sample that it meets
+        // before its mapping. On one CPU that cannot happen.
         sandbox.shell_unprivileged(&format!(
-            "perf record -q --all-user --user-callchains -o perf.data -e cpu-clock -F 499 --sample-cpu {chains} -- './dd 2: x' 0.4"
+            "taskset -c 0 perf record -q --all-user --user-callchains -o perf.data -e cpu-clock -F 499 --sample-cpu {chains} -- './dd 2: x' 0.4"
         ));
         let truth = sandbox.report("perf.data --hide-inlined --metric samples");
         for fields in [
