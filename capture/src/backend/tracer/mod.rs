@@ -69,8 +69,10 @@ impl Tracer {
             ptrace::become_tracing_thread();
             let outbox = Outbox(event_sender);
             let watcher = (!settings.calls.is_empty()).then(|| Watcher::new(settings.clone(), outbox.clone()));
+            // Without perf, our stops are never taken for waits, and a word of one would discard a real wait.
+            let reports_holds = settings.off_cpu && setup.ring.is_some();
             let sampler = Sampler::new(&settings, setup, outbox.clone());
-            let mut owner = owner::Owner::new(command, watcher, sampler, outbox, notice_sender, settings.off_cpu);
+            let mut owner = owner::Owner::new(command, watcher, sampler, outbox, notice_sender, reports_holds);
             let result = if is_seized_at_once { owner.seize_command() } else { Ok(()) };
             let may_run = result.is_ok();
             let _ = seize_sender.send(result);

@@ -52,7 +52,7 @@ pub struct Owner {
     warnings: HashSet<String>,
     outbox: Outbox,
     notices: Sender<Notice>,
-    /// Whether waits are recorded, of which our own stops are to be no part.
+    /// Whether perf records waits, of which our own stops are to be no part.
     reports_holds: bool,
 }
 
