@@ -172,7 +172,7 @@ impl Steering {
             }
         };
         // The ring's count is the whole family's only until some of that is traced.
-        let ring = self.ring.as_ref().filter(|_| self.handed_over_ns.is_none());
+        let ring = if self.handed_over_ns.is_none() { self.ring.as_ref() } else { None };
         let mut ended = Vec::new();
         self.untraced.retain(|&pid, reported_ns| {
             if !process::is_alive(pid) {

@@ -192,7 +192,7 @@ impl Finder {
                 });
             }
             let is_sure = found.text.as_ref().is_some_and(|text| text.trust == Trust::Verified);
-            if let Some((bytes, from)) = archived.get(&archives::key(&wanted.file.path)).filter(|_| !is_sure) {
+            if !is_sure && let Some((bytes, from)) = archived.get(&archives::key(&wanted.file.path)) {
                 let accepted = wanted
                     .check(bytes, from)
                     .inspect_err(|reason| found.tried.push(format!("The copy {from} {reason}")));
@@ -205,7 +205,10 @@ impl Finder {
             }
             let may_ask =
                 found.text.is_none() && self.keeps_text_of(wanted) && policy::check_name(&wanted.file.path).is_ok();
-            if let Some(id) = build.build_id.as_deref().filter(|_| may_ask && self.debuginfod.is_on()) {
+            if may_ask
+                && self.debuginfod.is_on()
+                && let Some(id) = build.build_id.as_deref()
+            {
                 found.text = self
                     .debuginfod
                     .source(id, &wanted.file.path)

@@ -72,7 +72,8 @@ impl Query for SourceChangeQuery {
     type Answer = Option<SourceChange>;
 
     fn answer(&self, session: &mut Session) -> Option<SourceChange> {
-        let (scope, changes) = (session.scope(&self.filter.on_side(None)), session.changes(&self.filter)?);
+        let scope = session.scope(&self.filter.on_side(None));
+        let changes = session.changes(&self.filter)?;
         let stack = scope.shape.paths.resolve(self.target.spot.stack)?;
         let details = |side| DetailsQuery {
             filter: self.filter.on_side(Some(side)),

@@ -43,8 +43,6 @@ impl Sampler {
         {
             return;
         }
-        // It may be the last of its process, and so the one that takes that apart. Only a stopped thread takes this.
-        ptrace::report_ending(tid);
         self.choose_way(tid);
     }
 

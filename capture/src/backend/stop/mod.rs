@@ -277,7 +277,8 @@ impl Sampler {
         }
 
         let Some(thread) = self.threads.get_mut(&context.tid) else { return };
-        let Some(stub) = process.stub.filter(|_| may_make_calls) else {
+        let usable_stub = if may_make_calls { process.stub } else { None };
+        let Some(stub) = usable_stub else {
             thread.is_barred = true;
             return;
         };

@@ -47,7 +47,10 @@ impl Drag {
 
 #[component]
 pub fn Minimap(&Props { kind, window }: &Props) -> Html {
-    let (page, frame, canvas, drag) = (use_page(), use_node_ref(), use_node_ref(), use_mut_ref(|| None::<Drag>));
+    let page = use_page();
+    let frame = use_node_ref();
+    let canvas = use_node_ref();
+    let drag = use_mut_ref(|| None::<Drag>);
     let (width, height) = use_size(&frame);
     let view = &page.view;
     let query = ChartQuery {
