@@ -22,11 +22,13 @@ static const long ENOUGH_NS = 4000000000;
 static long *spent_ns;
 static volatile long sink;
 
-static long thread_ns(void) {
+static long now_ns(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000000000L + now.tv_nsec;
 }
+
+static long thread_ns(void) { return now_ns(CLOCK_THREAD_CPUTIME_ID); }
 
 KEPT static void spin(long turns) {
     unsigned long state = 1;
@@ -78,7 +80,38 @@ static void *work_in_thread(void *unused) {
     return unused;
 }
 
+// The coarse clock moves at the scheduler's ticks.
+static long tick_ns(void) {
+    struct timespec step;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &step);
+    return step.tv_nsec;
+}
+
+static void work_a_fifth_of_a_tick(void) {
+    long end_ns = now_ns(CLOCK_MONOTONIC) + tick_ns() / 5;
+    while (now_ns(CLOCK_MONOTONIC) < end_ns) spin(2000);
+}
+
+static void sleep_until_after_a_tick(void) {
+    static long first_tick_ns;
+    if (!first_tick_ns) {
+        long coarse_ns = now_ns(CLOCK_MONOTONIC_COARSE);
+        while (now_ns(CLOCK_MONOTONIC_COARSE) == coarse_ns) continue;
+        first_tick_ns = now_ns(CLOCK_MONOTONIC);
+    }
+    long ticks = (now_ns(CLOCK_MONOTONIC) - first_tick_ns) / tick_ns() + 1;
+    long wake_ns = first_tick_ns + ticks * tick_ns();
+    struct timespec wake = {wake_ns / 1000000000L, wake_ns % 1000000000L};
+    if (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL)) exit(3);
+}
+
 static void one_round(const char *shape) {
+    if (!strcmp(shape, "between-ticks")) {
+        sleep_until_after_a_tick();
+        first(work_a_fifth_of_a_tick);
+        second(work_a_fifth_of_a_tick);
+        return;
+    }
     if (!strcmp(shape, "calls")) {
         first(draw_bytes);
     } else if (!strcmp(shape, "faults")) {

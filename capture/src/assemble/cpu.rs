@@ -2,8 +2,8 @@
 
 use super::recording::{Recording, Rows};
 use super::settle::{self, Measured, Purpose};
-use super::stacks;
 use super::streams::{fill, outermost, set_weights};
+use super::{stacks, stolen};
 use crate::model::{Clock, KernelEntry};
 use emberline_shared::analysis::runtime_work::Work;
 use emberline_shared::profile::*;
@@ -20,10 +20,10 @@ pub fn streams(
     let profile = &builder.profile;
     let program_of = |thread: ThreadId| &*profile.processes[profile.threads[thread].process].name;
     let mut spendings = recording.spendings.clone();
-    settle::discount_stolen_time(&mut spendings, &stops.thread, &mut weights_ns);
+    let ring_factor = stolen::discount(&mut spendings, &stops.thread, &mut weights_ns);
     let measured = settle::settle(&spendings, &mut weights_ns, program_of);
 
-    let mut streams = vec![ring_stream(builder, ring, recording)];
+    let mut streams = vec![ring_stream(builder, ring, ring_factor, recording)];
     let others = [stop_stream(builder, stops, weights_ns, recording), measured_stream(builder, measured, recording)];
     streams.extend(others.into_iter().filter(|stream| !stream.is_empty()));
     streams
@@ -37,8 +37,8 @@ fn time_metrics(recording: &Recording, metric: impl Fn(&str) -> Metric) -> Vec<M
     metrics
 }
 
-fn ring_stream(builder: &mut ProfileBuilder, rows: Rows<StackId, Clock>, recording: &Recording) -> Stream {
-    let period_ns = recording.header.period_ns() as f64;
+fn ring_stream(builder: &mut ProfileBuilder, rows: Rows<StackId, Clock>, factor: f64, recording: &Recording) -> Stream {
+    let period_ns = (recording.header.period_ns() as f64 * factor).round();
     let mut metrics =
         time_metrics(recording, |name| Metric::sampled(name, "nanoseconds", Weights::PerSample(period_ns)));
     metrics.insert(1, Metric::sample_count());

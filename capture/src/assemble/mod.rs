@@ -8,6 +8,7 @@ mod native;
 mod recording;
 mod settle;
 mod stacks;
+mod stolen;
 mod streams;
 mod waits;
 

@@ -6,7 +6,7 @@
 
 use crate::model::{Account, Spending};
 use emberline_shared::profile::ThreadId;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// Time is shared among about this many ticks at once: enough to be steady, and few enough to follow a program's phases.
 const TICKS_A_STRETCH: usize = 32;
@@ -51,11 +51,7 @@ pub fn settle<'a>(
     program_of: impl Fn(ThreadId) -> &'a str,
 ) -> Vec<Measured> {
     let mut ticks_of_thread = BTreeMap::<_, usize>::new();
-    let mut unplaced_ns = BTreeMap::<_, f64>::new();
     for spending in spendings {
-        if spending.account == Account::Unplaced {
-            *unplaced_ns.entry(spending.thread).or_default() += left_ns(spending);
-        }
         *ticks_of_thread.entry((spending.thread, spending.account)).or_default() += spending.ticks.len();
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -76,62 +72,14 @@ pub fn settle<'a>(
     let mut settler = Settler { weights_ns, measured: Vec::new() };
     for (group, spendings) in groups {
         match group {
-            Group::Program(_, Account::Ticked) => {
-                let threads = BTreeSet::from_iter(spendings.iter().map(|spending| spending.thread));
-                let outside_ns = threads.iter().filter_map(|thread| unplaced_ns.get(thread)).sum();
-                settler.share_among_short_threads(&spendings, outside_ns);
-            }
-            Group::Thread(..) | Group::Program(..) => settler.share_in_stretches(&spendings),
+            Group::Program(..) => settler.share_at_once(&spendings),
+            Group::Thread(..) => settler.share_in_stretches(&spendings),
             Group::Exec => settler.measure(&spendings, Purpose::Exec),
             Group::Exit => settler.measure(&spendings, Purpose::Exit),
             Group::Unplaced => settler.measure(&spendings, Purpose::Unattributed),
         }
     }
     settler.measured
-}
-
-/// perf's clocks also run while a hypervisor has taken the CPU away, and a thread's own clock does not. Where a thread's
-/// stops stand for so much that its ticks would get under half their periods, all are shrunk to fit the time used.
-///
-/// `threads` and `weights_ns` are those of each row of the stops.
-pub fn discount_stolen_time(spendings: &mut [Spending], threads: &[ThreadId], weights_ns: &mut [f64]) {
-    #[derive(Default)]
-    struct Sums {
-        used_ns: f64,
-        sampled_ns: f64,
-        ticked_ns: f64,
-        stopped_ns: f64,
-    }
-    let mut is_tick = vec![false; weights_ns.len()];
-    let mut sums = BTreeMap::<ThreadId, Sums>::new();
-    for spending in spendings.iter() {
-        for &row in &spending.ticks {
-            is_tick[row as usize] = true;
-        }
-        if spending.account == Account::Clocked {
-            let sums = sums.entry(spending.thread).or_default();
-            sums.used_ns += spending.cpu_ns as f64;
-            sums.sampled_ns += spending.sampled_ns as f64;
-            sums.ticked_ns += spending.ticks.iter().map(|&row| weights_ns[row as usize]).sum::<f64>();
-        }
-    }
-    let fixed_rows = || (0..threads.len()).filter(|&row| !is_tick[row]);
-    for row in fixed_rows() {
-        sums.entry(threads[row]).or_default().stopped_ns += weights_ns[row];
-    }
-    let factor_of = |thread: ThreadId| {
-        let sums = sums.get(&thread)?;
-        // The ring's samples all have one weight, which cannot be changed.
-        let is_by_stops = sums.stopped_ns >= 0.9 * sums.sampled_ns;
-        let is_too_much = sums.sampled_ns + sums.ticked_ns / 2.0 > sums.used_ns;
-        (is_by_stops && is_too_much).then(|| sums.used_ns / (sums.sampled_ns + sums.ticked_ns))
-    };
-    for row in fixed_rows() {
-        weights_ns[row] *= factor_of(threads[row]).unwrap_or(1.0);
-    }
-    for spending in spendings.iter_mut().filter(|spending| spending.account == Account::Clocked) {
-        spending.sampled_ns = (spending.sampled_ns as f64 * factor_of(spending.thread).unwrap_or(1.0)) as u64;
-    }
 }
 
 struct Settler<'a> {
@@ -172,19 +120,10 @@ impl Settler<'_> {
         }
     }
 
-    /// Our stops at a short thread's birth and end are much of its time, and no tick reports from them. What they cost
-    /// inside its life is taken to be half of `outside_ns`, which was measured before the first and after the last.
-    fn share_among_short_threads(&mut self, spendings: &[&Spending], outside_ns: f64) {
-        let balance_ns: f64 = spendings.iter().map(|spending| left_ns(spending)).sum();
-        let nominal_ns: f64 = ticks_in(spendings).map(|row| self.weights_ns[row]).sum();
-        let ticks = ticks_in(spendings).count().max(1);
-        // That is only an estimate, so it may not take the ticks far below their periods.
-        let least_ns = nominal_ns * (1.0 - 1.0 / (ticks as f64).sqrt());
-        let stops_ns = (outside_ns / 2.0).min(balance_ns - least_ns).max(0.0);
-        if stops_ns > 0.0 {
-            self.spread(spendings, stops_ns, Purpose::Unattributed);
-        }
-        self.share(spendings, stops_ns, most_factor(ticks.min(TICKS_A_STRETCH)), Purpose::Unattributed);
+    /// Most short threads have no tick at all, so their reports are not cut into stretches.
+    fn share_at_once(&mut self, spendings: &[&Spending]) {
+        let ticks = ticks_in(spendings).count();
+        self.share(spendings, 0.0, most_factor(ticks.min(TICKS_A_STRETCH)), Purpose::Unattributed);
     }
 
     /// Leaves the ticks their periods, as far as there is time for that.
@@ -303,17 +242,6 @@ mod tests {
             |cpu_ms, sampled_ms, ticks| Report { thread: 0, account: Account::Clocked, cpu_ms, sampled_ms, ticks };
         let (weights, measured) = settled(&[clocked(100, 60, 12), clocked(100, 104, 0)]);
         assert_eq!((weights, measured.len()), (vec![36.0, 0.0], 0));
-    }
-
-    #[test]
-    fn time_that_a_hypervisor_took_is_not_counted() {
-        let thread = ThreadId::from_index(0);
-        let account = Account::Clocked;
-        let mut spendings = [Spending { thread, time_ns: 0, account, cpu_ns: 100, sampled_ns: 160, ticks: vec![2] }];
-        let mut weights_ns = [80.0, 80.0, 40.0];
-        discount_stolen_time(&mut spendings, &[thread; 3], &mut weights_ns);
-        assert!(settle(&spendings, &mut weights_ns, |_| "app").is_empty());
-        assert_eq!(weights_ns, [40.0, 40.0, 20.0]);
     }
 
     #[test]

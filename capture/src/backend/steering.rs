@@ -51,6 +51,7 @@ pub struct Steering {
     reported_at_ns: Option<u64>,
     /// Of the ring's count of CPU time, how much has been reported.
     reported_count_ns: u64,
+    has_forked: bool,
     gauge: Gauge,
 }
 
@@ -77,6 +78,7 @@ impl Steering {
             untraced,
             reported_at_ns: None,
             reported_count_ns: 0,
+            has_forked: false,
             gauge: Gauge::new(settings.frequency_hz),
         }
     }
@@ -119,6 +121,7 @@ impl Steering {
     }
 
     fn follow_fork(&mut self, time_ns: u64, parent: i32, child: i32) {
+        self.has_forked = true;
         match self.handed_over_ns {
             // The child of a debugger is the debugger's to trace.
             Some(handed_over_ns) if !self.untraced.contains_key(&parent) => {
@@ -171,8 +174,10 @@ impl Steering {
                 events.push(Event::Spent(Spent { task: Task { pid, tid: pid }, since_ns, cpu_ns, account }).at(now_ns));
             }
         };
-        // The ring's count is the whole family's only until some of that is traced.
-        let ring = if self.handed_over_ns.is_none() { self.ring.as_ref() } else { None };
+        // The ring's count is the whole family's only until some of that is traced. A lone process's own clock is
+        // better, since the count also runs while a hypervisor has taken the CPU away.
+        let is_lone = !self.has_forked && process_cpu_ns(root).is_some();
+        let ring = if self.handed_over_ns.is_none() && !is_lone { self.ring.as_ref() } else { None };
         let mut ended = Vec::new();
         self.untraced.retain(|&pid, reported_ns| {
             if !process::is_alive(pid) {

@@ -10,6 +10,7 @@ mod pipe;
 #[cfg(target_os = "linux")]
 pub mod access;
 #[cfg(target_os = "linux")]
+pub mod alarm;
 pub mod child;
 #[cfg(target_os = "linux")]
 pub mod clock;

@@ -158,6 +158,11 @@ impl SignallingClock {
         check(unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, &raw const period_ns) })
     }
 
+    /// For how long the thread has run while the clock was on, in the kernel too.
+    pub fn counted_ns(&mut self) -> io::Result<u64> {
+        self.0.read()
+    }
+
     pub fn stop(&mut self) {
         // It fails only once the thread has ended.
         let _ = self.0.disable();

@@ -104,6 +104,11 @@ impl Status {
         field_in(&self.0, "TracerPid")?.parse().ok()
     }
 
+    /// How often the thread has given up the CPU of its own accord: to sleep, or to stop for a tracer.
+    pub fn yields(&self) -> Option<u64> {
+        field_in(&self.0, "voluntary_ctxt_switches")?.parse().ok()
+    }
+
     pub fn may_gain_no_rights(&self) -> bool {
         field_in(&self.0, "NoNewPrivs") == Some("1")
     }
@@ -161,6 +166,11 @@ impl Stat {
 
     pub fn is_held_by_tracer(&self) -> bool {
         self.state == 't'
+    }
+
+    /// Whether it is on a CPU, or waits for one.
+    pub fn is_runnable(&self) -> bool {
+        self.state == 'R'
     }
 
     pub fn started_ticks(&self) -> u64 {

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 const OPTIONS: i32 =
     libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACEEXEC;
 /// Ends the tracing thread's wait. It is ignored by default, so a command that loses `SIG_IGN` for it loses nothing.
-const WAKE_SIGNAL: i32 = libc::SIGURG;
+pub const WAKE_SIGNAL: i32 = libc::SIGURG;
 const SUSPENSION_DELAY_MS: i32 = 50;
 
 /// The register sets of `PTRACE_GETREGSET`.
@@ -188,6 +188,21 @@ pub fn delay_own_suspension() {
 pub fn become_tracing_thread() {
     set_blocked(WAKE_SIGNAL, false);
     set_blocked(libc::SIGTSTP, true);
+    ask_for_short_slices();
+}
+
+/// From Linux 6.12 on, a thread with a shorter slice need not wait for that of a busy one to end. Its share of the CPU
+/// stays the same. Older kernels ignore the request. See sched_setattr(2).
+fn ask_for_short_slices() {
+    const SHORTEST_SLICE_NS: u64 = 100_000;
+    // SAFETY: all zeros is a valid `sched_attr`, and both calls are given its true size.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size_of_val(&attributes), 0) == 0 {
+            attributes.sched_runtime = SHORTEST_SLICE_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
 }
 
 fn set_blocked(signal: i32, is_blocked: bool) {
@@ -222,8 +237,10 @@ pub fn former_tid(tid: i32) -> Option<i32> {
 pub struct SignalInfo {
     pub number: i32,
     pub code: i32,
-    /// These two mean something only for the signal of a timer.
+    /// These three mean something only for the signal of a timer.
     pub timer: i32,
+    /// How many further intervals ran out before the signal was taken.
+    pub overruns: u32,
     pub value: u64,
 }
 
@@ -231,7 +248,13 @@ type RawSignalInfo = [u64; 16];
 
 impl SignalInfo {
     fn of(raw: &RawSignalInfo) -> Self {
-        Self { number: raw[0] as i32, code: raw[1] as i32, timer: raw[2] as i32, value: raw[3] }
+        Self {
+            number: raw[0] as i32,
+            code: raw[1] as i32,
+            timer: raw[2] as i32,
+            overruns: (raw[2] >> 32) as u32,
+            value: raw[3],
+        }
     }
 }
 

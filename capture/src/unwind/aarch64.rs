@@ -37,6 +37,11 @@ pub fn frame_pointer(registers: &UnwindRegsAarch64) -> u64 {
     registers.fp()
 }
 
+/// Here the unwind tables of the loader's lazy binding need no help.
+pub fn leave_lazy_binding(_: &AddressSpace, _: u64, _: &mut UnwindRegsAarch64, _: &mut impl Stack) -> Option<u64> {
+    None
+}
+
 /// Gives the return address of a function that has put nothing on the stack.
 pub fn leave_frameless(registers: &mut UnwindRegsAarch64, _: &mut impl Stack) -> Option<u64> {
     Some(registers.lr())

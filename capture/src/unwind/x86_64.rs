@@ -8,6 +8,12 @@ use framehop::x86_64::UnwindRegsX86_64;
 pub const SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 /// How a stub of the linkage table starts: `jmp *…(%rip)`, alone or after `endbr64`, or `endbr64; bnd jmp`.
 const LINKAGE_STUBS: [&[u8]; 3] = [b"\xff\x25", b"\xf3\x0f\x1e\xfa\xff", b"\xf3\x0f\x1e\xfa\xf2"];
+/// How the loader's `_dl_runtime_resolve` goes on after its call: `mov %rax, %r11`.
+const AFTER_BINDING: &[u8] = b"\x49\x89\xc3";
+/// There, the saved `rbx` and two words from the linkage table lie under the return address.
+const BINDING_FRAME_BYTES: u64 = 24;
+/// `_dl_fixup` begins by pushing up to six registers.
+const MOST_PUSHES: u64 = 6;
 const MOST_FRAME_BYTES: u64 = 1 << 16;
 
 pub fn for_unwinding(registers: Registers) -> UnwindRegsX86_64 {
@@ -41,6 +47,35 @@ pub fn leave_frameless(registers: &mut UnwindRegsX86_64, stack: &mut impl Stack)
     let caller = stack.word_at(registers.sp())?;
     registers.set_sp(registers.sp() + 8);
     Some(caller)
+}
+
+/// Gives the return address of the loader's lazy binding, if that is the frame that `registers` are in.
+///
+/// It aligns the stack and keeps its frame in `rbx`, which the unwinder does not follow. Its callee has saved that
+/// register: it is the word that points a little way up the stack, to a return from a stub of the linkage table.
+pub fn leave_lazy_binding(
+    space: &AddressSpace,
+    callee_stack_pointer: u64,
+    registers: &mut UnwindRegsX86_64,
+    stack: &mut impl Stack,
+) -> Option<u64> {
+    if !space.code_at(registers.ip())?.starts_with(AFTER_BINDING) {
+        return None;
+    }
+    let stack_pointer = registers.sp();
+    for push in 1..=MOST_PUSHES {
+        let place = stack_pointer.checked_sub(8 + 8 * push).filter(|&place| place >= callee_stack_pointer)?;
+        let frame = stack.word_at(place)?;
+        if frame.checked_sub(stack_pointer).is_some_and(|bytes| bytes < MOST_FRAME_BYTES)
+            && let Some(caller) = stack.word_at(frame + BINDING_FRAME_BYTES)
+            && matches!(call_before(space, caller), Some(Call::Direct(target)) if is_linkage_stub(space, target))
+        {
+            registers.set_ip(caller);
+            registers.set_sp(frame + BINDING_FRAME_BYTES + 8);
+            return Some(caller);
+        }
+    }
+    None
 }
 
 /// Works out the frame pointer of the function at an address, where it was not captured.

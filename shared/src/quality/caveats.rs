@@ -1,6 +1,6 @@
 //! Reasons for doubt beyond the verdict's own rules.
 
-use super::{Callchains, Support, UNATTRIBUTED, in_step};
+use super::{Callchains, Sampler, Support, UNATTRIBUTED, in_step};
 use crate::profile::*;
 use crate::sorting::Arrange;
 use crate::text::{base_name, names, units};
@@ -64,9 +64,12 @@ fn unseen_time(facts: &Facts) -> Option<Caveat> {
     let cause = if !sampling.kernel {
         "Most likely it was spent in the kernel, which this user may not sample, or in threads too short to be \
          sampled. To see the kernel: sudo sysctl kernel.perf_event_paranoid=1"
+    } else if unattributed_ns > 0.0 && Sampler::all_in(profile) == [Sampler::Stop] {
+        "It was spent in starting and ending threads, in threads that cannot be stopped, or in step with the \
+         scheduler's tick."
     } else if unattributed_ns > 0.0 {
-        "It was spent before threads were first stopped, in threads that cannot be stopped, or in step with the \
-         scheduler's tick. For the first, record with --sampler stop."
+        "It was spent before threads were first stopped (which --sampler stop avoids), in starting and ending threads, \
+         or in threads that cannot be stopped."
     } else {
         "Threads too short to be sampled, or a busy virtual machine host, can cause that. Try a higher -F."
     };
@@ -113,9 +116,19 @@ fn cut_stacks(facts: &Facts) -> Option<Caveat> {
         units::count(cut),
         units::count(facts.chains.sample_count),
         units::percent(cut as f64 / facts.chains.sample_count as f64),
-        cure_for_cut_stacks(&facts.profile.meta)
+        cure_for_cuts_in(facts.profile)
     );
     Some(Caveat::of(CaveatKind::CutStacks, message))
+}
+
+/// A stopped thread's stack is read to any depth, so a larger copy would cure nothing.
+pub(crate) fn cure_for_cuts_in(profile: &Profile) -> &'static str {
+    let uses_tables = profile.meta.sampling.as_ref().is_some_and(|sampling| sampling.call_graph != CallGraph::Fp);
+    if uses_tables && Sampler::all_in(profile).contains(&Sampler::Stop) {
+        return "They were sampled before threads were first stopped, or pass through code that has neither a usable \
+                unwind table nor a frame pointer.";
+    }
+    cure_for_cut_stacks(&profile.meta)
 }
 
 pub fn cure_for_cut_stacks(meta: &Meta) -> &'static str {

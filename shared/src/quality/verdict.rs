@@ -1,7 +1,7 @@
 //! The verdict: the first rule that applies gives the state and its caveat.
 
 use super::callchains::samples_by_stack;
-use super::{Callchains, DEFAULT_MINIMUM_SAMPLES, Support, caveats, half_width_percent, least_cpu_time_ns};
+use super::{Callchains, DEFAULT_MINIMUM_SAMPLES, Sampler, Support, caveats, half_width_percent, least_cpu_time_ns};
 use crate::profile::{Caveat, CaveatKind, Profile};
 use crate::text::units;
 use serde::{Deserialize, Serialize};
@@ -71,12 +71,14 @@ impl Quality {
         let support = Support::of_metric(profile, metric);
         let samples = samples_by_stack(profile, metric);
         let recorded_minimum = sampling.map(|sampling| sampling.minimum_samples);
+        // Stops come at rates of their own.
+        let has_one_rate = profile.is_clocked(metric) && !Sampler::all_in(profile).contains(&Sampler::Stop);
         let mut quality = Self::judge(Evidence {
             samples: support.samples,
             minimum_samples: minimum_samples.or(recorded_minimum).unwrap_or(DEFAULT_MINIMUM_SAMPLES),
             exact: support.exact,
             is_part_measured: profile.streams_of(metric).any(|(_, metric)| metric.exact),
-            frequency_hz: sampling.map(|sampling| sampling.frequency_hz).filter(|_| profile.is_clocked(metric)),
+            frequency_hz: sampling.map(|sampling| sampling.frequency_hz).filter(|_| has_one_rate),
             lost_samples: meta.lost_samples,
             stated_samples: meta.stated_samples.clone(),
             callchains: Callchains::measure(profile, &samples),
@@ -212,7 +214,7 @@ fn too_few(evidence: &Evidence) -> Option<Caveat> {
             format!("Record at least {time} of CPU time at {hz} Hz{}.", faster.unwrap_or_default())
         }
         (None, Some(samples @ 1..)) => {
-            format!("Record {:.1} times as long, or as fast.", (minimum as f64 / samples as f64 * 10.0).ceil() / 10.0)
+            format!("Record {:.1} times as long.", (minimum as f64 / samples as f64 * 10.0).ceil() / 10.0)
         }
         (None, _) => "A recording made with Emberline counts them; one second of CPU time is enough.".into(),
     };

@@ -72,8 +72,8 @@ fn what_v8_inlines_keeps_its_name_and_its_collections_are_labelled() {
 fn python_with_its_waits() {
     let sandbox = Sandbox::default();
     sandbox.add_workload("split.py");
-    let report = sandbox.record("-- /usr/bin/python3 split.py 6");
-    assert!((5.7e9..6.3e9).contains(&report["total"].as_f64().unwrap()), "each moment counts once");
+    let report = sandbox.record("-- /usr/bin/python3 split.py 8");
+    assert!((7.6e9..8.4e9).contains(&report["total"].as_f64().unwrap()), "each moment counts once");
     assert_split(&sandbox, str::to_string);
     assert_hot_line(&sandbox, "heavy", "%");
 
@@ -90,7 +90,7 @@ fn python_with_its_waits() {
 fn ruby() {
     let sandbox = Sandbox::default();
     sandbox.add_workload("split.rb");
-    sandbox.record("-- ruby --disable-gems split.rb 6");
+    sandbox.record("-- ruby --disable-gems split.rb 8");
     // Ruby 3.3 and later give the class too.
     let name: fn(&str) -> String = if sandbox.report("profile.ember").percent("heavy", "total") > 0.0 {
         str::to_string

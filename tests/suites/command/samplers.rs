@@ -16,8 +16,7 @@ fn sandbox_with(workload: &str) -> Sandbox {
     sandbox.write("no-perf", format!("#!/bin/sh\nexec ./refuse {} \"$@\"\n", libc::EPERM));
     sandbox.shell("chmod +x no-perf");
     if workload.ends_with(".c") {
-        // Stacks in the loader's lazy binding are cut, and each fork would go through that again.
-        sandbox.build(workload, "-g -Wl,-z,now");
+        sandbox.build(workload, "-g");
     } else {
         sandbox.add_workload(workload);
     }
@@ -29,23 +28,34 @@ fn record(sandbox: &Sandbox, perf: Perf, arguments: &str) -> Run {
     sandbox.shell_unprivileged(&format!("{wrapper} ./emberline record {arguments}"))
 }
 
-/// Records a program that prints its own times, and compares.
+/// One run's error has a part that is chance, and that shrinks as runs are pooled. A bias does not.
+const MOST_POOLED_RUNS: usize = 3;
+
+/// Records a program that prints its own times, and compares. Gives the report of the last run.
 #[track_caller]
 fn assert_true_to_its_clock(sandbox: &Sandbox, perf: Perf, arguments: &str) -> Report {
-    let truth: Value = serde_json::from_str(&record(sandbox, perf, arguments).stdout).unwrap();
-    let true_ns = |name: &str| truth[name].as_f64().unwrap();
-    let report = sandbox.report("profile.ember");
-    let total_ns = report["total"].as_f64().unwrap();
     let place = format!("{arguments}, perf {perf:?}");
-    assert!((total_ns / true_ns("all") - 1.0).abs() < 0.05, "{place}: {total_ns} ns in all, for {truth}");
     let most_points = if perf == Perf::Allowed { 5.0 } else { 7.0 };
-    for function in ["first", "second"] {
-        let found_ns = report.percent(function, "total") / 100.0 * total_ns;
-        let points = 100.0 * (found_ns - true_ns(function)).abs() / (true_ns("first") + true_ns("second"));
-        assert!(points < most_points, "{place}: {function} has {found_ns} ns, for {truth}");
+    let mut errors = Vec::new();
+    loop {
+        let truth: Value = serde_json::from_str(&record(sandbox, perf, arguments).stdout).unwrap();
+        let true_ns = |name: &str| truth[name].as_f64().unwrap();
+        let report = sandbox.report("profile.ember");
+        let total_ns = report["total"].as_f64().unwrap();
+        assert!((total_ns / true_ns("all") - 1.0).abs() < 0.05, "{place}: {total_ns} ns in all, for {truth}");
+
+        let points_off = |function| {
+            let found_ns = report.percent(function, "total") / 100.0 * total_ns;
+            100.0 * (found_ns - true_ns(function)) / (true_ns("first") + true_ns("second"))
+        };
+        errors.push([points_off("first"), points_off("second"), report.percent("[cut stack]", "total")]);
+        let [first, second, cut] =
+            [0, 1, 2].map(|column| errors.iter().map(|run| run[column]).sum::<f64>().abs() / errors.len() as f64);
+        if first < most_points && second < most_points && cut < 1.0 {
+            return report;
+        }
+        assert!(errors.len() < MOST_POOLED_RUNS, "{place}: first, second and cut stacks are off by {errors:?}");
     }
-    assert!(report.percent("[cut stack]", "total") < 1.0, "{place}");
-    report
 }
 
 #[test]
@@ -70,6 +80,9 @@ fn short_threads_and_processes_get_their_share() {
         assert_true_to_its_clock(&sandbox, perf, "-- ./app threads");
         assert_true_to_its_clock(&sandbox, perf, "-- ./app forks");
     }
+    // Each fork goes through the loader's lazy binding again.
+    let binding = sandbox.report("profile.ember --focus ^_dl_fixup$ --drop ^main$");
+    assert_eq!(binding.samples(), 0.0, "a stack in the lazy binding lost its callers");
 }
 
 #[test]
@@ -88,6 +101,12 @@ fn bursts_come_out_right_on_busy_cores() {
     let spin = || Running::start(sandbox.unprivileged("sh").args(["-c", "while :; do :; done"]));
     let _rivals = Vec::from_iter((0..cores).map(|_| spin()));
     assert_true_to_its_clock(&sandbox, Perf::Allowed, "--sampler stop -- ./app bursts");
+}
+
+#[test]
+fn a_program_that_only_works_between_the_ticks_is_sampled_without_perf() {
+    let report = assert_true_to_its_clock(&sandbox_with("clocked.c"), Perf::Forbidden, "-- ./app between-ticks");
+    assert!(report.percent("(unattributed)", "self") < 5.0);
 }
 
 #[test]

@@ -88,10 +88,13 @@ fn a_tiny_ring_loses_samples_and_the_verdict_counts_them() {
     let sandbox = Sandbox::default();
     // Stopped, the recorder surely falls behind. The end of the loss is the end of the run.
     sandbox.build("split.c", "-g").write("run", "./app 1; kill -STOP $PPID; ./app 1; kill -CONT $PPID\n");
+    let began = std::time::Instant::now();
     let report = sandbox.record("--sampler perf --ring-size 1 --min-samples 100 -- sh run");
     let (quality, lost) = (&report["quality"], report["quality"]["lost_samples"].as_f64().unwrap());
     assert_eq!(quality["caveat_kind"], "samples_lost");
-    assert!(lost > 800.0 && (1800.0..2300.0).contains(&(lost + report.samples())), "{quality}");
+    // The ring also samples while a hypervisor has the CPU, so the run's length limits the count.
+    let most = began.elapsed().as_secs_f64() * 1000.0;
+    assert!(lost > 800.0 && (1800.0..most).contains(&(lost + report.samples())), "{quality}");
     assert_has(
         quality["caveat_message"].as_str().unwrap(),
         &format!("({:.2}%)", 100.0 * lost / (lost + report.samples())),

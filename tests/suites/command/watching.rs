@@ -58,7 +58,11 @@ fn windows_leave_no_gap_and_keep_the_source_that_was_built() {
     assert_eq!(sandbox.report(&files[3]).row("heavy")["source"], "likely");
     sandbox.run(&format!("merge {} -o all.ember", files.join(" "))).succeeds();
     let all = sandbox.report("all.ember");
-    assert!((2130.0..2260.0).contains(&all.samples()) && all.percent_of_stacks("main") > 99.0, "{}", all.samples());
+    // A hypervisor can stretch the run, and the ring goes on sampling meanwhile. So its length limits the count.
+    let recorded_ns: u64 = files.iter().map(|file| meta(&sandbox, file).duration_ns.unwrap()).sum();
+    assert!((2130.0..recorded_ns as f64 / 1e6).contains(&all.samples()), "{} in {recorded_ns} ns", all.samples());
+    assert!((2.13e9..2.26e9).contains(&all["total"].as_f64().unwrap()), "{}", all["total"]);
+    assert!(all.percent_of_stacks("main") > 99.0);
 }
 
 #[test]

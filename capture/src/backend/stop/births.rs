@@ -1,5 +1,6 @@
 //! Follows threads and processes from their birth or adoption, through `exec`, to their end.
 
+use super::prompts::UserClock;
 use super::thread::{Thread, Way};
 use super::{Process, Sampler, prompts};
 use crate::backend::tracer::context::Context;
@@ -12,6 +13,8 @@ use crate::os::ptrace;
 const ENDED_THREADS_A_LISTING: usize = 32;
 /// Each timer counts against the user's limit on queued signals. Where they cannot be listed, no more are left behind.
 const MOST_UNLISTED_TIMERS: usize = 256;
+/// A longer time was spent on something else, such as a page that had to be read from disk.
+const MOST_BLIND_NS: u64 = 1_000_000;
 
 impl Sampler {
     /// The process has a thread that is ours already, and whose first stop is still to come.
@@ -57,6 +60,26 @@ impl Sampler {
         // No tick reports from a thread's end, whose time would otherwise be shared out among those from its work.
         ptrace::report_ending(task.tid);
         self.begin_youth(context, status);
+        if let Some(thread) = self.threads.get_mut(&task.tid)
+            && thread.timer.is_some()
+        {
+            // Until it has been measured, it is taken to be like the time before this stop, which is work of the same kind.
+            thread.begin_timed_life(self.blind_ns.unwrap_or(thread.age_ns / 2));
+        }
+    }
+
+    /// At a newborn's first tick, its timer says for how long it has run. The rest of the time since its first stop went
+    /// to setting the timer and to entering this stop, which costs what entering its last one will.
+    pub(super) fn measure_blind_time(&mut self, tid: i32, overruns: u32) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        if let Some(from_ns) = thread.timed_from_ns.take()
+            && let Some(timed_ns) = self.ticking.first_wait_ns(overruns)
+            && let Some(schedule) = thread.schedule()
+            && let Some(blind_ns) = schedule.cpu_ns.checked_sub(from_ns + timed_ns)
+            && blind_ns < MOST_BLIND_NS
+        {
+            self.blind_ns = Some(self.blind_ns.map_or(blind_ns, |mean_ns| (15 * mean_ns + blind_ns) / 16));
+        }
     }
 
     /// The old program is gone, and its timers with it.
@@ -97,6 +120,9 @@ impl Sampler {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         thread.settle(thread.account(), &self.outbox);
         thread.is_ending = true;
+        if thread.is_young && thread.timer.is_some() {
+            self.young_pace.compare(thread.timed_ns(), thread.ticks, self.ticking.period_ns());
+        }
         let task = thread.task;
         if self.processes.get(&task.pid).is_some_and(|process| process.threads > 1) && task.is_main_thread() {
             for event in self.inspector.last_mappings(task) {
@@ -134,8 +160,29 @@ impl Sampler {
     /// A new thread is sampled by ticks. One that cannot have a timer goes straight on to another way, if there is one.
     fn begin_youth(&mut self, context: &mut Context, status: &Status) {
         self.fit_timer(context, Some(status));
-        if self.ring.is_some() && self.threads.get(&context.tid).is_some_and(|thread| thread.timer.is_none()) {
+        let Some(thread) = self.threads.get_mut(&context.tid) else { return };
+        thread.is_young = true;
+        if thread.timer.is_none() {
             self.graduate(context.tid);
+        } else if self.young_pace.is_in_step() {
+            self.replace_ticks(context.tid);
+        }
+    }
+
+    /// Gives a newborn another way, since the ticks have not been fair to those before it.
+    fn replace_ticks(&mut self, tid: i32) {
+        if self.ring.is_none() {
+            self.begin_polls(tid);
+            return;
+        }
+        if let Some(thread) = self.threads.get_mut(&tid)
+            && let Some(process) = self.processes.get(&thread.task.pid)
+            && let Some(mut clock) = UserClock::open(tid)
+        {
+            clock.start_by_lot(process.signal, self.clock_period_ns);
+            thread.clock = Some(clock);
+            thread.clock_signal = process.signal;
+            thread.way = Way::Clock;
         }
     }
 

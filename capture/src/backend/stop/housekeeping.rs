@@ -2,7 +2,7 @@
 
 use super::prompts::{self, UserClock};
 use super::thread::{Thread, Way};
-use super::{Sampler, jittered};
+use super::{Sampler, USUAL_TICK_HZ, jittered};
 use crate::backend::tracer::context::Context;
 use crate::model::{Account, Event};
 use crate::os::clock::monotonic_ns;
@@ -14,7 +14,7 @@ const SETTLE_INTERVAL_NS: u64 = 50_000_000;
 /// A thread that has used this many of its timer's periods without a stop may be blocking our signal.
 const SILENT_PERIODS: u64 = 4;
 /// Short enough to catch a thread that is nearly always in the kernel.
-const SUMMONS_PERIOD_NS: u64 = 100_000;
+const SUMMONS_PERIOD_NS: u64 = 25_000;
 
 fn bit_of(signal: i32) -> u64 {
     1 << (signal - 1)
@@ -33,7 +33,12 @@ impl Sampler {
 
     /// Ends a thread's youth. If the ring is wanted for it but paused, that is put off until it runs again.
     pub(super) fn graduate(&mut self, tid: i32) {
-        let Some(task) = self.threads.get(&tid).map(|thread| thread.task) else { return };
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        if self.ring.is_none() {
+            thread.is_young = false;
+            return;
+        }
+        let task = thread.task;
         if self.inspector.is_interpreter(task) {
             self.distrust_ring(task.pid);
         }
@@ -52,23 +57,37 @@ impl Sampler {
         if is_ring_allowed && is_ring_right { Way::Ring } else { Way::Clock }
     }
 
+    /// Whether ticks alone are right for it. They come at the kernel's rate, which may be too low, or not the one that
+    /// the user has named.
+    fn suits_ticks(&self, thread: &Thread) -> bool {
+        let is_rate_fit = !self.is_rate_fixed && self.ticking.period_ns() <= 1_000_000_000 / USUAL_TICK_HZ;
+        is_rate_fit && thread.pace.is_steady() && thread.timer.is_some()
+    }
+
     /// Puts a thread on the ring or on a clock of its own. It need not be stopped, and there must be perf.
     pub(super) fn choose_way(&mut self, tid: i32) {
         let Some(pid) = self.threads.get(&tid).map(|thread| thread.task.pid) else { return };
         let Some(signal) = self.processes.get(&pid).map(|process| process.signal) else { return };
-        let way = self.way_for(pid);
+        let is_steady = self.threads.get(&tid).is_some_and(|thread| self.suits_ticks(thread));
+        let way = match self.way_for(pid) {
+            Way::Clock if is_steady => Way::Steady,
+            way => way,
+        };
         let wants_timer = self.wants_timer(way);
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         if thread.clock.is_none() {
             thread.clock = UserClock::open(tid);
         }
         let Some(clock) = &mut thread.clock else { return };
+        thread.is_young = false;
         thread.is_summoned = way == Way::Ring && wants_timer && thread.timer.is_none() && !thread.is_barred;
         thread.clock_signal = signal;
         if way == Way::Clock {
             clock.start(signal, jittered(self.clock_period_ns));
         } else if thread.is_summoned {
             clock.start(signal, SUMMONS_PERIOD_NS);
+        } else {
+            clock.stop();
         }
         if way != thread.way {
             thread.settle(thread.account(), &self.outbox);
@@ -79,6 +98,7 @@ impl Sampler {
 
     /// To be called often. It does its work when that is due.
     pub fn keep_house(&mut self) {
+        self.keep_alarm();
         let now_ns = monotonic_ns();
         if now_ns < self.settled_ns + SETTLE_INTERVAL_NS || !self.is_on {
             return;
@@ -86,6 +106,10 @@ impl Sampler {
         self.settled_ns = now_ns;
         for tid in Vec::from_iter(self.threads.keys().copied()) {
             self.look_after(tid);
+        }
+        self.young_pace.look_idle();
+        if self.ring.is_none() {
+            self.choose_polled();
         }
         if let Some(ring) = &self.ring {
             let is_used = self.threads.values().any(|thread| thread.way == Way::Ring || self.awaits_ring(thread));
@@ -95,7 +119,7 @@ impl Sampler {
     }
 
     fn awaits_ring(&self, thread: &Thread) -> bool {
-        thread.way == Way::Ticks && thread.age_ns >= self.youth_ns && self.way_for(thread.task.pid) == Way::Ring
+        thread.is_young && thread.age_ns >= self.youth_ns && self.way_for(thread.task.pid) == Way::Ring
     }
 
     fn look_after(&mut self, tid: i32) {
@@ -103,17 +127,21 @@ impl Sampler {
         let should_stop = self.wants_timer(way);
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let cpu_ns = thread.unreported_ns();
-        let is_silent =
-            should_stop && !thread.is_ending && thread.silent_ns > SILENT_PERIODS * self.ticking.period_ns();
+        let expects_stops = should_stop && !thread.is_ending && way != Way::Polls;
+        let is_silent = expects_stops && thread.silent_ns > SILENT_PERIODS * self.ticking.period_ns();
         thread.report(cpu_ns, if is_silent { Account::Unplaced } else { thread.account() }, &self.outbox);
         thread.silent_ns += cpu_ns;
         if cpu_ns == 0 || thread.is_ending {
+            thread.pace.look_idle();
             return;
         }
         let lacks_timer = thread.timer.is_none() && !thread.is_barred && self.ring.is_none();
-        let is_grown = thread.way == Way::Ticks && thread.age_ns >= self.youth_ns && self.ring.is_some();
-        if should_stop && cpu_ns > SILENT_PERIODS * self.ticking.period_ns() || is_silent {
-            self.check_mask(tid);
+        let is_grown = thread.is_young && thread.age_ns >= self.youth_ns;
+        if should_stop && let Some(status) = Status::of(tid) {
+            thread.pace.look(cpu_ns, status.yields().unwrap_or(0), self.ticking.period_ns());
+            if cpu_ns > SILENT_PERIODS * self.ticking.period_ns() || is_silent {
+                self.check_mask(tid, &status);
+            }
         }
         if lacks_timer {
             ptrace::interrupt(tid);
@@ -121,14 +149,13 @@ impl Sampler {
         if is_grown {
             self.graduate(tid);
         }
-        self.follow_signal(tid);
+        self.review_way(tid);
         self.report_name(tid);
     }
 
     /// Has a thread that blocks our signal stopped, so that it can be unblocked. That changes nothing for a program
     /// that has no handler for it.
-    fn check_mask(&mut self, tid: i32) {
-        let Some(status) = Status::of(tid) else { return };
+    fn check_mask(&mut self, tid: i32, status: &Status) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let Some(process) = self.processes.get_mut(&thread.task.pid) else { return };
         if status.catches(prompts::USUAL_SIGNAL) {
@@ -141,18 +168,20 @@ impl Sampler {
         }
     }
 
-    /// Moves a thread's clock to the signal that its process has changed to.
-    fn follow_signal(&mut self, tid: i32) {
+    /// Follows a change in a thread's pace, or in the signal that its process is stopped with.
+    fn review_way(&mut self, tid: i32) {
         let Some(thread) = self.threads.get(&tid) else { return };
         let is_stale =
             self.processes.get(&thread.task.pid).is_some_and(|process| process.signal != thread.clock_signal);
-        if is_stale && thread.way != Way::Ticks {
+        let has_other_pace = thread.way == if self.suits_ticks(thread) { Way::Clock } else { Way::Steady };
+        if self.ring.is_some() && !thread.is_young && (is_stale || has_other_pace) {
             self.choose_way(tid);
         }
     }
 
     /// The thread has stopped because we interrupted it, or because its process was continued.
     pub fn notice_pause(&mut self, context: &mut Context) {
+        self.answer_poll(context);
         let tid = context.tid;
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let Some(process) = self.processes.get(&thread.task.pid) else { return };

@@ -5,19 +5,23 @@
 
 mod births;
 mod housekeeping;
+mod pace;
+mod polls;
 mod prompts;
 mod thread;
 
 use super::inspect::{Inspector, Scripts};
 use super::perf::RingSwitch;
-use super::tracer::Outbox;
 use super::tracer::context::Context;
 use super::tracer::stub::Stub;
+use super::tracer::{Outbox, repair};
 use crate::model::{Event, Sample, Settings, Task, Trigger};
 use crate::os::clock::{self, monotonic_ns};
 use crate::os::process::Status;
 use crate::os::ptrace;
 use foldhash::HashMap;
+use pace::Pace;
+use polls::Polls;
 use prompts::{NewTimer, Prompt, Ticking};
 use std::sync::Arc;
 use thread::{Thread, Timer, Way};
@@ -58,6 +62,8 @@ struct Process {
     stub: Option<Stub>,
     /// Whether the ring's samples are wrong even for its own code: it is an interpreter, or its stacks are too deep.
     distrusts_ring: bool,
+    /// Whether it has been seen in a call that an interrupt could cut short for good.
+    is_delicate: bool,
     threads: usize,
     /// How many threads have ended since their timers were last listed.
     ended_threads: usize,
@@ -68,7 +74,15 @@ struct Process {
 impl Process {
     fn new(is_go: bool) -> Self {
         let signal = if is_go { prompts::OTHER_SIGNAL } else { prompts::USUAL_SIGNAL };
-        Self { signal, stub: None, distrusts_ring: false, threads: 0, ended_threads: 0, orphans: Vec::new() }
+        Self {
+            signal,
+            stub: None,
+            distrusts_ring: false,
+            is_delicate: false,
+            threads: 0,
+            ended_threads: 0,
+            orphans: Vec::new(),
+        }
     }
 }
 
@@ -91,6 +105,11 @@ pub struct Sampler {
     inspector: Inspector,
     outbox: Outbox,
     settled_ns: u64,
+    polls: Polls,
+    /// Of all the threads that have ended young, taken together.
+    young_pace: Pace,
+    /// The CPU time that our stops and calls take within a newborn thread's life, on average.
+    blind_ns: Option<u64>,
 }
 
 /// The timer that comes nearest to the rate that the settings ask for.
@@ -125,6 +144,9 @@ impl Sampler {
             ring: setup.ring,
             outbox,
             settled_ns: 0,
+            polls: Polls::default(),
+            young_pace: Pace::default(),
+            blind_ns: None,
         }
     }
 
@@ -184,25 +206,57 @@ impl Sampler {
         if self.threads.get(&context.tid).is_some_and(|thread| thread.name.is_empty()) {
             self.report_name(context.tid);
         }
+        if let Prompt::Tick { overruns, .. } = prompt {
+            self.measure_blind_time(context.tid, overruns);
+        }
+        self.note_stop(context);
         let Some(thread) = self.threads.get_mut(&context.tid) else { return };
         thread.silent_ns = 0;
-        let trigger = match prompt {
-            Prompt::Tick { timer } => {
+        match prompt {
+            Prompt::Tick { timer, .. } => {
                 if let Some(own) = &mut thread.timer {
                     own.id = Some(timer);
                 }
+                thread.ticks += 1;
+                thread.pace.add_tick();
                 let kernel_entry = context.kernel_entry();
-                // In the other ways, time in the thread's own code has been sampled already.
-                if kernel_entry.is_none() && thread.way != Way::Ticks {
-                    return;
+                let counts = match thread.way {
+                    Way::Ticks | Way::Steady => true,
+                    // Time in the thread's own code has been sampled already.
+                    Way::Ring | Way::Clock => kernel_entry.is_some(),
+                    Way::Polls => false,
+                };
+                if counts {
+                    self.read_thread(Trigger::Tick { period_ns: self.ticking.period_ns(), kernel_entry }, context);
                 }
-                Trigger::Tick { period_ns: self.ticking.period_ns(), kernel_entry }
             }
-            Prompt::Clock => match thread.clock.as_ref().and_then(|clock| clock.period_ns()) {
-                Some(period_ns) if !thread.is_summoned => Trigger::Stop { period_ns },
-                _ => return,
-            },
-        };
+            Prompt::Clock if thread.is_summoned => {}
+            Prompt::Clock => {
+                let Some(clock) = &mut thread.clock else { return };
+                let lap_ns = clock.lap();
+                let eased_ns = (RUN_FOR_EACH_READ * thread.cost_ns).min(LONGEST_EASED_PERIOD_NS);
+                let mean_ns =
+                    if self.is_rate_fixed { self.clock_period_ns } else { eased_ns.max(self.clock_period_ns) };
+                clock.set_period(jittered(mean_ns));
+                if let Some(period_ns) = lap_ns {
+                    self.read_thread(Trigger::Stop { period_ns }, context);
+                }
+            }
+        }
+    }
+
+    /// A signal of ours or a poll has stopped the thread.
+    fn note_stop(&mut self, context: &Context) {
+        let Some(thread) = self.threads.get_mut(&context.tid) else { return };
+        thread.pace.add_stop();
+        if let Some(process) = self.processes.get_mut(&thread.task.pid) {
+            process.is_delicate |= repair::is_beyond_repair(context);
+        }
+    }
+
+    /// Reports a stopped thread's stack as a sample.
+    fn read_thread(&mut self, trigger: Trigger, context: &Context) {
+        let Some(thread) = self.threads.get_mut(&context.tid) else { return };
         let task = thread.task;
         let Some(process) = self.processes.get_mut(&task.pid) else { return };
         let registers = context.registers();
@@ -222,13 +276,6 @@ impl Sampler {
         // The first reading of a program opens its files, which says nothing of the later ones.
         let cost_ns = (monotonic_ns() - began_ns).min(self.clock_period_ns / 4);
         thread.cost_ns = (7 * thread.cost_ns + cost_ns) / 8;
-        if prompt == Prompt::Clock
-            && let Some(clock) = &mut thread.clock
-        {
-            let mean_ns =
-                if self.is_rate_fixed { 0 } else { (RUN_FOR_EACH_READ * thread.cost_ns).min(LONGEST_EASED_PERIOD_NS) };
-            clock.set_period(jittered(mean_ns.max(self.clock_period_ns)));
-        }
         let is_too_deep = self.ring_stack_bytes.is_some_and(|bytes| inspected.stack_bytes > bytes);
         if (inspected.is_interpreter || is_too_deep) && !process.distrusts_ring {
             self.distrust_ring(task.pid);
@@ -238,7 +285,7 @@ impl Sampler {
     /// Uses a stop for one of our signals to change how the thread is sampled, where that is due.
     pub fn adjust(&mut self, context: &mut Context) {
         let Some(thread) = self.threads.get_mut(&context.tid) else { return };
-        if thread.way == Way::Ticks && self.ring.is_some() && thread.age_ns + thread.unreported_ns() >= self.youth_ns {
+        if thread.is_young && self.ring.is_some() && thread.age_ns + thread.unreported_ns() >= self.youth_ns {
             self.graduate(context.tid);
         }
         self.fit_timer(context, None);

@@ -20,13 +20,15 @@ pub const OTHER_SIGNAL: i32 = libc::SIGWINCH;
 const COOKIE: u64 = u64::from_be_bytes(*b"emberlin");
 /// An interval this short has always run out by the next tick.
 const EVERY_TICK_NS: u64 = 1000;
+/// A newborn spends this long in the kernel anyway, and a shorter period would fire again and again.
+const SHORTEST_LOT_NS: u64 = 50_000;
 /// The `si_code` of a signal for a descriptor with `O_ASYNC` lies between `POLL_IN` and `POLL_HUP`.
 const DESCRIPTOR_CODES: std::ops::RangeInclusive<i32> = 1..=6;
 
 /// What has stopped a thread.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Prompt {
-    Tick { timer: i32 },
+    Tick { timer: i32, overruns: u32 },
     Clock,
 }
 
@@ -37,7 +39,7 @@ impl Prompt {
             return None;
         }
         if signal.code == libc::SI_TIMER && signal.value == COOKIE {
-            return Some(Self::Tick { timer: signal.timer });
+            return Some(Self::Tick { timer: signal.timer, overruns: signal.overruns });
         }
         DESCRIPTOR_CODES.contains(&signal.code).then_some(Self::Clock)
     }
@@ -53,6 +55,11 @@ pub struct Ticking {
 impl Ticking {
     pub fn period_ns(self) -> u64 {
         self.tick_ns * self.stride
+    }
+
+    /// The CPU time from the setting of a timer to its first signal. Only a timer for every tick counts that finely.
+    pub fn first_wait_ns(self, overruns: u32) -> Option<u64> {
+        (self.stride == 1).then(|| u64::from(overruns) * EVERY_TICK_NS)
     }
 }
 
@@ -108,28 +115,50 @@ pub fn timers_in(tid: i32) -> Option<Vec<process::Timer>> {
     Some(timers)
 }
 
-/// A perf event that stops one thread in its own code.
+/// A perf event that stops one thread in its own code. Each time that it runs out in the kernel, it only starts again.
 pub struct UserClock {
     event: SignallingClock,
     /// The CPU time until it next fires. `None` while it is off.
     period_ns: Option<u64>,
+    /// While that is only a part of a period, drawn by lot: the whole one.
+    whole_period_ns: Option<u64>,
+    /// The event's count when it was last set.
+    set_at_ns: u64,
 }
 
 impl UserClock {
     /// Even while it is off, it keeps the kernel from swapping the thread's inherited events with those of a thread
     /// that it starts, which would carry their unfinished periods away.
     pub fn open(tid: i32) -> Option<Self> {
-        Some(Self { event: SignallingClock::open(tid).ok()?, period_ns: None })
-    }
-
-    pub fn period_ns(&self) -> Option<u64> {
-        self.period_ns
+        Some(Self { event: SignallingClock::open(tid).ok()?, period_ns: None, whole_period_ns: None, set_at_ns: 0 })
     }
 
     pub fn start(&mut self, signal: i32, period_ns: u64) {
+        self.set_at_ns = self.event.counted_ns().unwrap_or(0);
+        self.whole_period_ns = None;
         if self.event.start(signal, period_ns).is_ok() {
             self.period_ns = Some(period_ns);
         }
+    }
+
+    /// Starts in the middle of a period, so that a thread of any length is as likely to be sampled as its time deserves.
+    pub fn start_by_lot(&mut self, signal: i32, period_ns: u64) {
+        self.start(signal, SHORTEST_LOT_NS + fastrand::u64(..period_ns));
+        self.whole_period_ns = Some(period_ns);
+    }
+
+    /// The clock has stopped its thread. Gives the CPU time that a sample there stands for, if it is a fair one.
+    pub fn lap(&mut self) -> Option<u64> {
+        let period_ns = self.period_ns?;
+        let counted_ns = self.event.counted_ns().ok()?;
+        let elapsed_ns = counted_ns.saturating_sub(std::mem::replace(&mut self.set_at_ns, counted_ns));
+        if let Some(whole_period_ns) = self.whole_period_ns.take() {
+            // Otherwise the lot fell in the kernel.
+            return (elapsed_ns < 2 * period_ns).then_some(whole_period_ns);
+        }
+        // Stopping takes a moment, which the thread spends at this very place.
+        let stopping_ns = elapsed_ns % period_ns / 1000 * 1000;
+        Some(period_ns + if stopping_ns < period_ns / 4 { stopping_ns } else { 0 })
     }
 
     /// The new period counts from now.

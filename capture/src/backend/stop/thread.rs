@@ -1,20 +1,25 @@
 //! What the sampler keeps of one thread: how it is sampled, and how much of its CPU time has been reported.
 
+use super::pace::Pace;
 use super::prompts::UserClock;
 use crate::backend::tracer::Outbox;
 use crate::model::{Account, Event, Spent, Task};
 use crate::os::clock::monotonic_ns;
-use crate::os::process::ScheduleFile;
+use crate::os::process::{Schedule, ScheduleFile};
 
 /// How a thread's time in its own code is sampled. Its time in the kernel goes by ticks, unless the ring sees it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {
-    /// The only way for a thread that may not live for one period, and where there is no perf.
+    /// The usual way for a thread that may not live for one period, and where there is no perf.
     Ticks,
     /// By the ring, without stopping it.
     Ring,
     /// By a perf event that stops it.
     Clock,
+    /// By ticks again, for as long as it seldom sleeps. It is stopped at each of them anyway.
+    Steady,
+    /// Where there is no perf and it keeps step with the ticks: all its time, by interrupts at instants drawn by lot.
+    Polls,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,6 +53,19 @@ pub struct Thread {
     pub name: String,
     /// Whether the rest of its time is the kernel's taking it apart.
     pub is_ending: bool,
+    /// Whether it may yet end within one period of the ring, which therefore does not sample it.
+    pub is_young: bool,
+    /// How many ticks have met it since its birth or `exec`.
+    pub ticks: u64,
+    pub pace: Pace,
+    /// While a poll is on its way: how often the thread had been put on a CPU.
+    pub polled_at_run: Option<u64>,
+    /// Until a newborn's first tick: its CPU time at the stop at which it was given its timer.
+    pub timed_from_ns: Option<u64>,
+    /// How much of its next CPU time goes to our own stops and calls, in which no tick can come.
+    pub blind_ns: u64,
+    /// How much of its age has been reported as such.
+    past_blind_ns: u64,
     schedule: ScheduleFile,
     reported_cpu_ns: u64,
     reported_at_ns: u64,
@@ -71,6 +89,13 @@ impl Thread {
             cost_ns: 0,
             name: String::new(),
             is_ending: false,
+            is_young: false,
+            ticks: 0,
+            pace: Pace::default(),
+            polled_at_run: None,
+            timed_from_ns: None,
+            blind_ns: 0,
+            past_blind_ns: 0,
             schedule: ScheduleFile::of(task.tid),
             reported_cpu_ns: 0,
             reported_at_ns: monotonic_ns(),
@@ -94,17 +119,33 @@ impl Thread {
     pub fn account(&self) -> Account {
         match self.way {
             // The end of a short thread is mostly our own stop, and not the end of a process.
-            Way::Ticks if self.is_ending && !self.task.is_main_thread() => Account::Unplaced,
+            _ if self.is_young && self.is_ending && !self.task.is_main_thread() => Account::Unplaced,
             _ if self.is_ending => Account::Exit,
             _ if self.timer.is_none() => Account::Unplaced,
-            Way::Ticks => Account::Ticked,
+            Way::Ticks | Way::Steady | Way::Polls => Account::Ticked,
             Way::Ring | Way::Clock => Account::Clocked,
         }
+    }
+
+    /// The part of its age in which a tick could have met it.
+    pub fn timed_ns(&self) -> u64 {
+        self.age_ns.saturating_sub(self.past_blind_ns)
+    }
+
+    pub fn schedule(&mut self) -> Option<Schedule> {
+        self.schedule.read()
     }
 
     /// The CPU time that it has used since that was last reported. It is exact unless the thread is on a CPU.
     pub fn unreported_ns(&mut self) -> u64 {
         self.schedule.read().map_or(0, |schedule| schedule.cpu_ns.saturating_sub(self.reported_cpu_ns))
+    }
+
+    /// It has been given its first timer, and all its time so far has been reported.
+    pub fn begin_timed_life(&mut self, blind_ns: u64) {
+        self.timed_from_ns = Some(self.age_ns);
+        self.past_blind_ns = self.age_ns;
+        self.blind_ns = blind_ns;
     }
 
     /// Reports its CPU time up to now.
@@ -115,10 +156,16 @@ impl Thread {
 
     pub fn report(&mut self, cpu_ns: u64, account: Account, outbox: &Outbox) {
         let since_ns = std::mem::replace(&mut self.reported_at_ns, monotonic_ns());
-        if cpu_ns > 0 {
-            self.reported_cpu_ns += cpu_ns;
-            self.age_ns += cpu_ns;
-            outbox.send(Event::Spent(Spent { task: self.task, since_ns, cpu_ns, account }));
+        self.reported_cpu_ns += cpu_ns;
+        self.age_ns += cpu_ns;
+        let blind_ns = self.blind_ns.min(cpu_ns);
+        self.blind_ns -= blind_ns;
+        self.past_blind_ns += blind_ns;
+        // The samples since the last report go with the first event.
+        for (cpu_ns, account) in [(cpu_ns - blind_ns, account), (blind_ns, Account::Unplaced)] {
+            if cpu_ns > 0 {
+                outbox.send(Event::Spent(Spent { task: self.task, since_ns, cpu_ns, account }));
+            }
         }
     }
 }

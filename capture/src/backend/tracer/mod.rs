@@ -5,7 +5,7 @@
 pub(super) mod context;
 mod owner;
 pub(super) mod programs;
-mod repair;
+pub(super) mod repair;
 pub(super) mod stub;
 
 use super::calls::Watcher;

@@ -34,6 +34,19 @@ const NOT_RESTARTED: [i64; 21] = [
     libc::SYS_sendmsg,
     libc::SYS_sendmmsg,
 ];
+/// The calls that a signal can end when they are partly done, and that we cannot continue.
+const NOT_CONTINUED: [i64; 10] = [
+    libc::SYS_writev,
+    libc::SYS_sendmsg,
+    libc::SYS_sendmmsg,
+    libc::SYS_recvmmsg,
+    libc::SYS_sendfile,
+    libc::SYS_splice,
+    libc::SYS_copy_file_range,
+    libc::SYS_getrandom,
+    libc::SYS_io_getevents,
+    libc::SYS_io_uring_enter,
+];
 /// Its number on x86-64; newer CPUs have no such call.
 const EPOLL_WAIT: i64 = 232;
 /// The major number of `/dev/zero`, `/dev/urandom` and their kin, which only a signal makes give less than is asked.
@@ -102,5 +115,16 @@ fn is_cut_only_by_signals(context: &Context, number: i64) -> bool {
             file().is_some_and(|file| file.file_type().is_char_device() && libc::major(file.rdev()) == MEMORY_DEVICES)
         }
         _ => false,
+    }
+}
+
+/// Whether the thread is in a call that an interrupt can cut short, and that [`complete_transfer`] cannot continue.
+pub fn is_beyond_repair(context: &Context) -> bool {
+    let waits_for_all = |flags: usize| context.get(flags) & libc::MSG_WAITALL as u64 != 0;
+    match context.system_call() {
+        Some(libc::SYS_recvfrom) => waits_for_all(x86::R10),
+        Some(libc::SYS_recvmsg) => waits_for_all(x86::RDX),
+        Some(number) => NOT_CONTINUED.contains(&number),
+        None => false,
     }
 }

@@ -154,5 +154,5 @@ pub(super) fn broken_stacks(context: &Context) -> Option<Evidence> {
     let scope = context.scope;
     let root = scope.callees(None).find(|&stack| context.function(stack).role == Role::Cut)?;
     let found = evidence(scope.total[root].weight, "is in stacks whose outer frames are unknown".into(), Some(root));
-    Some(Evidence { advice: Some(crate::quality::cure_for_cut_stacks(&scope.profile.meta)), ..found })
+    Some(Evidence { advice: Some(crate::quality::cure_for_cuts_in(&scope.profile)), ..found })
 }
