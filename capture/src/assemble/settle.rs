@@ -9,9 +9,11 @@ use emberline_shared::profile::ThreadId;
 use std::collections::BTreeMap;
 
 /// Time is shared among about this many ticks at once: enough to be steady, and few enough to follow a program's phases.
-const TICKS_A_STRETCH: usize = 32;
-/// A thread with fewer ticks than this is settled together with the other such threads of the same program.
+const TICKS_A_STRETCH: usize = 64;
+/// A thread with fewer ticks and less time than this is settled together with the other such threads of the same program.
+/// One with more time is no short thread, even if the ticks have missed it, and theirs say nothing of it.
 const LEAST_TICKS_ALONE: usize = 8;
+const LEAST_NS_ALONE: f64 = 50e6;
 /// How many standard errors more than their nominal time ticks may stand for.
 const MOST_STANDARD_ERRORS: f64 = 3.0;
 
@@ -44,21 +46,36 @@ enum Group<'a> {
     Unplaced,
 }
 
+/// How much there is to share in one account of one thread.
+#[derive(Default)]
+struct Size {
+    ticks: usize,
+    left_ns: f64,
+}
+
+impl Size {
+    fn stands_alone(&self) -> bool {
+        self.ticks >= LEAST_TICKS_ALONE || self.left_ns >= LEAST_NS_ALONE
+    }
+}
+
 /// `weights_ns` holds the period of each row of the stops, and gets the weight of each. `spendings` are in order of time.
 pub fn settle<'a>(
     spendings: &[Spending],
     weights_ns: &mut [f64],
     program_of: impl Fn(ThreadId) -> &'a str,
 ) -> Vec<Measured> {
-    let mut ticks_of_thread = BTreeMap::<_, usize>::new();
+    let mut sizes = BTreeMap::<_, Size>::new();
     for spending in spendings {
-        *ticks_of_thread.entry((spending.thread, spending.account)).or_default() += spending.ticks.len();
+        let size = sizes.entry((spending.thread, spending.account)).or_default();
+        size.ticks += spending.ticks.len();
+        size.left_ns += left_ns(spending);
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for spending in spendings {
         let Spending { thread, account, .. } = *spending;
         let group = match account {
-            Account::Ticked | Account::Clocked if ticks_of_thread[&(thread, account)] >= LEAST_TICKS_ALONE => {
+            Account::Ticked | Account::Clocked if sizes[&(thread, account)].stands_alone() => {
                 Group::Thread(thread, account)
             }
             Account::Ticked | Account::Clocked => Group::Program(program_of(thread), account),
@@ -218,8 +235,8 @@ mod tests {
 
     #[test]
     fn a_phase_in_step_with_the_ticks_counts_its_time_and_not_its_ticks() {
-        let (weights, measured) = settled(&[ticked(0, 80, 40), ticked(0, 160, 40)]);
-        assert_eq!((weights, measured.len()), (vec![80.0, 160.0], 0));
+        let (weights, measured) = settled(&[ticked(0, 160, 80), ticked(0, 320, 80)]);
+        assert_eq!((weights, measured.len()), (vec![160.0, 320.0], 0));
     }
 
     #[test]
@@ -227,6 +244,15 @@ mod tests {
         let reports: Vec<_> = (0..90).map(|thread| ticked(thread, 1, u32::from(thread % 9 < 2))).collect();
         let (weights, measured) = settled(&reports);
         assert_eq!((weights[0], weights[2], weights.iter().sum::<f64>(), measured.len()), (4.5, 0.0, 90.0, 0));
+    }
+
+    #[test]
+    fn the_ticks_of_short_threads_do_not_stand_for_a_long_one() {
+        let mut reports: Vec<_> = (1..=100).map(|thread| ticked(thread, 1, u32::from(thread % 4 == 0))).collect();
+        reports.push(ticked(0, 60, 0));
+        let (weights, measured) = settled(&reports);
+        assert_eq!(weights.iter().sum::<f64>(), 100.0);
+        assert_eq!(Vec::from_iter(measured), [((0, Purpose::Unattributed), 60.0)]);
     }
 
     #[test]

@@ -9,8 +9,6 @@ mod pipe;
 
 #[cfg(target_os = "linux")]
 pub mod access;
-#[cfg(target_os = "linux")]
-pub mod alarm;
 pub mod child;
 #[cfg(target_os = "linux")]
 pub mod clock;

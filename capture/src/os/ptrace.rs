@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 const OPTIONS: i32 =
     libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACEEXEC;
 /// Ends the tracing thread's wait. It is ignored by default, so a command that loses `SIG_IGN` for it loses nothing.
-pub const WAKE_SIGNAL: i32 = libc::SIGURG;
+const WAKE_SIGNAL: i32 = libc::SIGURG;
 const SUSPENSION_DELAY_MS: i32 = 50;
 
 /// The register sets of `PTRACE_GETREGSET`.
@@ -237,10 +237,11 @@ pub fn former_tid(tid: i32) -> Option<i32> {
 pub struct SignalInfo {
     pub number: i32,
     pub code: i32,
-    /// These three mean something only for the signal of a timer.
+    /// These two mean something only for the signal of a timer.
     pub timer: i32,
     /// How many further intervals ran out before the signal was taken.
     pub overruns: u32,
+    /// What the signal of a timer, or a queued one, carries.
     pub value: u64,
 }
 
@@ -263,6 +264,16 @@ pub fn signal_info(tid: i32) -> Option<SignalInfo> {
     let mut raw: RawSignalInfo = [0; 16];
     request(libc::PTRACE_GETSIGINFO, tid, 0, raw.as_mut_ptr().expose_provenance()).ok()?;
     Some(SignalInfo::of(&raw))
+}
+
+/// Sends one thread a signal that carries a value. See rt_tgsigqueueinfo(2).
+pub fn queue_signal(pid: i32, tid: i32, signal: i32, value: u64) {
+    let mut raw: RawSignalInfo = [0; 16];
+    raw[0] = signal as u64;
+    raw[1] = u64::from(libc::SI_QUEUE as u32);
+    raw[3] = value;
+    // SAFETY: `raw` has the size of a `siginfo_t`, and is only read.
+    unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, pid, tid, signal, raw.as_ptr()) };
 }
 
 /// The first few signals that wait for this very thread.

@@ -86,6 +86,7 @@ impl Sampler {
     pub fn notice_exec(&mut self, task: Task, former_tid: i32) {
         self.inspector.forget(task.pid);
         self.processes.remove(&task.pid);
+        self.polls.forget(former_tid);
         if self.ring.is_none() {
             let name = process::thread_name(task.pid, task.tid).unwrap_or_default();
             self.outbox.send(Event::Exec { task, name });
@@ -122,7 +123,10 @@ impl Sampler {
         thread.is_ending = true;
         if thread.is_young && thread.timer.is_some() {
             self.young_pace.compare(thread.timed_ns(), thread.ticks, self.ticking.period_ns());
+            let queued_ns = thread.schedule().map_or(0, |schedule| schedule.queued_ns);
+            self.young_queued_ns = (31 * self.young_queued_ns + queued_ns.min(self.ticking.tick_ns)) / 32;
         }
+        self.polls.forget(tid);
         let task = thread.task;
         if self.processes.get(&task.pid).is_some_and(|process| process.threads > 1) && task.is_main_thread() {
             for event in self.inspector.last_mappings(task) {
@@ -138,6 +142,7 @@ impl Sampler {
         }
         let Some(mut thread) = self.threads.remove(&tid) else { return };
         thread.settle(thread.account(), &self.outbox);
+        self.polls.forget(tid);
         let task = thread.task;
         self.outbox.send(Event::Untraced(task));
         if self.ring.is_none() {
@@ -164,9 +169,16 @@ impl Sampler {
         thread.is_young = true;
         if thread.timer.is_none() {
             self.graduate(context.tid);
-        } else if self.young_pace.is_in_step() {
+        } else if self.do_ticks_miss_the_young() {
             self.replace_ticks(context.tid);
         }
+    }
+
+    /// Those that wait for a CPU get it just after a tick. That shows much sooner than a want of ticks does, but is no
+    /// proof, and so is not enough for polls, which can do harm.
+    fn do_ticks_miss_the_young(&self) -> bool {
+        let are_cores_busy = self.young_queued_ns > self.ticking.tick_ns / 8;
+        self.young_pace.is_in_step() || are_cores_busy && self.ring.is_some()
     }
 
     /// Gives a newborn another way, since the ticks have not been fair to those before it.

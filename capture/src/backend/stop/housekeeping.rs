@@ -98,7 +98,6 @@ impl Sampler {
 
     /// To be called often. It does its work when that is due.
     pub fn keep_house(&mut self) {
-        self.keep_alarm();
         let now_ns = monotonic_ns();
         if now_ns < self.settled_ns + SETTLE_INTERVAL_NS || !self.is_on {
             return;
@@ -181,7 +180,6 @@ impl Sampler {
 
     /// The thread has stopped because we interrupted it, or because its process was continued.
     pub fn notice_pause(&mut self, context: &mut Context) {
-        self.answer_poll(context);
         let tid = context.tid;
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let Some(process) = self.processes.get(&thread.task.pid) else { return };
@@ -220,6 +218,7 @@ impl Sampler {
 
     /// Reports the last of every thread's time, and stops the clocks.
     pub fn stop(&mut self) {
+        self.polls.stop();
         for tid in Vec::from_iter(self.threads.keys().copied()) {
             self.report_name(tid);
         }

@@ -6,6 +6,7 @@
 mod births;
 mod housekeeping;
 mod pace;
+mod poller;
 mod polls;
 mod prompts;
 mod thread;
@@ -108,6 +109,8 @@ pub struct Sampler {
     polls: Polls,
     /// Of all the threads that have ended young, taken together.
     young_pace: Pace,
+    /// How long those have lately had to wait for a CPU, on average.
+    young_queued_ns: u64,
     /// The CPU time that our stops and calls take within a newborn thread's life, on average.
     blind_ns: Option<u64>,
 }
@@ -146,6 +149,7 @@ impl Sampler {
             settled_ns: 0,
             polls: Polls::default(),
             young_pace: Pace::default(),
+            young_queued_ns: 0,
             blind_ns: None,
         }
     }
@@ -209,10 +213,14 @@ impl Sampler {
         if let Prompt::Tick { overruns, .. } = prompt {
             self.measure_blind_time(context.tid, overruns);
         }
-        self.note_stop(context);
+        if repair::is_beyond_repair(context) {
+            self.spare(context.tid);
+        }
         let Some(thread) = self.threads.get_mut(&context.tid) else { return };
+        thread.pace.add_stop();
         thread.silent_ns = 0;
         match prompt {
+            Prompt::Poll { runs } => self.answer_poll(runs, context),
             Prompt::Tick { timer, .. } => {
                 if let Some(own) = &mut thread.timer {
                     own.id = Some(timer);
@@ -242,15 +250,6 @@ impl Sampler {
                     self.read_thread(Trigger::Stop { period_ns }, context);
                 }
             }
-        }
-    }
-
-    /// A signal of ours or a poll has stopped the thread.
-    fn note_stop(&mut self, context: &Context) {
-        let Some(thread) = self.threads.get_mut(&context.tid) else { return };
-        thread.pace.add_stop();
-        if let Some(process) = self.processes.get_mut(&thread.task.pid) {
-            process.is_delicate |= repair::is_beyond_repair(context);
         }
     }
 

@@ -8,9 +8,9 @@ const STEADY_RUN_NS: u64 = 20_000_000;
 /// and has done so at this many looks in a row.
 const STEADY_LOOKS: u32 = 2;
 /// A thread is in step once it has had this many ticks fewer than the first share of its due, or more than the
-/// second. By chance alone, that happens about once in 100,000 ticks.
+/// second. By chance alone, that happens about once in 20,000 ticks.
 const STRAY_TICKS: f64 = 10.0;
-const LEAST_SHARE: f64 = 0.6;
+const LEAST_SHARE: f64 = 0.7;
 const MOST_SHARE: f64 = 1.7;
 /// After this many looks without any CPU time, its rhythm is judged anew.
 const IDLE_LOOKS: u32 = 20;
@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn too_few_ticks_and_too_many_are_both_noticed_soon() {
-        for (ticks, looks) in [(0, 6), (12, 2)] {
+        for (ticks, looks) in [(0, 5), (12, 2)] {
             let mut pace = Pace::default();
             for _ in 0..looks {
                 assert!(!pace.is_in_step());

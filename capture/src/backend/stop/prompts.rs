@@ -1,15 +1,17 @@
-//! The two things that make a thread stop at an instant that CPU time has chosen. Each sends it a signal, which the
+//! The things that make a thread stop to be sampled. Each sends it a signal, which the
 //! tracer takes and the program never sees.
 //!
 //! - A POSIX timer on the thread's own CPU clock fires at the scheduler's ticks, in user code and in the kernel alike.
 //!   The kernel raises its signal only on the way back to user code, so it interrupts no system call.
 //! - A perf event fires at any rate, but for an unprivileged user only in user code.
+//! - A poll is sent by the recorder, to a thread that is not asleep.
 
 use crate::backend::tracer::context::Context;
 use crate::backend::tracer::stub::{Argument, DATA_WORDS, Stub, SystemCall};
+use crate::model::Task;
 use crate::os::perf::SignallingClock;
 use crate::os::process;
-use crate::os::ptrace::SignalInfo;
+use crate::os::ptrace::{self, SignalInfo};
 
 /// Both are ignored by default, so a timer that outlives a killed recorder ends nothing. Servers such as Apache and
 /// nginx act on SIGWINCH, so it is only for a program that handles SIGURG: one of those that it sends to a thread would
@@ -18,18 +20,27 @@ pub const USUAL_SIGNAL: i32 = libc::SIGURG;
 pub const OTHER_SIGNAL: i32 = libc::SIGWINCH;
 /// The value that our timers' signals carry.
 const COOKIE: u64 = u64::from_be_bytes(*b"emberlin");
+/// The upper half of the value that a poll carries.
+const POLL_COOKIE: u64 = COOKIE >> 32;
 /// An interval this short has always run out by the next tick.
 const EVERY_TICK_NS: u64 = 1000;
-/// A newborn spends this long in the kernel anyway, and a shorter period would fire again and again.
-const SHORTEST_LOT_NS: u64 = 50_000;
+/// A newborn spends about this long in the kernel anyway, and a shorter period would fire again and again.
+const SHORTEST_LOT_NS: u64 = 20_000;
 /// The `si_code` of a signal for a descriptor with `O_ASYNC` lies between `POLL_IN` and `POLL_HUP`.
 const DESCRIPTOR_CODES: std::ops::RangeInclusive<i32> = 1..=6;
 
 /// What has stopped a thread.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Prompt {
-    Tick { timer: i32, overruns: u32 },
+    Tick {
+        timer: i32,
+        overruns: u32,
+    },
     Clock,
+    /// With how often the thread had been put on a CPU when it was sent.
+    Poll {
+        runs: u32,
+    },
 }
 
 impl Prompt {
@@ -41,8 +52,15 @@ impl Prompt {
         if signal.code == libc::SI_TIMER && signal.value == COOKIE {
             return Some(Self::Tick { timer: signal.timer, overruns: signal.overruns });
         }
+        if signal.code == libc::SI_QUEUE && signal.value >> 32 == POLL_COOKIE {
+            return Some(Self::Poll { runs: signal.value as u32 });
+        }
         DESCRIPTOR_CODES.contains(&signal.code).then_some(Self::Clock)
     }
+}
+
+pub fn send_poll(task: Task, signal: i32, runs: u64) {
+    ptrace::queue_signal(task.pid, task.tid, signal, POLL_COOKIE << 32 | u64::from(runs as u32));
 }
 
 /// A timer that fires at every `stride`-th tick.

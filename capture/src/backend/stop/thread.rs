@@ -18,7 +18,7 @@ pub enum Way {
     Clock,
     /// By ticks again, for as long as it seldom sleeps. It is stopped at each of them anyway.
     Steady,
-    /// Where there is no perf and it keeps step with the ticks: all its time, by interrupts at instants drawn by lot.
+    /// Where there is no perf and it keeps step with the ticks: all its time, by signals at instants drawn by lot.
     Polls,
 }
 
@@ -58,8 +58,6 @@ pub struct Thread {
     /// How many ticks have met it since its birth or `exec`.
     pub ticks: u64,
     pub pace: Pace,
-    /// While a poll is on its way: how often the thread had been put on a CPU.
-    pub polled_at_run: Option<u64>,
     /// Until a newborn's first tick: its CPU time at the stop at which it was given its timer.
     pub timed_from_ns: Option<u64>,
     /// How much of its next CPU time goes to our own stops and calls, in which no tick can come.
@@ -92,7 +90,6 @@ impl Thread {
             is_young: false,
             ticks: 0,
             pace: Pace::default(),
-            polled_at_run: None,
             timed_from_ns: None,
             blind_ns: 0,
             past_blind_ns: 0,

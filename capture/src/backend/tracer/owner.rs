@@ -103,7 +103,6 @@ impl Owner {
                 Err(RecvTimeoutError::Timeout) => {
                     self.sampler.keep_house();
                     has_tracees = self.take_stops(true);
-                    self.sampler.poll_if_due();
                     self.handle_stops();
                     continue;
                 }
