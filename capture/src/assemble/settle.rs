@@ -67,21 +67,20 @@ pub fn settle<'a>(
 ) -> Vec<Measured> {
     let mut sizes = BTreeMap::<_, Size>::new();
     for spending in spendings {
-        let size = sizes.entry((spending.thread, spending.account)).or_default();
+        let size = sizes.entry((spending.thread, account_of(spending))).or_default();
         size.ticks += spending.ticks.len();
         size.left_ns += left_ns(spending);
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for spending in spendings {
-        let Spending { thread, account, .. } = *spending;
+        let thread = spending.thread;
+        let account = account_of(spending);
         let group = match account {
-            Account::Ticked | Account::Clocked if sizes[&(thread, account)].stands_alone() => {
-                Group::Thread(thread, account)
-            }
-            Account::Ticked | Account::Clocked => Group::Program(program_of(thread), account),
             Account::Exec => Group::Exec,
             Account::Exit => Group::Exit,
             Account::Unplaced | Account::Process | Account::Rest => Group::Unplaced,
+            _ if sizes[&(thread, account)].stands_alone() => Group::Thread(thread, account),
+            _ => Group::Program(program_of(thread), account),
         };
         groups.entry(group).or_default().push(spending);
     }
@@ -97,6 +96,11 @@ pub fn settle<'a>(
         }
     }
     settler.measured
+}
+
+/// A change of pace does not change what a thread's samples stand for.
+fn account_of(spending: &Spending) -> Account {
+    if spending.account == Account::ClockedSteadily { Account::Clocked } else { spending.account }
 }
 
 struct Settler<'a> {

@@ -16,7 +16,7 @@ struct Sums {
     used_ns: f64,
     /// By the samples of a fixed weight.
     sampled_ns: f64,
-    /// The periods of the ticks, which share what those leave.
+    /// The periods of the ticks, which share what those leave. Those of a thread that may be in step with them are left out.
     ticked_ns: f64,
 }
 
@@ -43,9 +43,11 @@ pub fn discount(spendings: &mut [Spending], threads: &[ThreadId], weights_ns: &m
         let mut ticked_ns = 0.0;
         for &row in &spending.ticks {
             is_tick[row as usize] = true;
-            ticked_ns += weights_ns[row as usize];
+            if spending.account == Account::ClockedSteadily {
+                ticked_ns += weights_ns[row as usize];
+            }
         }
-        if spending.account == Account::Clocked || spending.sampled_ns > 0 {
+        if matches!(spending.account, Account::Clocked | Account::ClockedSteadily) || spending.sampled_ns > 0 {
             let own = Sums { used_ns: spending.cpu_ns as f64, sampled_ns: spending.sampled_ns as f64, ticked_ns };
             sums.entry(spending.thread).or_default().add(own);
         }
@@ -86,13 +88,25 @@ mod tests {
     #[test]
     fn stops_and_ticks_shrink_alike() {
         let thread = ThreadId::from_index(0);
-        let account = Account::Clocked;
+        let account = Account::ClockedSteadily;
         let mut spendings =
             [Spending { thread, time_ns: 0, account, cpu_ns: 100_000_000, sampled_ns: 160_000_000, ticks: vec![2] }];
         let mut weights_ns = [80e6, 80e6, 40e6];
         assert_eq!(discount(&mut spendings, &[thread; 3], &mut weights_ns), 1.0);
         assert!(settle(&spendings, &mut weights_ns, |_| "app").is_empty());
         assert_eq!(weights_ns, [40e6, 40e6, 20e6]);
+    }
+
+    #[test]
+    fn ticks_that_keep_step_with_a_thread_take_nothing_from_its_other_samples() {
+        let thread = ThreadId::from_index(0);
+        let account = Account::Clocked;
+        let mut spendings =
+            [Spending { thread, time_ns: 0, account, cpu_ns: 100_000_000, sampled_ns: 60_000_000, ticks: vec![1] }];
+        let mut weights_ns = [60e6, 400e6];
+        discount(&mut spendings, &[thread; 2], &mut weights_ns);
+        assert!(settle(&spendings, &mut weights_ns, |_| "app").is_empty());
+        assert_eq!(weights_ns, [60e6, 40e6]);
     }
 
     #[test]

@@ -181,6 +181,8 @@ pub enum Account {
     Ticked,
     /// A thread's, whose own code a clock samples. Its ticks in the kernel are samples too.
     Clocked,
+    /// The same while the thread seldom sleeps, so that the number of its ticks is a measure of time as well.
+    ClockedSteadily,
     /// A thread's, up to the end of an `exec`.
     Exec,
     /// A thread's, after its last stop.

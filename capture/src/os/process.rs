@@ -140,6 +140,8 @@ pub struct Stat {
     /// Since the machine booted.
     started_ticks: u64,
     memory_bytes: u64,
+    /// The one that it runs on, waits for, or last ran on.
+    pub cpu: Option<i32>,
 }
 
 impl Stat {
@@ -161,6 +163,7 @@ impl Stat {
             thread_count: field(20)?.parse().ok()?,
             started_ticks: field(22)?.parse().ok()?,
             memory_bytes: field(23)?.parse().ok()?,
+            cpu: field(39).and_then(|cpu| cpu.parse().ok()),
         })
     }
 

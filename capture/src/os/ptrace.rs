@@ -221,6 +221,11 @@ pub fn wake(thread: &JoinHandle<()>) {
     unsafe { libc::pthread_kill(thread.as_pthread_t(), WAKE_SIGNAL) };
 }
 
+pub fn own_cpu() -> i32 {
+    // SAFETY: it takes no arguments.
+    unsafe { libc::sched_getcpu() }
+}
+
 pub fn own_tid() -> i32 {
     // SAFETY: the call takes nothing and cannot fail.
     unsafe { libc::gettid() }

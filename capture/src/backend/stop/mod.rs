@@ -220,7 +220,7 @@ impl Sampler {
         thread.pace.add_stop();
         thread.silent_ns = 0;
         match prompt {
-            Prompt::Poll { runs } => self.answer_poll(runs, context),
+            Prompt::Poll(limit) => self.answer_poll(limit, context),
             Prompt::Tick { timer, .. } => {
                 if let Some(own) = &mut thread.timer {
                     own.id = Some(timer);

@@ -3,10 +3,12 @@
 //! The tracer cannot do that itself. On busy cores it has to wait for a CPU just after it has let a thread go on, which
 //! is when that thread runs. This one uses so little time that the scheduler lets it in at once.
 
-use super::{jittered, prompts};
+use super::jittered;
+use super::prompts::{self, QueueLimit};
 use crate::model::Task;
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{Schedule, Stat};
+use crate::os::ptrace;
 use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,6 +17,8 @@ use std::time::Duration;
 
 /// A poll that comes later than this has waited for a CPU, perhaps until the thread went to sleep.
 const MOST_LATENESS_NS: u64 = 500_000;
+/// How long a thread waits for its CPU if this one has taken it, to poll it.
+const PREEMPTION_NS: u64 = 150_000;
 pub const MOST_THREADS_A_POLL: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -70,9 +74,11 @@ fn run(targets: &Targets, period_ns: u64, finished: &Receiver<()>) {
         }
         for Target { task, signal } in chosen {
             if let Some(schedule) = Schedule::of(task.tid)
-                && Stat::of_thread(task.pid, task.tid).is_some_and(|stat| stat.is_runnable())
+                && let Some(stat) = Stat::of_thread(task.pid, task.tid)
+                && stat.is_runnable()
             {
-                prompts::send_poll(task, signal, schedule.runs);
+                let excused_ns = if stat.cpu == Some(ptrace::own_cpu()) { PREEMPTION_NS } else { 0 };
+                prompts::send_poll(task, signal, QueueLimit::at(schedule.queued_ns + excused_ns));
             }
         }
     }

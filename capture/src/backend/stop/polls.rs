@@ -1,10 +1,11 @@
 //! Without perf, samples the threads that keep step with the ticks, by signalling them at instants drawn by lot.
 //!
 //! Polling is biased if a thread that is not on a CPU counts: the time then lands on its sleep. So a sleeping thread is
-//! left alone, and a stop in a system call counts only if the thread has not been put on a CPU since the poll.
+//! left alone, and a stop in a system call counts only if the thread was not waiting for a CPU.
 
 use super::Sampler;
 use super::poller::{MOST_THREADS_A_POLL, Poller, Target, Targets};
+use super::prompts::QueueLimit;
 use super::thread::Way;
 use crate::backend::tracer::context::Context;
 use crate::model::{Event, Trigger};
@@ -83,10 +84,9 @@ impl Sampler {
         self.polls.targets.lock().retain(|target| target.task.pid != pid);
     }
 
-    /// `runs` is how often the thread had been put on a CPU when the poll was sent.
-    pub(super) fn answer_poll(&mut self, runs: u32, context: &Context) {
+    pub(super) fn answer_poll(&mut self, limit: QueueLimit, context: &Context) {
         let Some(thread) = self.threads.get_mut(&context.tid) else { return };
-        let was_on_cpu = |schedule: Schedule| schedule.runs as u32 == runs;
+        let was_on_cpu = |schedule: Schedule| limit.allows(schedule.queued_ns);
         let is_fair = context.system_call().is_none() || thread.schedule().is_some_and(was_on_cpu);
         if is_fair && thread.way == Way::Polls {
             let threads = self.polls.targets.lock().len().max(MOST_THREADS_A_POLL);

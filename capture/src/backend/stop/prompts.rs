@@ -32,15 +32,9 @@ const DESCRIPTOR_CODES: std::ops::RangeInclusive<i32> = 1..=6;
 /// What has stopped a thread.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Prompt {
-    Tick {
-        timer: i32,
-        overruns: u32,
-    },
+    Tick { timer: i32, overruns: u32 },
     Clock,
-    /// With how often the thread had been put on a CPU when it was sent.
-    Poll {
-        runs: u32,
-    },
+    Poll(QueueLimit),
 }
 
 impl Prompt {
@@ -53,14 +47,29 @@ impl Prompt {
             return Some(Self::Tick { timer: signal.timer, overruns: signal.overruns });
         }
         if signal.code == libc::SI_QUEUE && signal.value >> 32 == POLL_COOKIE {
-            return Some(Self::Poll { runs: signal.value as u32 });
+            return Some(Self::Poll(QueueLimit(signal.value as u32)));
         }
         DESCRIPTOR_CODES.contains(&signal.code).then_some(Self::Clock)
     }
 }
 
-pub fn send_poll(task: Task, signal: i32, runs: u64) {
-    ptrace::queue_signal(task.pid, task.tid, signal, POLL_COOKIE << 32 | u64::from(runs as u32));
+/// The most that a thread's whole wait for a CPU can have come to, if it was running when it was polled. A signal has
+/// room only for the low bits of its microseconds.
+#[derive(Clone, Copy, PartialEq)]
+pub struct QueueLimit(u32);
+
+impl QueueLimit {
+    pub fn at(queued_ns: u64) -> Self {
+        Self((queued_ns / 1000) as u32)
+    }
+
+    pub fn allows(self, queued_ns: u64) -> bool {
+        self.0.wrapping_sub(Self::at(queued_ns).0).cast_signed() >= 0
+    }
+}
+
+pub fn send_poll(task: Task, signal: i32, limit: QueueLimit) {
+    ptrace::queue_signal(task.pid, task.tid, signal, POLL_COOKIE << 32 | u64::from(limit.0));
 }
 
 /// A timer that fires at every `stride`-th tick.

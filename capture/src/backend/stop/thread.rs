@@ -120,6 +120,7 @@ impl Thread {
             _ if self.is_ending => Account::Exit,
             _ if self.timer.is_none() => Account::Unplaced,
             Way::Ticks | Way::Steady | Way::Polls => Account::Ticked,
+            Way::Ring | Way::Clock if self.pace.is_steady() => Account::ClockedSteadily,
             Way::Ring | Way::Clock => Account::Clocked,
         }
     }
