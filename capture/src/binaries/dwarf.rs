@@ -305,6 +305,12 @@ fn all_units<'a>(dwarf: &gimli::Dwarf<Reader<'a>>) -> impl Iterator<Item = gimli
 fn add_defined_functions(unit: UnitRef, names: &mut HashSet<String>) {
     let mut entries = unit.entries();
     while let Ok(Some(entry)) = entries.next_dfs() {
+        // The GNU assembler defines a function for every alias. It gives this language on every CPU.
+        if entry.attr_value(constants::DW_AT_language)
+            == Some(AttributeValue::Language(constants::DW_LANG_Mips_Assembler))
+        {
+            return;
+        }
         if entry.tag() == constants::DW_TAG_subprogram
             && entry.attr_value(constants::DW_AT_declaration).is_none()
             && entry.attr_value(constants::DW_AT_linkage_name).is_none()

@@ -27,8 +27,13 @@ impl Sampler {
         }
     }
 
-    /// Follows "sampled by".
-    pub fn phrase(self) -> &'static str {
+    /// Says how a recording was sampled, if any of them took samples.
+    pub fn sentence(samplers: &[Self]) -> Option<String> {
+        let phrases: Vec<_> = samplers.iter().map(|sampler| sampler.phrase()).collect();
+        (!phrases.is_empty()).then(|| format!("Sampled by {}.", phrases.join(" and by ")))
+    }
+
+    fn phrase(self) -> &'static str {
         match self {
             Self::Perf => "perf's ring",
             Self::Stop => "stopping threads",

@@ -22,6 +22,15 @@ fn waits_are_states_on_the_tracks_and_one_choice_gives_their_graph() {
 }
 
 #[test]
+fn the_verdict_names_the_sampler() {
+    let viewer = Viewer::new();
+    viewer.sandbox.build("split.c", "-g").record("--sampler stop -- ./app 0.3");
+    viewer.show("profile.ember", "");
+    viewer.click(".badge", "");
+    viewer.expect("#verdict", "Sampled by stopping threads.");
+}
+
+#[test]
 fn the_slowest_call_leads_to_its_call_site() {
     let viewer = Viewer::new();
     viewer.sandbox.build("calls.c", "-g").record("--calls risky -- ./app");

@@ -23,6 +23,18 @@ fn folded_functions_are_shown_together_and_aliases_are_not() {
 }
 
 #[test]
+fn aliases_in_assembly_are_not_taken_for_folded_functions() {
+    let sandbox = Sandbox::default();
+    let declare = |name| format!(".globl {name}\n.type {name}, @function\n{name}:\n");
+    let body = "dec %rdi\njnz count\nret\n.size count, . - count\n.size __count, . - __count\n";
+    sandbox.write("count.s", declare("count") + &declare("__count") + body);
+    sandbox.write("main.c", "void count(long); int main(void) { count(1000000000); }");
+    sandbox.shell("gcc -g main.c count.s -z noexecstack -o app");
+    let report = sandbox.record("-- ./app");
+    assert!(report.percent("count", "self") > 90.0, "{}", report.0);
+}
+
+#[test]
 fn remapped_text_keeps_its_names_but_lends_them_to_nothing_else() {
     let sandbox = Sandbox::default();
     sandbox.build("remap.c", "-g -ldl").shell("gcc -O2 -g -shared -fPIC remap.c -o work.so");

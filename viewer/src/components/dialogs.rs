@@ -3,9 +3,10 @@
 use super::choice;
 use super::commands::{Command, GENERAL, ON_FRAME, SWITCHES, TABS};
 use crate::browser;
-use crate::state::Page;
+use crate::state::{Page, use_page, use_query};
 use emberline_shared::profile::SymbolLevel;
-use emberline_shared::query::{Editor, Status};
+use emberline_shared::quality::Sampler;
+use emberline_shared::query::{Editor, SamplersQuestion, Status};
 use emberline_shared::text::{clip, units};
 use wasm_bindgen::JsCast;
 use web_sys::HtmlDialogElement;
@@ -51,6 +52,14 @@ fn facts(facts: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Htm
     html! { <dl class="fact-list">{for rows}</dl> }
 }
 
+#[component]
+fn Samplers() -> Html {
+    let page = use_page();
+    let samplers = use_query(&page, Some(SamplersQuestion));
+    let sentence = samplers.and_then(|samplers| Sampler::sentence(&samplers));
+    html! { if let Some(sentence) = sentence { <p>{sentence}</p> } }
+}
+
 fn verdict(Status { quality, .. }: &Status) -> Html {
     let chains = &quality.callchains;
     let of_chains = |count| Some(format!("{} of {}", units::count(count), units::count(chains.sample_count)));
@@ -65,6 +74,7 @@ fn verdict(Status { quality, .. }: &Status) -> Html {
     html! {
         <>
             <p>{precision}</p>
+            <Samplers />
             <ul class="caveats">{for quality.messages().map(|message| html! { <li>{message}</li> })}</ul>
             {facts([
                 ("Samples", quality.samples.map(|samples| format!("{} ({} needed)", units::count(samples), units::count(quality.minimum_samples)))),
@@ -85,7 +95,7 @@ fn information(page: &Page) -> Html {
         let kernel = if sampling.kernel { "with" } else { "without" };
         let stack = units::bytes(sampling.stack_bytes.into());
         format!(
-            "{} Hz, call graph {}, {stack} of stack, {kernel} the kernel",
+            "{} Hz, call graph {}, {stack} of stack, {kernel} the kernel's own frames",
             sampling.frequency_hz,
             sampling.call_graph.word()
         )
@@ -108,7 +118,7 @@ fn information(page: &Page) -> Html {
                 ("Exit status", meta.exit_status.map(|status| status.to_string())),
                 ("Started", meta.started_unix_ms.map(date)),
                 ("Duration", meta.duration_ns.or(overview.span_ns).map(|time| units::duration(time as f64))),
-                ("Sampling", sampling),
+                ("Sampling, as it was set", sampling),
                 ("Threads", Some(format!("{} in {} process(es)", units::count(overview.threads as u64), units::count(overview.processes as u64)))),
                 ("Source", Some(format!("{} of {}", overview.files_with_source, units::counted(overview.files as u64, "file")))),
                 ("Host", machine.host),

@@ -1,7 +1,7 @@
 //! Keeps questions from queueing up.
 
 use super::Engine;
-use emberline_shared::query::{Query, Request};
+use emberline_shared::query::{AnyQuestion, Question, Request};
 use gloo::timers::future::TimeoutFuture;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -32,21 +32,26 @@ struct Line {
     answered: Callback<Vec<u8>>,
 }
 
-impl<Q: Query> Asker<Q> {
-    pub fn new(engine: Rc<Engine>, answered: Callback<Q::Answer>) -> Self {
+impl<Q: Question> Asker<Q> {
+    pub fn new(engine: Rc<Engine>, answered: Callback<Q::Reply>) -> Self {
         let answered =
             Callback::from(move |bytes: Vec<u8>| drop(postcard::from_bytes(&bytes).map(|found| answered.emit(found))));
         Self(Rc::new(Line { engine, latest: RefCell::new(None), busy: Cell::new(false), answered }), Default::default())
     }
 
     pub fn ask(&self, query: Option<Q>) {
-        let request = query.map(Into::into);
-        let urgency = match request {
-            Some(Request::FindingsQuery(_)) => Urgency::WhenIdle,
-            Some(Request::StatusQuery(_) | Request::MatchQuery(_) | Request::TracksQuery(_)) => Urgency::AfterGraph,
-            _ => Urgency::Graph,
-        };
-        self.0.ask(request.map(super::encode), urgency);
+        let question = query.map(Question::into_any);
+        let urgency = question.as_ref().map_or(Urgency::Graph, urgency_of);
+        self.0.ask(question.map(super::encode), urgency);
+    }
+}
+
+fn urgency_of(question: &AnyQuestion) -> Urgency {
+    let AnyQuestion::Query(request) = question else { return Urgency::AfterGraph };
+    match **request {
+        Request::FindingsQuery(_) => Urgency::WhenIdle,
+        Request::StatusQuery(_) | Request::MatchQuery(_) | Request::TracksQuery(_) => Urgency::AfterGraph,
+        _ => Urgency::Graph,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Page;
 use crate::engine::Asker;
-use emberline_shared::query::Query;
+use emberline_shared::query::Question;
 use gloo::events::{EventListener, EventListenerOptions};
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
@@ -45,9 +45,9 @@ pub fn use_page() -> Page {
 
 /// The last answer, which lags the question by one round trip. No question clears it.
 #[hook]
-pub fn use_query<Q>(page: &Page, query: Option<Q>) -> Option<Shared<Q::Answer>>
+pub fn use_query<Q>(page: &Page, query: Option<Q>) -> Option<Shared<Q::Reply>>
 where
-    Q: Query,
+    Q: Question,
 {
     let (answer, render) = (use_mut_ref(|| None), use_force_update());
     let slot = answer.clone();

@@ -4,7 +4,7 @@ use emberline_shared::bundle::UnknownParts;
 use emberline_shared::edit::{self, Merger};
 use emberline_shared::formats;
 use emberline_shared::profile::Profile;
-use emberline_shared::query::{Request, Session};
+use emberline_shared::query::{AnyQuestion, Session};
 use emberline_worker::{Build, Postcard, read, tell_progress};
 use js_sys::Array;
 use wasm_bindgen::{JsCast, JsValue};
@@ -20,7 +20,7 @@ impl Build for Full {
         Ok(Some(Session::new(profile, None).with_unknown_parts(unknown_parts)))
     }
 
-    fn answer(request: &Request, session: &mut Session) -> Option<postcard::Result<Vec<u8>>> {
+    fn answer(request: &AnyQuestion, session: &mut Session) -> Option<postcard::Result<Vec<u8>>> {
         Some(request.answer(session, Postcard))
     }
 }

@@ -2,7 +2,9 @@
 
 use emberline_shared::analysis::TreeKind;
 use emberline_shared::formats;
-use emberline_shared::query::{ChartKind, ChartQuery, OverviewQuery, Request, Session, StatusQuery, Window};
+use emberline_shared::query::{
+    AnyQuestion, ChartKind, ChartQuery, OverviewQuery, Question, Session, StatusQuery, Window,
+};
 use emberline_worker::{Build, Postcard, read, tell_progress};
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::Blob;
@@ -23,7 +25,7 @@ impl Build for Lean {
         Ok(uncompared.map(|profile| Session::new(profile, None)))
     }
 
-    fn answer(request: &Request, session: &mut Session) -> Option<postcard::Result<Vec<u8>>> {
+    fn answer(request: &AnyQuestion, session: &mut Session) -> Option<postcard::Result<Vec<u8>>> {
         request.answer_common(session, Postcard)
     }
 }
@@ -46,7 +48,7 @@ fn rehearse() -> Option<()> {
             width_px: 1000.0,
             rows: 0..9,
         };
-        for request in [OverviewQuery.into(), chart.into(), StatusQuery(Default::default()).into()] {
+        for request in [OverviewQuery.into_any(), chart.into_any(), StatusQuery(Default::default()).into_any()] {
             std::hint::black_box(Lean::answer(&request, &mut session));
         }
     }

@@ -3,7 +3,7 @@
 //! It is built twice. The lean build has only what a first graph usually needs, and the full one has everything.
 
 use emberline_shared::formats::{self, OpenError};
-use emberline_shared::query::{Encoder, Request, Session};
+use emberline_shared::query::{AnyQuestion, Encoder, Session};
 use js_sys::{Array, Uint8Array};
 use wasm_bindgen::prelude::*;
 use web_sys::{Blob, DedicatedWorkerGlobalScope, FileReaderSync, MessageEvent};
@@ -11,7 +11,7 @@ use web_sys::{Blob, DedicatedWorkerGlobalScope, FileReaderSync, MessageEvent};
 /// What the two builds differ in. `None` leaves the file, or the request, to the full one.
 pub trait Build: 'static {
     fn open(message: &JsValue) -> Result<Option<Session>, String>;
-    fn answer(request: &Request, session: &mut Session) -> Option<postcard::Result<Vec<u8>>>;
+    fn answer(request: &AnyQuestion, session: &mut Session) -> Option<postcard::Result<Vec<u8>>>;
 }
 
 pub struct Postcard;
@@ -55,7 +55,7 @@ fn answer<B: Build>(session: &mut Option<Session>, message: JsValue) -> Result<O
         *session = B::open(&message)?;
         return Ok(session.as_ref().map(|_| emberline_shared::WRITER.into()));
     };
-    let request = postcard::from_bytes::<Request>(&Uint8Array::new(&message).to_vec());
+    let request = postcard::from_bytes::<AnyQuestion>(&Uint8Array::new(&message).to_vec());
     let reply = request.and_then(|request| B::answer(&request, session).transpose());
     reply.map_err(|error| format!("the page and its worker misunderstood each other ({error})"))
 }

@@ -33,9 +33,10 @@ pub fn heading(out: &mut dyn Write, profile: &Profile, report: &Report) -> io::R
 /// Says how the samples were taken, unless all came from the ring.
 fn samplers(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let samplers = Sampler::all_in(profile);
-    if samplers.contains(&Sampler::Stop) {
-        let phrases: Vec<_> = samplers.iter().map(|sampler| sampler.phrase()).collect();
-        writeln!(out, "{QUIET}Sampled by {}.{QUIET:#}", phrases.join(" and by "))?;
+    if samplers.contains(&Sampler::Stop)
+        && let Some(sentence) = Sampler::sentence(&samplers)
+    {
+        writeln!(out, "{QUIET}{sentence}{QUIET:#}")?;
     }
     Ok(())
 }

@@ -16,6 +16,8 @@ def fetch(_):
     opener.open(f"http://127.0.0.1:{server.server_port}/").read()
 list(concurrent.futures.ThreadPoolExecutor(4).map(fetch, range(1000)))
 END"#;
+/// Emberline shows a Python function in the place of the interpreter's own functions that run it, and perf shows those.
+const PYTHON: &str = "Python and its interpreter";
 const MAKE: &str =
     "cd zstd; make -s -j2 CFLAGS=-O1 $(ls common/*.c decompress/*.c dictBuilder/*.c | sed 's/c$/o/'); rm */*.o";
 const RUSTC: &str = "rust/bin/rustc --edition 2021 -O --crate-type lib --cfg 'feature=\"std\"' --cfg 'feature=\"string\"' \
@@ -71,27 +73,35 @@ fn own_shares(sandbox: &Sandbox) -> HashMap<String, f64> {
     let mut shares = HashMap::new();
     for row in report.rows() {
         let percent = 100.0 * row["self"].as_f64().unwrap() / report["total"].as_f64().unwrap();
-        *shares.entry(without_arguments(row["function"].as_str().unwrap())).or_default() += percent;
+        let is_python = row["file"].as_str().is_some_and(|file| file.ends_with(".py") || file.starts_with("<frozen"));
+        let function = if is_python { PYTHON } else { row["function"].as_str().unwrap() };
+        *shares.entry(plain_name(function)).or_default() += percent;
     }
     shares
 }
 
 /// The ten named user functions that have the largest shares of all time, the kernel's included.
 fn costliest_by_perf(sandbox: &Sandbox) -> Vec<(String, f64)> {
-    let table = sandbox.shell("perf report -i perf.data --stdio -q --no-children --sort sym").stdout;
-    let mut functions = Vec::new();
+    let table = sandbox.shell("perf report -i perf.data --stdio -q --no-children --sort dso,sym").stdout;
+    let mut shares = HashMap::<_, f64>::new();
     for line in table.lines() {
-        if let Some((percent, function)) = line.split_once("%  [.] ")
-            && !function.starts_with("0x")
-        {
-            functions.push((without_arguments(function.trim()), percent.trim().parse().unwrap()));
+        let Some((percent, place)) = line.split_once('%') else { continue };
+        let Some((module, function)) = place.split_once("[.] ") else { continue };
+        let function = if module.trim().starts_with("python3") { PYTHON } else { function.trim() };
+        if !function.starts_with("0x") {
+            *shares.entry(plain_name(function)).or_default() += percent.trim().parse::<f64>().unwrap();
         }
     }
+    let mut functions = Vec::from_iter(shares);
+    functions.sort_by(|one, other| other.1.total_cmp(&one.1));
     functions.truncate(10);
     functions
 }
 
-/// perf leaves out a C++ function's parameters.
-fn without_arguments(function: &str) -> String {
-    function.split_once('(').map_or(function, |(name, _)| name).into()
+/// perf leaves out a C++ function's parameters, and of the C library's many names for a function it may choose another.
+fn plain_name(function: &str) -> String {
+    let function = function.replace("(anonymous namespace)::", "");
+    let name = function.split(['(', '@']).next().unwrap();
+    let name = name.trim_start_matches("__GI_").trim_start_matches("__libc_").trim_start_matches('_');
+    name.trim_end_matches("64").replace("memmove", "memcpy")
 }
