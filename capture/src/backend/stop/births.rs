@@ -105,7 +105,9 @@ impl Sampler {
         if !self.is_on {
             return;
         }
-        self.processes.insert(task.pid, Process { threads: 1, ..Process::new(program.is_go) });
+        let distrusts_ring =
+            process::program_of(task.pid).is_some_and(|path| self.distrusting_programs.contains(&path));
+        self.processes.insert(task.pid, Process { threads: 1, distrusts_ring, ..Process::new(program.is_go) });
         self.insert(Thread::running(task, Way::Ticks));
         ptrace::report_ending(task.tid);
         if let Some(status) = Status::of(task.tid) {

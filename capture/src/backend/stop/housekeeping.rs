@@ -6,7 +6,7 @@ use super::{Sampler, USUAL_TICK_HZ, jittered};
 use crate::backend::tracer::context::Context;
 use crate::model::{Account, Event};
 use crate::os::clock::monotonic_ns;
-use crate::os::process::Status;
+use crate::os::process::{self, Status};
 use crate::os::ptrace;
 
 /// How often each thread's CPU time is reported.
@@ -25,6 +25,7 @@ impl Sampler {
     pub fn distrust_ring(&mut self, pid: i32) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         process.distrusts_ring = true;
+        self.distrusting_programs.extend(process::program_of(pid));
         let on_ring = self.threads.values().filter(|thread| thread.task.pid == pid && thread.way == Way::Ring);
         for tid in Vec::from_iter(on_ring.map(|thread| thread.task.tid)) {
             self.choose_way(tid);

@@ -20,10 +20,11 @@ use crate::model::{Event, Sample, Settings, Task, Trigger};
 use crate::os::clock::{self, monotonic_ns};
 use crate::os::process::Status;
 use crate::os::ptrace;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use pace::Pace;
 use polls::Polls;
 use prompts::{NewTimer, Prompt, Ticking};
+use std::path::PathBuf;
 use std::sync::Arc;
 use thread::{Thread, Timer, Way};
 
@@ -103,6 +104,8 @@ pub struct Sampler {
     has_untraced: bool,
     processes: HashMap<i32, Process>,
     threads: HashMap<i32, Thread>,
+    /// The programs of the processes that have distrusted the ring. Their next ones do so from the start.
+    distrusting_programs: HashSet<PathBuf>,
     inspector: Inspector,
     outbox: Outbox,
     settled_ns: u64,
@@ -143,6 +146,7 @@ impl Sampler {
             has_untraced: false,
             processes: HashMap::default(),
             threads: HashMap::default(),
+            distrusting_programs: HashSet::default(),
             inspector: Inspector::new(settings, setup.scripts, setup.ring.is_none()),
             ring: setup.ring,
             outbox,
