@@ -65,6 +65,12 @@ static void touch_pages(void) {
     munmap((void *)pages, length);
 }
 
+// One call of some 100 ms, which the ticks meet many times before any can stop the thread.
+static void draw_many_bytes(void) {
+    static char bytes[30 << 20];
+    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes) exit(3);
+}
+
 KEPT static void descend(int depth) {
     volatile char padding[1000];
     padding[0] = 0;
@@ -105,7 +111,28 @@ static void sleep_until_after_a_tick(void) {
     if (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL)) exit(3);
 }
 
+// Each lasts until a set time, so that a round takes exactly one tick.
+static void work_a_third_of_a_tick(void) {
+    static long thirds;
+    if (!thirds) thirds = 3 * (now_ns(CLOCK_MONOTONIC) / tick_ns() + 1);
+    long end_ns = ++thirds * tick_ns() / 3;
+    while (now_ns(CLOCK_MONOTONIC) < end_ns) spin(2000);
+}
+
+static void compute_with_signals_blocked(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    compute();
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
 static void one_round(const char *shape) {
+    if (!strcmp(shape, "like-ticks")) {
+        first(work_a_third_of_a_tick);
+        second(work_a_third_of_a_tick);
+        return;
+    }
     if (!strcmp(shape, "between-ticks")) {
         sleep_until_after_a_tick();
         first(work_a_fifth_of_a_tick);
@@ -114,6 +141,11 @@ static void one_round(const char *shape) {
     }
     if (!strcmp(shape, "calls")) {
         first(draw_bytes);
+    } else if (!strcmp(shape, "long-calls")) {
+        first(draw_many_bytes);
+        for (int turn = 0; turn < 100; turn++) second(compute);
+    } else if (!strcmp(shape, "masked-parts")) {
+        first(compute_with_signals_blocked);
     } else if (!strcmp(shape, "faults")) {
         first(touch_pages);
     } else if (!strcmp(shape, "deep")) {

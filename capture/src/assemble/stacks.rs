@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use std::rc::Rc;
 
 /// Functions in which a stack can rightly end.
-const THREAD_STARTS: [&str; 13] = [
+const THREAD_STARTS: [&str; 16] = [
     "_start",
     "_dl_start",
     "__libc_start_main",
@@ -23,10 +23,16 @@ const THREAD_STARTS: [&str; 13] = [
     "__clone",
     "clone3",
     "__clone3",
+    "runtime.clone",
     "runtime.goexit",
+    "runtime.mcall",
+    "runtime.morestack",
     "runtime.mstart",
     "runtime.rt0_go",
 ];
+
+/// Stands where a thread unblocked signals, for the time in which it could not be stopped.
+const SIGNALS_BLOCKED: &str = "(signals blocked)";
 
 type KernelNames = Box<dyn Fn(u64) -> Option<String>>;
 
@@ -208,6 +214,10 @@ fn named_kernel_frame(builder: &mut ProfileBuilder, name: &str) -> FrameId {
 /// The frame under which all time in the kernel stands, then the reason for it where that is known.
 pub fn kernel_entry_frames(builder: &mut ProfileBuilder, entry: KernelEntry) -> Vec<FrameId> {
     let reason = match entry {
+        KernelEntry::Masked => {
+            let function = builder.named(SIGNALS_BLOCKED);
+            return vec![builder.frame_in(function, None)];
+        }
         KernelEntry::Unknown => None,
         KernelEntry::PageFault => Some("page fault".into()),
         KernelEntry::SystemCall(number) => Some(match syscalls::Sysno::new(number as usize) {

@@ -70,7 +70,7 @@ impl Heap {
         events.extend(news.into_iter().map(|event| event.at(monotonic_ns())));
         // Where the process may not be read, the copy is all that there is.
         if inspected.stack_bytes > 0 {
-            allocation.stack = inspected.stack;
+            allocation.stack = UserStack::Read(inspected.stack);
         }
     }
 }

@@ -44,8 +44,8 @@ pub struct Ledger {
     /// By tid.
     traced: HashMap<i32, Traced>,
     processes: HashMap<i32, Process>,
-    /// Of processes that ended before their time could be reported.
-    orphaned_ns: u64,
+    /// The sampled time of each process that has ended since it was last reported. It can be asked until it is reaped.
+    ended_ns: HashMap<i32, u64>,
     too_deep: Vec<i32>,
 }
 
@@ -60,7 +60,11 @@ impl Ledger {
     }
 
     pub fn end_process(&mut self, pid: i32) {
-        self.orphaned_ns += self.processes.remove(&pid).map_or(0, |process| process.sampled_ns);
+        if let Some(process) = self.processes.remove(&pid)
+            && process.sampled_ns > 0
+        {
+            *self.ended_ns.entry(pid).or_default() += process.sampled_ns;
+        }
     }
 
     /// If not, the thread's time is sampled in another way, and a sample of the ring would count it twice.
@@ -88,8 +92,9 @@ impl Ledger {
         }
         let mut sampled_ns =
             self.processes.get_mut(&task.pid).map_or(0, |process| std::mem::take(&mut process.sampled_ns));
+        sampled_ns += self.ended_ns.remove(&task.pid).unwrap_or(0);
         if account == Account::Rest {
-            sampled_ns += std::mem::take(&mut self.orphaned_ns);
+            sampled_ns += self.ended_ns.drain().map(|(_, ended_ns)| ended_ns).sum::<u64>();
         }
         Tally { sampled_ns, ticks: Vec::new() }
     }
@@ -102,7 +107,7 @@ impl Ledger {
         for process in self.processes.values_mut() {
             process.sampled_ns = 0;
         }
-        self.orphaned_ns = 0;
+        self.ended_ns.clear();
     }
 
     pub fn keep_kernel_chain(&mut self, task: Task, addresses: Vec<u64>, user: Registers) {
@@ -133,5 +138,22 @@ impl Ledger {
 
     pub fn take_too_deep(&mut self) -> Vec<i32> {
         std::mem::take(&mut self.too_deep)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_samples_of_a_process_go_with_a_report_that_comes_after_its_end() {
+        let task = |pid| Task { pid, tid: pid };
+        let mut ledger = Ledger::default();
+        for pid in [1, 2] {
+            ledger.add_sample(task(pid), 10 * pid as u64);
+            ledger.end_process(pid);
+        }
+        assert_eq!(ledger.close(task(1), Account::Process).sampled_ns, 10);
+        assert_eq!(ledger.close(task(1), Account::Rest).sampled_ns, 20);
     }
 }

@@ -55,6 +55,8 @@ pub enum KernelEntry {
     SystemCall(u32),
     PageFault,
     Unknown,
+    /// It had signals blocked, and was anywhere, in the kernel or not.
+    Masked,
 }
 
 /// How the walk of a stack ended.

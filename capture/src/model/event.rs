@@ -145,6 +145,7 @@ pub enum UserStack {
     Read(ReadStack),
 }
 
+#[derive(Clone)]
 pub struct ReadStack {
     /// Innermost first.
     pub frames: Vec<Frame>,
@@ -155,6 +156,7 @@ pub struct ReadStack {
 }
 
 /// A caller's address is one byte before its return address.
+#[derive(Clone)]
 pub enum Frame {
     Native(u64),
     /// `method` means something only if the code is the JVM's interpreter.

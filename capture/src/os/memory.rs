@@ -52,6 +52,11 @@ impl Memory {
         self.read_into(0, &mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
     }
 
+    pub fn words<const COUNT: usize>(self, address: u64) -> Option<[u64; COUNT]> {
+        let bytes = self.read(address, 8 * COUNT);
+        Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes)).try_into().ok()
+    }
+
     pub fn word(self, address: u64) -> Option<u64> {
         let mut bytes = [0; 8];
         (self.read_into(address, &mut bytes).ok()? == bytes.len()).then_some(u64::from_ne_bytes(bytes))

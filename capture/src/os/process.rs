@@ -252,6 +252,11 @@ pub fn open_file(tid: i32, descriptor: i32) -> Option<fs::Metadata> {
     fs::metadata(format!("/proc/{tid}/fd/{descriptor}")).ok()
 }
 
+/// The flags of one of a thread's descriptors, such as `O_NONBLOCK`.
+pub fn open_flags(tid: i32, descriptor: i32) -> Option<i32> {
+    i32::from_str_radix(field_in(&read_text(&format!("/proc/{tid}/fdinfo/{descriptor}"))?, "flags")?, 8).ok()
+}
+
 /// The scheduler's counts for one thread, since its birth.
 #[derive(Clone, Copy)]
 pub struct Schedule {

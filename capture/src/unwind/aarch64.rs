@@ -37,6 +37,15 @@ pub fn frame_pointer(registers: &UnwindRegsAarch64) -> u64 {
     registers.fp()
 }
 
+/// Here a frame pointer does not say where the caller's stack pointer is, so such a stack is cut.
+pub fn leave_by_frame_pointer(_: &mut UnwindRegsAarch64, _: &mut impl Stack) -> Option<u64> {
+    None
+}
+
+pub fn is_in_lazy_binding(_: &AddressSpace, _: u64) -> bool {
+    false
+}
+
 /// Here the unwind tables of the loader's lazy binding need no help.
 pub fn leave_lazy_binding(_: &AddressSpace, _: u64, _: &mut UnwindRegsAarch64, _: &mut impl Stack) -> Option<u64> {
     None

@@ -147,9 +147,17 @@ impl AddressSpace {
 
     /// Whether Go's own table says that there is no frame at an address, so that the frame pointer is the caller's.
     pub(super) fn is_frameless_go(&self, address: u64) -> bool {
-        let Some((image, file_offset)) = self.image_at(address) else { return false };
-        let Some(table) = go::Table::of(image) else { return false };
-        image.address_of(file_offset).is_some_and(|own_address| table.is_frameless(own_address))
+        self.go_table_at(address).is_some_and(|(table, own_address)| table.is_frameless(own_address))
+    }
+
+    pub(super) fn is_go_switching_stacks(&self, address: u64) -> bool {
+        self.go_table_at(address).is_some_and(|(table, own_address)| table.switches_stacks(own_address))
+    }
+
+    /// Also gives the address as the binary has it.
+    fn go_table_at(&self, address: u64) -> Option<(go::Table<'_>, u64)> {
+        let (image, file_offset) = self.image_at(address)?;
+        Some((go::Table::of(image)?, image.address_of(file_offset)?))
     }
 
     /// The unwinder, ready with the tables that cover an address.

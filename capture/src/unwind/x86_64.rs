@@ -10,6 +10,9 @@ pub const SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 const LINKAGE_STUBS: [&[u8]; 3] = [b"\xff\x25", b"\xf3\x0f\x1e\xfa\xff", b"\xf3\x0f\x1e\xfa\xf2"];
 /// How the loader's `_dl_runtime_resolve` goes on after its call: `mov %rax, %r11`.
 const AFTER_BINDING: &[u8] = b"\x49\x89\xc3";
+/// How it starts, perhaps after `endbr64`: `push %rbx; mov %rsp, %rbx; and $…, %rsp`.
+const BINDING_START: &[u8] = b"\x53\x48\x89\xe3\x48\x83\xe4";
+const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
 /// There, the saved `rbx` and two words from the linkage table lie under the return address.
 const BINDING_FRAME_BYTES: u64 = 24;
 /// `_dl_fixup` begins by pushing up to six registers.
@@ -49,6 +52,14 @@ pub fn leave_frameless(registers: &mut UnwindRegsX86_64, stack: &mut impl Stack)
     Some(caller)
 }
 
+/// Gives the return address of a function that keeps a frame pointer, wherever its stack pointer has gone.
+pub fn leave_by_frame_pointer(registers: &mut UnwindRegsX86_64, stack: &mut impl Stack) -> Option<u64> {
+    let frame = registers.bp();
+    registers.set_sp(frame.checked_add(16)?);
+    registers.set_bp(stack.word_at(frame)?);
+    stack.word_at(frame + 8)
+}
+
 /// Gives the return address of the loader's lazy binding, if that is the frame that `registers` are in.
 ///
 /// It aligns the stack and keeps its frame in `rbx`, which the unwinder does not follow. Its callee has saved that
@@ -76,6 +87,13 @@ pub fn leave_lazy_binding(
         }
     }
     None
+}
+
+/// Whether an address is in the loader's lazy binding, where the unwinder would fall back on the frame pointer, and so skip
+/// the caller.
+pub fn is_in_lazy_binding(space: &AddressSpace, address: u64) -> bool {
+    let code = space.function_start(address).and_then(|start| space.code_at(start));
+    code.is_some_and(|code| code.strip_prefix(ENDBR64).unwrap_or(code).starts_with(BINDING_START))
 }
 
 /// Works out the frame pointer of the function at an address, where it was not captured.

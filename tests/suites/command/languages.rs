@@ -116,6 +116,19 @@ fn go_stripped_too() {
 }
 
 #[test]
+#[ignore = "needs Go: tests/run --all"]
+fn go_stacks_go_on_from_the_systems_stack() {
+    let sandbox = Sandbox::default();
+    sandbox.add_workload("clock.go");
+    for flags in ["", "-ldflags=-s"] {
+        sandbox.shell(&format!("GOCACHE=/tmp/emberline-test-go-cache CGO_ENABLED=0 go build {flags} -o app clock.go"));
+        let report = sandbox.record("-- ./app");
+        // The rest is the runtime's other threads, and the ring's first samples.
+        assert!(report.percent("main.watchClock", "total") > 85.0, "{flags}: {}", report.0);
+    }
+}
+
+#[test]
 #[ignore = "needs a JDK: tests/run --all"]
 fn java_compiled_and_interpreted() {
     let sandbox = Sandbox::default();

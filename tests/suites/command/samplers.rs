@@ -80,9 +80,50 @@ fn short_threads_and_processes_get_their_share() {
         assert_true_to_its_clock(&sandbox, perf, "-- ./app threads");
         assert_true_to_its_clock(&sandbox, perf, "-- ./app forks");
     }
-    // Each fork goes through the loader's lazy binding again.
-    let binding = sandbox.report("profile.ember --focus ^_dl_fixup$ --drop ^main$");
-    assert_eq!(binding.samples(), 0.0, "a stack in the lazy binding lost its callers");
+}
+
+#[test]
+fn stacks_go_on_through_the_lazy_binding_of_a_symbol() {
+    let sandbox = Sandbox::default();
+    sandbox.write(
+        "main.c",
+        "#include <stdlib.h>\nint main(void) { for (int turn = 0; turn < 3000000; turn++) labs(turn); }",
+    );
+    sandbox.shell("gcc -g -fno-builtin -z lazy main.c -o app");
+    // The loader then binds the symbol anew at each call.
+    let report = sandbox.record("-- env LD_BIND_NOT=1 ./app");
+    let in_main = report.percent_of_stacks("main");
+    let in_binding = in_main - report.percent("main", "self") - report.percent_of_stacks("labs");
+    assert!(in_binding > 5.0, "{}", report.0);
+    // In the trampoline itself the caller is unknown, which must be said.
+    assert!(in_main + report.percent_of_stacks("[cut stack]") > 97.0, "{}", report.0);
+}
+
+#[test]
+fn a_long_call_gets_all_the_ticks_that_met_it() {
+    let sandbox = sandbox_with("clocked.c");
+    assert_true_to_its_clock(&sandbox, Perf::Allowed, "--sampler stop -- ./app long-calls");
+    assert_true_to_its_clock(&sandbox, Perf::Forbidden, "-- ./app long-calls");
+}
+
+#[test]
+fn a_loop_with_the_period_of_the_ticks_is_stopped_at_other_times() {
+    assert_true_to_its_clock(&sandbox_with("clocked.c"), Perf::Allowed, "--sampler stop -- ./app like-ticks");
+}
+
+#[test]
+fn time_with_signals_blocked_is_marked_and_not_taken_for_the_kernels() {
+    let report = assert_true_to_its_clock(&sandbox_with("clocked.c"), Perf::Forbidden, "-- ./app masked-parts");
+    assert!(report.percent("(signals blocked)", "self") > 0.9 * report.percent("first", "total"));
+    assert!(report.percent("(kernel)", "total") < 5.0);
+}
+
+#[test]
+fn the_end_of_a_child_disturbs_no_call_of_its_parent() {
+    let sandbox = sandbox_with("parent.c");
+    for (perf, options) in [(Perf::Allowed, "--sampler stop"), (Perf::Forbidden, "")] {
+        assert_has(&record(&sandbox, perf, &format!("{options} -- ./app")).stdout, "noticed nothing");
+    }
 }
 
 #[test]

@@ -10,7 +10,6 @@ pub use interpreters::{Interpreters, Scripts};
 use crate::binaries::Binaries;
 use crate::model::{
     Ending, Event, Frame, Location, NativeFrame, ReadStack, Registers, ScriptFrame, Settings, StillThread, Task, Timed,
-    UserStack,
 };
 use crate::os::memory::Memory;
 use crate::unwind::{Walked, Walker};
@@ -23,7 +22,7 @@ use view::View;
 const FAILURES_FOR_CAVEAT: u32 = 10;
 
 pub struct Inspected {
-    pub stack: UserStack,
+    pub stack: ReadStack,
     /// From the innermost frame to the outermost. It is huge for a stack that goes on in another piece of memory.
     pub stack_bytes: u64,
     pub is_interpreter: bool,
@@ -138,7 +137,7 @@ impl Inspector {
             // The script's callers are all there, whatever became of the native ones.
             stack.ending = Ending::Whole;
         }
-        Inspected { stack: UserStack::Read(stack), stack_bytes, is_interpreter: view.is_interpreter() }
+        Inspected { stack, stack_bytes, is_interpreter: view.is_interpreter() }
     }
 
     fn refresh(&mut self, task: Task, news: &mut Vec<Event>) {

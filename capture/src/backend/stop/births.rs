@@ -55,6 +55,7 @@ impl Sampler {
         let process = self.processes.entry(task.pid).or_insert_with(|| Process::new(false));
         process.threads += 1;
         let mut thread = Thread::newborn(task, Way::Ticks);
+        thread.timed_from_ns = Some(0);
         thread.is_barred = process.ended_threads > MOST_UNLISTED_TIMERS;
         self.insert(thread);
         // No tick reports from a thread's end, whose time would otherwise be shared out among those from its work.
@@ -73,7 +74,7 @@ impl Sampler {
     pub(super) fn measure_blind_time(&mut self, tid: i32, overruns: u32) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         if let Some(from_ns) = thread.timed_from_ns.take()
-            && let Some(timed_ns) = self.ticking.first_wait_ns(overruns)
+            && let Some(timed_ns) = thread.timer.and_then(|timer| timer.ticking.first_wait_ns(overruns))
             && let Some(schedule) = thread.schedule()
             && let Some(blind_ns) = schedule.cpu_ns.checked_sub(from_ns + timed_ns)
             && blind_ns < MOST_BLIND_NS

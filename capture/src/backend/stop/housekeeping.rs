@@ -2,9 +2,9 @@
 
 use super::prompts::{self, UserClock};
 use super::thread::{Thread, Way};
-use super::{Sampler, USUAL_TICK_HZ, jittered};
+use super::{Sampler, jittered};
 use crate::backend::tracer::context::Context;
-use crate::model::{Account, Event};
+use crate::model::Event;
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{self, Status};
 use crate::os::ptrace;
@@ -58,22 +58,11 @@ impl Sampler {
         if is_ring_allowed && is_ring_right { Way::Ring } else { Way::Clock }
     }
 
-    /// Whether ticks alone are right for it. They come at the kernel's rate, which may be too low, or not the one that
-    /// the user has named.
-    fn suits_ticks(&self, thread: &Thread) -> bool {
-        let is_rate_fit = !self.is_rate_fixed && self.ticking.period_ns() <= 1_000_000_000 / USUAL_TICK_HZ;
-        is_rate_fit && thread.pace.is_steady() && thread.timer.is_some()
-    }
-
     /// Puts a thread on the ring or on a clock of its own. It need not be stopped, and there must be perf.
     pub(super) fn choose_way(&mut self, tid: i32) {
         let Some(pid) = self.threads.get(&tid).map(|thread| thread.task.pid) else { return };
         let Some(signal) = self.processes.get(&pid).map(|process| process.signal) else { return };
-        let is_steady = self.threads.get(&tid).is_some_and(|thread| self.suits_ticks(thread));
-        let way = match self.way_for(pid) {
-            Way::Clock if is_steady => Way::Steady,
-            way => way,
-        };
+        let way = self.way_for(pid);
         let wants_timer = self.wants_timer(way);
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         if thread.clock.is_none() {
@@ -126,10 +115,10 @@ impl Sampler {
         let Some(way) = self.threads.get(&tid).map(|thread| thread.way) else { return };
         let should_stop = self.wants_timer(way);
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        let cpu_ns = thread.unreported_ns();
+        let cpu_ns = thread.look();
         let expects_stops = should_stop && !thread.is_ending && way != Way::Polls;
         let is_silent = expects_stops && thread.silent_ns > SILENT_PERIODS * self.ticking.period_ns();
-        thread.report(cpu_ns, if is_silent { Account::Unplaced } else { thread.account() }, &self.outbox);
+        thread.report(cpu_ns, thread.account(), &self.outbox);
         thread.silent_ns += cpu_ns;
         if cpu_ns == 0 || thread.is_ending {
             thread.pace.look_idle();
@@ -149,7 +138,7 @@ impl Sampler {
         if is_grown {
             self.graduate(tid);
         }
-        self.review_way(tid);
+        self.review_signal(tid);
         self.report_name(tid);
     }
 
@@ -168,13 +157,12 @@ impl Sampler {
         }
     }
 
-    /// Follows a change in a thread's pace, or in the signal that its process is stopped with.
-    fn review_way(&mut self, tid: i32) {
+    /// Follows a change in the signal that its process is stopped with.
+    fn review_signal(&mut self, tid: i32) {
         let Some(thread) = self.threads.get(&tid) else { return };
         let is_stale =
             self.processes.get(&thread.task.pid).is_some_and(|process| process.signal != thread.clock_signal);
-        let has_other_pace = thread.way == if self.suits_ticks(thread) { Way::Clock } else { Way::Steady };
-        if self.ring.is_some() && !thread.is_young && (is_stale || has_other_pace) {
+        if self.ring.is_some() && !thread.is_young && is_stale {
             self.choose_way(tid);
         }
     }

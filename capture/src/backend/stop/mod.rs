@@ -9,24 +9,26 @@ mod pace;
 mod poller;
 mod polls;
 mod prompts;
+mod samples;
 mod thread;
+mod timers;
 
 use super::inspect::{Inspector, Scripts};
 use super::perf::RingSwitch;
+use super::tracer::Outbox;
 use super::tracer::context::Context;
 use super::tracer::stub::Stub;
-use super::tracer::{Outbox, repair};
-use crate::model::{Event, Sample, Settings, Task, Trigger};
-use crate::os::clock::{self, monotonic_ns};
+use crate::model::{Settings, Task};
+use crate::os::clock;
 use crate::os::process::Status;
 use crate::os::ptrace;
 use foldhash::{HashMap, HashSet};
 use pace::Pace;
 use polls::Polls;
-use prompts::{NewTimer, Prompt, Ticking};
+use prompts::{Prompt, Ticking};
 use std::path::PathBuf;
 use std::sync::Arc;
-use thread::{Thread, Timer, Way};
+use thread::Thread;
 
 /// The rate of stops, unless the user names one.
 pub const USUAL_CLOCK_HZ: u64 = 499;
@@ -35,12 +37,6 @@ const USUAL_TICK_HZ: u64 = 250;
 /// A thread is sampled by ticks until it has used this many periods, beside which an unfinished one matters little.
 const YOUTH_PERIODS: u64 = 20;
 const SHORTEST_YOUTH_NS: u64 = 20_000_000;
-/// A thread that is slow to read is stopped less often, so that it runs for this many times as long as it is read.
-const RUN_FOR_EACH_READ: u64 = 40;
-/// But no less often than this, or a run of a few seconds would have too few samples to be right.
-const LONGEST_EASED_PERIOD_NS: u64 = 3_000_000;
-/// How many timers of ended threads one thread deletes at a time. Each takes room on its stack.
-const MOST_DELETIONS: usize = 2;
 
 /// What the sampler works with.
 pub struct Setup {
@@ -127,7 +123,7 @@ fn ticking_for(settings: &Settings) -> Ticking {
     let tick_ns = clock::tick_ns();
     let wanted_hz =
         if settings.is_frequency_given { settings.frequency_hz } else { settings.frequency_hz.min(USUAL_TICK_HZ) };
-    Ticking { tick_ns, stride: (1_000_000_000 / wanted_hz / tick_ns).max(1) }
+    Ticking { tick_ns, stride: (1_000_000_000 / wanted_hz / tick_ns).max(1), is_exact: false }
 }
 
 impl Sampler {
@@ -210,79 +206,9 @@ impl Sampler {
         }
     }
 
-    pub fn take_sample(&mut self, prompt: Prompt, context: &Context) {
-        if self.threads.get(&context.tid).is_some_and(|thread| thread.name.is_empty()) {
-            self.report_name(context.tid);
-        }
-        if let Prompt::Tick { overruns, .. } = prompt {
-            self.measure_blind_time(context.tid, overruns);
-        }
-        if repair::is_beyond_repair(context) {
-            self.spare(context.tid);
-        }
-        let Some(thread) = self.threads.get_mut(&context.tid) else { return };
-        thread.pace.add_stop();
-        thread.silent_ns = 0;
-        match prompt {
-            Prompt::Poll(limit) => self.answer_poll(limit, context),
-            Prompt::Tick { timer, .. } => {
-                if let Some(own) = &mut thread.timer {
-                    own.id = Some(timer);
-                }
-                thread.ticks += 1;
-                thread.pace.add_tick();
-                let kernel_entry = context.kernel_entry();
-                let counts = match thread.way {
-                    Way::Ticks | Way::Steady => true,
-                    // Time in the thread's own code has been sampled already.
-                    Way::Ring | Way::Clock => kernel_entry.is_some(),
-                    Way::Polls => false,
-                };
-                if counts {
-                    self.read_thread(Trigger::Tick { period_ns: self.ticking.period_ns(), kernel_entry }, context);
-                }
-            }
-            Prompt::Clock if thread.is_summoned => {}
-            Prompt::Clock => {
-                let Some(clock) = &mut thread.clock else { return };
-                let lap_ns = clock.lap();
-                let eased_ns = (RUN_FOR_EACH_READ * thread.cost_ns).min(LONGEST_EASED_PERIOD_NS);
-                let mean_ns =
-                    if self.is_rate_fixed { self.clock_period_ns } else { eased_ns.max(self.clock_period_ns) };
-                clock.set_period(jittered(mean_ns));
-                if let Some(period_ns) = lap_ns {
-                    self.read_thread(Trigger::Stop { period_ns }, context);
-                }
-            }
-        }
-    }
-
-    /// Reports a stopped thread's stack as a sample.
-    fn read_thread(&mut self, trigger: Trigger, context: &Context) {
-        let Some(thread) = self.threads.get_mut(&context.tid) else { return };
-        let task = thread.task;
-        let Some(process) = self.processes.get_mut(&task.pid) else { return };
-        let registers = context.registers();
-        if process.stub.is_some_and(|stub| stub.holds(registers.program_counter)) {
-            return;
-        }
-
-        let began_ns = monotonic_ns();
-        let mut news = Vec::new();
-        let inspected = self.inspector.inspect(task, registers, context.thread_pointer(), &mut news);
-        for event in news {
-            self.outbox.send(event);
-        }
-        let user_stack = inspected.stack;
-        self.outbox.send(Event::Sample(Sample { task, trigger, kernel_chain: Vec::new(), user_stack }));
-
-        // The first reading of a program opens its files, which says nothing of the later ones.
-        let cost_ns = (monotonic_ns() - began_ns).min(self.clock_period_ns / 4);
-        thread.cost_ns = (7 * thread.cost_ns + cost_ns) / 8;
-        let is_too_deep = self.ring_stack_bytes.is_some_and(|bytes| inspected.stack_bytes > bytes);
-        if (inspected.is_interpreter || is_too_deep) && !process.distrusts_ring {
-            self.distrust_ring(task.pid);
-        }
+    /// If a stopped thread has only woken for that: a time at which it was asleep already.
+    pub fn asleep_since_ns(&mut self, tid: i32) -> Option<u64> {
+        self.threads.get_mut(&tid)?.asleep_since_ns()
     }
 
     /// Uses a stop for one of our signals to change how the thread is sampled, where that is due.
@@ -297,48 +223,6 @@ impl Sampler {
             && let Some(clock) = &mut thread.clock
         {
             clock.stop();
-        }
-    }
-
-    fn wants_timer(&self, way: Way) -> bool {
-        way != Way::Ring || !self.ring.as_ref().is_some_and(|ring| ring.sees_kernel)
-    }
-
-    /// Gives a stopped thread the timer that it should have, or takes away the one that it should not.
-    fn fit_timer(&mut self, context: &mut Context, status: Option<&Status>) {
-        let Some(thread) = self.threads.get(&context.tid) else { return };
-        let is_wanted = self.wants_timer(thread.way) && !thread.is_barred;
-        let Some(process) = self.processes.get_mut(&thread.task.pid) else { return };
-        let wanted_signal = is_wanted.then_some(process.signal);
-        // One whose id is not known yet cannot be deleted, and is about to tick.
-        if thread.timer.map(|timer| timer.signal) == wanted_signal
-            || thread.timer.is_some_and(|timer| timer.id.is_none())
-        {
-            return;
-        }
-        let fresh_status = if status.is_none() { Status::of(context.tid) } else { None };
-        let Some(status) = status.or(fresh_status.as_ref()) else { return };
-        if status.catches(prompts::USUAL_SIGNAL) {
-            process.signal = prompts::OTHER_SIGNAL;
-        }
-        let may_make_calls = status.seccomp_filters() <= self.own_filters && !status.has_shadow_stack();
-        if may_make_calls && process.stub.is_none() {
-            process.stub = Stub::install(context.tid);
-        }
-
-        let Some(thread) = self.threads.get_mut(&context.tid) else { return };
-        let usable_stub = if may_make_calls { process.stub } else { None };
-        let Some(stub) = usable_stub else {
-            thread.is_barred = true;
-            return;
-        };
-        let mut old = process.orphans.split_off(process.orphans.len().saturating_sub(MOST_DELETIONS));
-        old.extend(thread.timer.and_then(|timer| timer.id));
-        let own_tid = status.own_tid().unwrap_or(context.tid);
-        let new = is_wanted.then_some(NewTimer { own_tid, signal: process.signal, ticking: self.ticking });
-        if prompts::change_timers(stub, context, &old, new) {
-            thread.settle(thread.account(), &self.outbox);
-            thread.timer = is_wanted.then_some(Timer { signal: process.signal, id: None });
         }
     }
 }

@@ -12,6 +12,9 @@ const STEADY_LOOKS: u32 = 2;
 const STRAY_TICKS: f64 = 10.0;
 const LEAST_SHARE: f64 = 0.7;
 const MOST_SHARE: f64 = 1.7;
+/// A thread is much in the kernel from this share of its recent ticks on, and until it has under half of that.
+const MUCH_KERNEL_SHARE: f64 = 0.1;
+const RECENT_TICKS: f64 = 64.0;
 /// After this many looks without any CPU time, its rhythm is judged anew.
 const IDLE_LOOKS: u32 = 20;
 
@@ -27,6 +30,9 @@ pub struct Pace {
     missed_ticks: f64,
     surplus_ticks: f64,
     is_in_step: bool,
+    /// Of the recent ticks.
+    kernel_share: f64,
+    is_much_in_kernel: bool,
 }
 
 impl Pace {
@@ -34,8 +40,12 @@ impl Pace {
         self.stops += 1;
     }
 
-    pub fn add_tick(&mut self) {
-        self.ticks += 1;
+    pub fn add_ticks(&mut self, ticks: u64, are_in_kernel: bool) {
+        self.ticks += ticks;
+        let weight = (ticks as f64 / RECENT_TICKS).min(1.0);
+        self.kernel_share += weight * (f64::from(u8::from(are_in_kernel)) - self.kernel_share);
+        let least_share = if self.is_much_in_kernel { MUCH_KERNEL_SHARE / 2.0 } else { MUCH_KERNEL_SHARE };
+        self.is_much_in_kernel = self.kernel_share > least_share;
     }
 
     /// `cpu_ns` is the time used since the last look, and `yields` counts from the thread's birth.
@@ -84,6 +94,11 @@ impl Pace {
         self.steady_looks >= STEADY_LOOKS
     }
 
+    /// Whether it is steady, and nearly always in its own code.
+    pub fn is_calm(&self) -> bool {
+        self.is_steady() && !self.is_much_in_kernel
+    }
+
     /// Whether the ticks meet it much more or much less often than its time deserves.
     pub fn is_in_step(&self) -> bool {
         self.is_in_step
@@ -100,7 +115,7 @@ mod tests {
     fn run(pace: &mut Pace, due: u64, ticks: u64, sleeps: u64) {
         for _ in 0..ticks {
             pace.add_stop();
-            pace.add_tick();
+            pace.add_ticks(1, false);
         }
         pace.look(due * TICK_NS, pace.yields + ticks + sleeps, TICK_NS);
     }

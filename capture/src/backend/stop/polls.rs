@@ -92,7 +92,7 @@ impl Sampler {
             let threads = self.polls.targets.lock().len().max(MOST_THREADS_A_POLL);
             let period_ns = self.ticking.period_ns() * threads as u64 / MOST_THREADS_A_POLL as u64;
             let trigger = Trigger::Tick { period_ns, kernel_entry: context.kernel_entry() };
-            self.read_thread(trigger, context);
+            self.read_thread(trigger, 1, context);
         }
     }
 }

@@ -22,6 +22,8 @@ pub const OTHER_SIGNAL: i32 = libc::SIGWINCH;
 const COOKIE: u64 = u64::from_be_bytes(*b"emberlin");
 /// The upper half of the value that a poll carries.
 const POLL_COOKIE: u64 = COOKIE >> 32;
+/// The calling thread's `CPUCLOCK_PROF`, which each tick that meets it moves on. See `linux/posix-timers_types.h`.
+const OWN_TICKS_CLOCK: i32 = !0 << 3 | 4;
 /// An interval this short has always run out by the next tick.
 const EVERY_TICK_NS: u64 = 1000;
 /// A newborn spends about this long in the kernel anyway, and a shorter period would fire again and again.
@@ -73,10 +75,12 @@ pub fn send_poll(task: Task, signal: i32, limit: QueueLimit) {
 }
 
 /// A timer that fires at every `stride`-th tick.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Ticking {
     pub tick_ns: u64,
     pub stride: u64,
+    /// Whether it goes by the thread's exact CPU time. Otherwise it goes by the ticks that have met the thread.
+    pub is_exact: bool,
 }
 
 impl Ticking {
@@ -84,9 +88,19 @@ impl Ticking {
         self.tick_ns * self.stride
     }
 
-    /// The CPU time from the setting of a timer to its first signal. Only a timer for every tick counts that finely.
+    fn interval_ns(self) -> u64 {
+        if self.stride == 1 { EVERY_TICK_NS } else { self.period_ns() }
+    }
+
+    /// The CPU time from the setting of a timer to its first signal. Only an exact one for every tick counts that finely.
     pub fn first_wait_ns(self, overruns: u32) -> Option<u64> {
-        (self.stride == 1).then(|| u64::from(overruns) * EVERY_TICK_NS)
+        (self.is_exact && self.stride == 1).then(|| u64::from(overruns) * EVERY_TICK_NS)
+    }
+
+    /// How many periods a signal stands for. It waits while the thread is in the kernel, or has it blocked.
+    pub fn periods(self, overruns: u32) -> u64 {
+        let waited_ns = (u64::from(overruns) + 1) * self.interval_ns();
+        ((waited_ns + self.tick_ns / 4) / self.period_ns()).max(1)
     }
 }
 
@@ -108,7 +122,7 @@ pub fn change_timers(stub: Stub, context: &mut Context, old: &[i32], new: Option
 
     // The first tick is drawn by lot, so that a thread of any length is as likely to be sampled as its time deserves.
     let first_ns = fastrand::u64(..ticking.stride) * ticking.tick_ns + 1;
-    let interval_ns = if ticking.stride == 1 { EVERY_TICK_NS } else { ticking.period_ns() };
+    let interval_ns = ticking.interval_ns();
     const SECOND_NS: u64 = 1_000_000_000;
     let data = [
         // A `struct itimerspec`.
@@ -121,11 +135,11 @@ pub fn change_timers(stub: Stub, context: &mut Context, old: &[i32], new: Option
         signal as u64 | (libc::SIGEV_THREAD_ID as u64) << 32,
         own_tid as u64,
     ];
-    let clock = Argument::Value(libc::CLOCK_THREAD_CPUTIME_ID as u64);
+    let clock = if ticking.is_exact { libc::CLOCK_THREAD_CPUTIME_ID } else { OWN_TICKS_CLOCK };
     let unused = Argument::Value(0);
     calls.push(SystemCall {
         number: libc::SYS_timer_create,
-        arguments: [clock, Argument::Data(4), Argument::NextCallsFirst, unused],
+        arguments: [Argument::Value(clock as u64), Argument::Data(4), Argument::NextCallsFirst, unused],
     });
     // If the timer could not be made, its id stays -1 and this call fails too.
     calls.push(SystemCall {
@@ -199,5 +213,24 @@ impl UserClock {
         if self.period_ns.take().is_some() {
             self.event.stop();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signal_stands_for_all_the_ticks_that_it_has_waited() {
+        let every = Ticking { tick_ns: 4_000_000, stride: 1, is_exact: false };
+        assert_eq!([0, 3999, 7998, 99_999].map(|overruns| every.periods(overruns)), [1, 1, 2, 25]);
+        assert_eq!([0, 3].map(|overruns| Ticking { stride: 4, ..every }.periods(overruns)), [1, 4]);
+    }
+
+    #[test]
+    fn a_queue_limit_holds_where_its_bits_run_over() {
+        let limit_ns = 1000 << 32;
+        let waits_ns = [limit_ns - 5000, limit_ns, limit_ns + 5000];
+        assert_eq!(waits_ns.map(|queued_ns| QueueLimit::at(limit_ns).allows(queued_ns)), [true, true, false]);
     }
 }

@@ -1,11 +1,14 @@
 //! What the sampler keeps of one thread: how it is sampled, and how much of its CPU time has been reported.
 
 use super::pace::Pace;
-use super::prompts::UserClock;
+use super::prompts::{Ticking, UserClock};
 use crate::backend::tracer::Outbox;
 use crate::model::{Account, Event, Spent, Task};
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{Schedule, ScheduleFile};
+
+/// The most CPU time that it takes to wake a thread and stop it.
+const MOST_WAKING_NS: u64 = 50_000;
 
 /// How a thread's time in its own code is sampled. Its time in the kernel goes by ticks, unless the ring sees it.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,8 +19,6 @@ pub enum Way {
     Ring,
     /// By a perf event that stops it.
     Clock,
-    /// By ticks again, for as long as it seldom sleeps. It is stopped at each of them anyway.
-    Steady,
     /// Where there is no perf and it keeps step with the ticks: all its time, by signals at instants drawn by lot.
     Polls,
 }
@@ -25,8 +26,16 @@ pub enum Way {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Timer {
     pub signal: i32,
+    pub ticking: Ticking,
     /// Known from its first tick on.
     pub id: Option<i32>,
+}
+
+/// The look since which a thread has not run.
+#[derive(Clone, Copy)]
+struct Rest {
+    since_ns: u64,
+    schedule: Schedule,
 }
 
 pub struct Thread {
@@ -65,6 +74,7 @@ pub struct Thread {
     /// How much of its age has been reported as such.
     past_blind_ns: u64,
     schedule: ScheduleFile,
+    rest: Option<Rest>,
     reported_cpu_ns: u64,
     reported_at_ns: u64,
 }
@@ -94,6 +104,7 @@ impl Thread {
             blind_ns: 0,
             past_blind_ns: 0,
             schedule: ScheduleFile::of(task.tid),
+            rest: None,
             reported_cpu_ns: 0,
             reported_at_ns: monotonic_ns(),
         }
@@ -119,7 +130,7 @@ impl Thread {
             _ if self.is_young && self.is_ending && !self.task.is_main_thread() => Account::Unplaced,
             _ if self.is_ending => Account::Exit,
             _ if self.timer.is_none() => Account::Unplaced,
-            Way::Ticks | Way::Steady | Way::Polls => Account::Ticked,
+            Way::Ticks | Way::Polls => Account::Ticked,
             Way::Ring | Way::Clock if self.pace.is_steady() => Account::ClockedSteadily,
             Way::Ring | Way::Clock => Account::Clocked,
         }
@@ -137,6 +148,24 @@ impl Thread {
     /// The CPU time that it has used since that was last reported. It is exact unless the thread is on a CPU.
     pub fn unreported_ns(&mut self) -> u64 {
         self.schedule.read().map_or(0, |schedule| schedule.cpu_ns.saturating_sub(self.reported_cpu_ns))
+    }
+
+    /// The same, at a regular look.
+    pub fn look(&mut self) -> u64 {
+        let Some(schedule) = self.schedule.read() else { return 0 };
+        if self.rest.is_none_or(|rest| rest.schedule.runs != schedule.runs || rest.schedule.cpu_ns != schedule.cpu_ns) {
+            self.rest = Some(Rest { since_ns: monotonic_ns(), schedule });
+        }
+        schedule.cpu_ns.saturating_sub(self.reported_cpu_ns)
+    }
+
+    /// If it has only woken to be stopped: a time at which it was asleep already.
+    pub fn asleep_since_ns(&mut self) -> Option<u64> {
+        let rest = self.rest?;
+        let schedule = self.schedule.read()?;
+        let has_only_woken =
+            schedule.runs == rest.schedule.runs + 1 && schedule.cpu_ns < rest.schedule.cpu_ns + MOST_WAKING_NS;
+        has_only_woken.then_some(rest.since_ns)
     }
 
     /// It has been given its first timer, and all its time so far has been reported.

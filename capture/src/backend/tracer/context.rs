@@ -87,7 +87,7 @@ impl Context {
     pub fn kernel_entry(&self) -> Option<KernelEntry> {
         match self.system_call() {
             // A tick that came while signals were blocked is delivered here, whatever call it came in.
-            Some(libc::SYS_rt_sigprocmask) => Some(KernelEntry::Unknown),
+            Some(libc::SYS_rt_sigprocmask) => Some(KernelEntry::Masked),
             Some(number) => Some(KernelEntry::SystemCall(number as u32)),
             None => self.is_at_a_fault().then_some(KernelEntry::PageFault),
         }

@@ -5,8 +5,9 @@
 pub(super) mod context;
 mod owner;
 pub(super) mod programs;
-pub(super) mod repair;
+mod repair;
 pub(super) mod stub;
+pub(super) mod transfers;
 
 use super::calls::Watcher;
 use super::stop::{Sampler, Setup};

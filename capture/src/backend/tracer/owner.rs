@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::programs::{self, Clash, Programs};
-use super::repair::{self, Restarted};
+use super::repair::Repairs;
 use super::{Notice, Order, Outbox};
 use crate::backend::calls::{self, Watcher};
 use crate::backend::stop::Sampler;
@@ -28,7 +28,7 @@ const IDLE_WAIT: Duration = Duration::from_millis(10);
 struct Thread {
     task: Task,
     calls: Option<calls::Thread>,
-    restarted: Option<Restarted>,
+    repairs: Repairs,
 }
 
 struct Stop {
@@ -85,7 +85,7 @@ impl Owner {
     pub fn seize_command(&mut self) -> io::Result<()> {
         let Some(pid) = self.command else { return Ok(()) };
         ptrace::seize(pid)?;
-        self.threads.insert(pid, Thread { task: Task { pid, tid: pid }, calls: None, restarted: None });
+        self.threads.insert(pid, Thread { task: Task { pid, tid: pid }, calls: None, repairs: Repairs::default() });
         Ok(())
     }
 
@@ -182,7 +182,7 @@ impl Owner {
             }
             return false;
         }
-        self.threads.insert(task.tid, Thread { task, calls: None, restarted: None });
+        self.threads.insert(task.tid, Thread { task, calls: None, repairs: Repairs::default() });
         true
     }
 
@@ -231,6 +231,7 @@ impl Owner {
         } else if let Some(context) = &mut context
             && report == Report::Paused
         {
+            self.undo_repair(context);
             self.repair(context, None);
             self.sampler.notice_pause(context);
         }
@@ -272,7 +273,7 @@ impl Owner {
         let status = Status::of(tid);
         let task = Task { pid: status.as_ref().and_then(Status::pid).unwrap_or(tid), tid };
         let calls = self.watcher.as_mut().map(|watcher| watcher.meet(task));
-        self.threads.insert(tid, Thread { task, calls, restarted: None });
+        self.threads.insert(tid, Thread { task, calls, repairs: Repairs::default() });
         if let Some(status) = status
             && let Some(context) = context
         {
@@ -297,7 +298,7 @@ impl Owner {
             return false;
         }
         let calls = self.watcher.as_mut().map(|watcher| watcher.meet(task));
-        self.threads.insert(pid, Thread { task, calls, restarted: None });
+        self.threads.insert(pid, Thread { task, calls, repairs: Repairs::default() });
         if let Some(context) = context {
             self.sampler.begin_program(task, program, context);
         }
@@ -331,6 +332,7 @@ impl Owner {
             }
         }
         let Some(context) = context else { return Some(signal) };
+        self.undo_repair(context);
         let Some(prompt) = self.sampler.recognise(tid, signal) else {
             self.repair(context, Some(signal));
             return Some(signal);
@@ -341,10 +343,16 @@ impl Owner {
         None
     }
 
+    fn undo_repair(&mut self, context: &mut Context) {
+        if let Some(thread) = self.threads.get_mut(&context.tid) {
+            thread.repairs.undo(context);
+        }
+    }
+
     fn repair(&mut self, context: &mut Context, signal: Option<i32>) {
         if let Some(thread) = self.threads.get_mut(&context.tid) {
-            repair::restart(context, &mut thread.restarted);
-            repair::complete_transfer(context, signal);
+            let tid = context.tid;
+            thread.repairs.repair(context, signal, || self.sampler.asleep_since_ns(tid));
         }
     }
 
@@ -388,6 +396,7 @@ impl Owner {
             return !(ptrace::interrupt(tid) && ptrace::resume(tid, None));
         }
         if is_between_calls && let Some(mut context) = Context::of(tid) {
+            self.undo_repair(&mut context);
             self.repair(&mut context, signal);
             self.sampler.remove_traces(&mut context);
             context.write_back();

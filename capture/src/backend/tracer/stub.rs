@@ -15,20 +15,22 @@ pub const DATA_WORDS: usize = 7;
 /// The registers that the calls change, in the order in which the stub puts them back.
 const SAVED: [usize; 7] = [x86::RAX, x86::RDI, x86::RSI, x86::RDX, x86::R10, x86::RCX, x86::R11];
 
-const CODE: [u8; 40] = [
+const CODE: [u8; 48] = [
     // At CALL: pop rax, rdi, rsi, rdx, r10; syscall; ret
     0x58, 0x5f, 0x5e, 0x5a, 0x41, 0x5a, 0x0f, 0x05, 0xc3,
     // At FINISH: pop rax, rdi, rsi, rdx, r10, rcx, r11; ret over the data and the red zone
     0x58, 0x5f, 0x5e, 0x5a, 0x41, 0x5a, 0x59, 0x41, 0x5b, 0xc2, 0xb8, 0x00,
-    // At CONTINUE: syscall; test rax, rax; jns over the next; xor eax, eax; pop rcx; add rax, rcx; pop rsi, rdx;
-    // ret over the red zone
-    0x0f, 0x05, 0x48, 0x85, 0xc0, 0x79, 0x02, 0x31, 0xc0, 0x59, 0x48, 0x01, 0xc8, 0x5e, 0x5a, 0xc2, 0x80, 0x00,
-    // Padding
-    0xcc,
+    // At REDO: syscall; pop rcx; jrcxz to the pops; test rax, rax; jns over the next; xor eax, eax; add rax, rcx;
+    0x0f, 0x05, 0x59, 0xe3, 0x0a, 0x48, 0x85, 0xc0, 0x79, 0x02, 0x31, 0xc0, 0x48, 0x01, 0xc8,
+    // pop rdi, rsi, rdx, r10, rcx, rsp; jmp rcx. A system call leaves its return address in rcx anyway.
+    0x5f, 0x5e, 0x5a, 0x41, 0x5a, 0x59, 0x5c, 0xff, 0xe1, // Padding
+    0xcc, 0xcc, 0xcc,
 ];
 const CALL: u64 = 0;
 const FINISH: u64 = 9;
-const CONTINUE: u64 = 21;
+const REDO: u64 = 21;
+/// The arguments that a call can be redone with.
+pub const REDONE: [usize; 4] = [x86::RDI, x86::RSI, x86::RDX, x86::R10];
 /// A call on the stack is its number, four arguments and the address of the stub's next step.
 const CALL_WORDS: usize = 6;
 const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
@@ -50,6 +52,15 @@ pub enum Argument {
 pub struct SystemCall {
     pub number: i64,
     pub arguments: [Argument; 4],
+}
+
+/// A call that is made once more, to finish what it began.
+pub struct Redo {
+    /// How much it has done, which is added to its result.
+    pub done: u64,
+    /// For the registers of [`REDONE`].
+    pub arguments: [Argument; 4],
+    pub data: Vec<Argument>,
 }
 
 /// Where one process has the stub.
@@ -97,20 +108,58 @@ impl Stub {
         words.extend(SAVED.map(|register| if register == x86::RAX { resumption.rax } else { context.get(register) }));
         words.push(resumption.address);
         words.extend(data);
-        !calls.is_empty() && self.enter(context, CALL, bottom, &words)
+        if calls.is_empty() || !self.enter(context, CALL, bottom, &words) {
+            return false;
+        }
+        // Otherwise the kernel would restart the interrupted call, two bytes before the stub.
+        context.set(x86::ORIG_RAX, u64::MAX);
+        true
     }
 
-    /// Has the thread go on with a read or write that has moved only `done` bytes, and return the sum.
-    pub fn continue_transfer(self, context: &mut Context, number: i64, done: u64) {
-        let buffer = context.get(x86::RSI);
-        let length = context.get(x86::RDX);
-        let words = [done, buffer, length, context.get(x86::RIP)];
-        let bottom = context.get(x86::RSP) - RED_ZONE_BYTES - 8 * words.len() as u64;
-        if self.enter(context, CONTINUE, bottom, &words) {
-            context.set(x86::RAX, number as u64);
-            context.set(x86::RSI, buffer + done);
-            context.set(x86::RDX, length - done);
+    /// Makes the call that the thread is returning from look interrupted, and in the stub. So the kernel starts it again
+    /// there, unless a handler runs first. Says whether that will be so.
+    pub fn redo(self, context: &mut Context, redo: &Redo) -> bool {
+        let data_address = context.get(x86::RSP) - RED_ZONE_BYTES - 8 * redo.data.len() as u64;
+        let value_of = |argument: &Argument| match *argument {
+            Argument::Value(value) => value,
+            Argument::Data(word) => data_address + 8 * word as u64,
+            Argument::NextCallsFirst => 0,
+        };
+        let mut words = vec![redo.done];
+        words.extend(REDONE.map(|register| context.get(register)));
+        words.extend([context.get(x86::RIP), context.get(x86::RSP)]);
+        let bottom = data_address - 8 * words.len() as u64;
+        words.extend(redo.data.iter().map(value_of));
+        if !self.enter(context, REDO + SYSCALL_INSTRUCTION_BYTES, bottom, &words) {
+            return false;
         }
+        for (register, argument) in REDONE.into_iter().zip(&redo.arguments) {
+            context.set(register, value_of(argument));
+        }
+        context.set(x86::RAX, -ERESTARTNOHAND as u64);
+        true
+    }
+
+    /// If a call that was redone has stopped again, puts the thread back where it first made it, with all that it has
+    /// done. So its stack can be read, and it can be redone without end. One that has failed is left to finish.
+    /// Says whether it has been put back.
+    pub fn undo(self, context: &mut Context) -> bool {
+        if context.get(x86::RIP) != self.address + REDO + SYSCALL_INSTRUCTION_BYTES || context.system_call().is_none() {
+            return false;
+        }
+        let result = context.result();
+        let is_interrupted = result == -i64::from(libc::EINTR) || (ERESTARTSYS..=ERESTARTNOHAND).contains(&-result);
+        if result <= 0 && !is_interrupted {
+            return false;
+        }
+        let Some([done, saved @ ..]) = Memory::of(context.tid).words::<7>(context.get(x86::RSP)) else { return false };
+        for (register, word) in REDONE.into_iter().chain([x86::RIP, x86::RSP]).zip(saved) {
+            context.set(register, word);
+        }
+        if done > 0 {
+            context.set(x86::RAX, done + result.max(0) as u64);
+        }
+        true
     }
 
     fn enter(self, context: &mut Context, step: u64, bottom: u64, words: &[u64]) -> bool {
@@ -121,8 +170,6 @@ impl Stub {
         }
         context.set(x86::RSP, bottom);
         context.set(x86::RIP, self.address + step);
-        // Otherwise the kernel would restart the interrupted call, two bytes before the stub.
-        context.set(x86::ORIG_RAX, u64::MAX);
         true
     }
 }
@@ -159,7 +206,7 @@ fn offset_in_vdso() -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use iced_x86::{Decoder, Formatter, IntelFormatter};
+    use iced_x86::{Decoder, Formatter, IntelFormatter, Mnemonic};
 
     #[test]
     fn the_bytes_are_the_instructions_that_their_comments_name() {
@@ -169,7 +216,7 @@ mod tests {
                 let mut text = String::new();
                 IntelFormatter::new().format(&instruction, &mut text);
                 texts.push(text);
-                if instruction.mnemonic() == iced_x86::Mnemonic::Ret {
+                if matches!(instruction.mnemonic(), Mnemonic::Ret | Mnemonic::Jmp) {
                     break;
                 }
             }
@@ -179,8 +226,9 @@ mod tests {
         assert_eq!(RED_ZONE_BYTES + 8 * DATA_WORDS as u64, 0xb8);
         assert_eq!(from(FINISH), "pop rax; pop rdi; pop rsi; pop rdx; pop r10; pop rcx; pop r11; ret 0B8h");
         assert_eq!(
-            from(CONTINUE),
-            "syscall; test rax,rax; jns short 000000000000001Eh; xor eax,eax; pop rcx; add rax,rcx; pop rsi; pop rdx; ret 80h"
+            from(REDO),
+            "syscall; pop rcx; jrcxz 0000000000000024h; test rax,rax; jns short 0000000000000021h; xor eax,eax; add rax,rcx; \
+             pop rdi; pop rsi; pop rdx; pop r10; pop rcx; pop rsp; jmp rcx"
         );
     }
 }

@@ -59,7 +59,7 @@ impl Reader {
             let mut news = Vec::new();
             let inspected = self.inspector.inspect(task, registers, None, &mut news);
             events.extend(news.into_iter().map(|event| event.at(monotonic_ns())));
-            inspected.stack
+            UserStack::Read(inspected.stack)
         };
         Some(WaitSeen { task, since_ns, class: call.class(task), stack })
     }
