@@ -16,7 +16,8 @@ fn sandbox_with(workload: &str) -> Sandbox {
     sandbox.write("no-perf", format!("#!/bin/sh\nexec ./refuse {} \"$@\"\n", libc::EPERM));
     sandbox.shell("chmod +x no-perf");
     if workload.ends_with(".c") {
-        sandbox.build(workload, "-g");
+        // A stack in the trampoline of the lazy binding is cut, and each fork would go through that again.
+        sandbox.build(workload, "-g -z now");
     } else {
         sandbox.add_workload(workload);
     }

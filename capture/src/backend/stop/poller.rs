@@ -4,7 +4,7 @@
 //! is when that thread runs. This one uses so little time that the scheduler lets it in at once.
 
 use super::jittered;
-use super::prompts::{self, QueueLimit};
+use super::prompts::Poll;
 use crate::model::Task;
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{Schedule, Stat};
@@ -17,8 +17,6 @@ use std::time::Duration;
 
 /// A poll that comes later than this has waited for a CPU, perhaps until the thread went to sleep.
 const MOST_LATENESS_NS: u64 = 500_000;
-/// How long a thread waits for its CPU if this one has taken it, to poll it.
-const PREEMPTION_NS: u64 = 150_000;
 pub const MOST_THREADS_A_POLL: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -77,8 +75,8 @@ fn run(targets: &Targets, period_ns: u64, finished: &Receiver<()>) {
                 && let Some(stat) = Stat::of_thread(task.pid, task.tid)
                 && stat.is_runnable()
             {
-                let excused_ns = if stat.cpu == Some(ptrace::own_cpu()) { PREEMPTION_NS } else { 0 };
-                prompts::send_poll(task, signal, QueueLimit::at(schedule.queued_ns + excused_ns));
+                let queued_us = (schedule.queued_ns / 1000) as u32;
+                Poll { queued_us, shares_cpu: stat.cpu == Some(ptrace::own_cpu()) }.send(task, signal);
             }
         }
     }

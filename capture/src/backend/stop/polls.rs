@@ -5,12 +5,32 @@
 
 use super::Sampler;
 use super::poller::{MOST_THREADS_A_POLL, Poller, Target, Targets};
-use super::prompts::QueueLimit;
+use super::prompts::Poll;
 use super::thread::Way;
 use crate::backend::tracer::context::Context;
 use crate::model::{Event, Trigger};
 use crate::os::process::{self, Schedule};
 use emberline_shared::profile::{Caveat, CaveatKind};
+
+/// How long a thread waits for its CPU if the poller has taken it.
+const PREEMPTION_US: u32 = 150;
+
+/// The kernel ends timed sleeps together where it can, so a poll meets the end of one more often than chance would.
+fn is_only_a_sleep(call: i64) -> bool {
+    const SLEEPS: [&str; 10] = [
+        "nanosleep",
+        "clock_nanosleep",
+        "futex",
+        "select",
+        "pselect6",
+        "poll",
+        "ppoll",
+        "epoll_wait",
+        "epoll_pwait",
+        "epoll_pwait2",
+    ];
+    syscalls::Sysno::new(call as usize).is_some_and(|call| SLEEPS.contains(&call.name()))
+}
 
 #[derive(Default)]
 pub struct Polls {
@@ -84,9 +104,11 @@ impl Sampler {
         self.polls.targets.lock().retain(|target| target.task.pid != pid);
     }
 
-    pub(super) fn answer_poll(&mut self, limit: QueueLimit, context: &Context) {
+    pub(super) fn answer_poll(&mut self, poll: Poll, context: &Context) {
         let Some(thread) = self.threads.get_mut(&context.tid) else { return };
-        let was_on_cpu = |schedule: Schedule| limit.allows(schedule.queued_ns);
+        let is_sleep = context.system_call().is_some_and(is_only_a_sleep);
+        let most_wait_us = if poll.shares_cpu && !is_sleep { PREEMPTION_US } else { 0 };
+        let was_on_cpu = |schedule: Schedule| poll.wait_since_us(schedule.queued_ns) <= most_wait_us;
         let is_fair = context.system_call().is_none() || thread.schedule().is_some_and(was_on_cpu);
         if is_fair && thread.way == Way::Polls {
             let threads = self.polls.targets.lock().len().max(MOST_THREADS_A_POLL);

@@ -36,7 +36,7 @@ const DESCRIPTOR_CODES: std::ops::RangeInclusive<i32> = 1..=6;
 pub enum Prompt {
     Tick { timer: i32, overruns: u32 },
     Clock,
-    Poll(QueueLimit),
+    Poll(Poll),
 }
 
 impl Prompt {
@@ -49,29 +49,35 @@ impl Prompt {
             return Some(Self::Tick { timer: signal.timer, overruns: signal.overruns });
         }
         if signal.code == libc::SI_QUEUE && signal.value >> 32 == POLL_COOKIE {
-            return Some(Self::Poll(QueueLimit(signal.value as u32)));
+            return Some(Self::Poll(Poll::of_bits(signal.value as u32)));
         }
         DESCRIPTOR_CODES.contains(&signal.code).then_some(Self::Clock)
     }
 }
 
-/// The most that a thread's whole wait for a CPU can have come to, if it was running when it was polled. A signal has
-/// room only for the low bits of its microseconds.
+/// What was known of a thread when it was polled. A signal has room for 32 bits of it.
 #[derive(Clone, Copy, PartialEq)]
-pub struct QueueLimit(u32);
-
-impl QueueLimit {
-    pub fn at(queued_ns: u64) -> Self {
-        Self((queued_ns / 1000) as u32)
-    }
-
-    pub fn allows(self, queued_ns: u64) -> bool {
-        self.0.wrapping_sub(Self::at(queued_ns).0).cast_signed() >= 0
-    }
+pub struct Poll {
+    /// Its whole wait for a CPU so far. Only the low bits count.
+    pub queued_us: u32,
+    /// Whether the poller may have taken the CPU from it.
+    pub shares_cpu: bool,
 }
 
-pub fn send_poll(task: Task, signal: i32, limit: QueueLimit) {
-    ptrace::queue_signal(task.pid, task.tid, signal, POLL_COOKIE << 32 | u64::from(limit.0));
+impl Poll {
+    pub fn send(self, task: Task, signal: i32) {
+        let bits = self.queued_us << 1 | u32::from(self.shares_cpu);
+        ptrace::queue_signal(task.pid, task.tid, signal, POLL_COOKIE << 32 | u64::from(bits));
+    }
+
+    fn of_bits(bits: u32) -> Self {
+        Self { queued_us: bits >> 1, shares_cpu: bits & 1 != 0 }
+    }
+
+    /// How much longer the thread has waited for a CPU by now.
+    pub fn wait_since_us(self, queued_ns: u64) -> u32 {
+        ((queued_ns / 1000) as u32).wrapping_sub(self.queued_us) << 1 >> 1
+    }
 }
 
 /// A timer that fires at every `stride`-th tick.
@@ -228,9 +234,9 @@ mod tests {
     }
 
     #[test]
-    fn a_queue_limit_holds_where_its_bits_run_over() {
-        let limit_ns = 1000 << 32;
-        let waits_ns = [limit_ns - 5000, limit_ns, limit_ns + 5000];
-        assert_eq!(waits_ns.map(|queued_ns| QueueLimit::at(limit_ns).allows(queued_ns)), [true, true, false]);
+    fn a_polls_wait_is_right_where_its_bits_run_over() {
+        let poll = Poll::of_bits(u32::MAX);
+        let then_ns = 1000 * ((7 << 31) - 1);
+        assert_eq!([then_ns, then_ns + 5000].map(|queued_ns| poll.wait_since_us(queued_ns)), [0, 5]);
     }
 }

@@ -32,7 +32,7 @@ impl Sampler {
         thread.pace.add_stop();
         thread.silent_ns = 0;
         match prompt {
-            Prompt::Poll(limit) => self.answer_poll(limit, context),
+            Prompt::Poll(poll) => self.answer_poll(poll, context),
             Prompt::Tick { timer, overruns } => self.answer_tick(timer, overruns, context),
             Prompt::Clock if thread.is_summoned => {}
             Prompt::Clock => self.answer_clock(context),
