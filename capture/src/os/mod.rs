@@ -9,6 +9,7 @@ mod pipe;
 
 #[cfg(target_os = "linux")]
 pub mod access;
+#[cfg(target_os = "linux")]
 pub mod child;
 #[cfg(target_os = "linux")]
 pub mod clock;
