@@ -81,8 +81,8 @@ pub fn discount(spendings: &mut [Spending], threads: &[ThreadId], weights_ns: &m
 
 #[cfg(test)]
 mod tests {
-    use super::super::settle::settle;
     use super::*;
+    use crate::assemble::settle::settle;
     use emberline_shared::profile::Id;
 
     #[test]

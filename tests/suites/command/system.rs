@@ -60,7 +60,9 @@ fn event_modifiers_are_understood_or_refused_by_name() {
     if !is_root() {
         return not_run("sampling only the kernel needs root");
     }
-    sandbox.shell("./emberline record -o kernel.ember -e cpu-clock:k -- ./app 0.3; chmod a+r kernel.ember");
+    // The program alone may never be met in the kernel.
+    sandbox.write("job", "./app 0.3; head -c 100000000 /dev/urandom > /dev/null");
+    sandbox.shell("./emberline record -o kernel.ember -e cpu-clock:k -- sh job; chmod a+r kernel.ember");
     assert_eq!(sandbox.report("kernel.ember --metric cpu-clock:k").percent("heavy", "self"), 0.0);
 }
 
