@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! S time start size name                        a stub, or the interpreter
-//! M id address class name file                  a method; the address is what an interpreted frame holds
+//! M id address class name file                  a method; the address is what an interpreted frame holds, or 0
 //! C time start size id                          compiled code, then for each of its places:
 //! P end id:line id:line …                       the methods up to this address, innermost first
 //! ```
@@ -25,6 +25,9 @@ use std::sync::OnceLock;
 const JNI_OK: c_int = 0;
 /// The clock by which the recorder times its samples. The recorder allows for the offset of a time namespace.
 const CLOCK_MONOTONIC: c_int = 1;
+
+/// From the next release on, a method's id is a number, and reading through it would crash the JVM (JDK-8268406).
+const LAST_JAVA_WITH_POINTER_IDS: c_int = 25;
 
 static LOG: OnceLock<File> = OnceLock::new();
 
@@ -89,10 +92,11 @@ extern "C" fn class_prepare(jvmti: Jvmti, _jni: Unused, _thread: Unused, class: 
 fn log_methods(jvmti: Jvmti, class: Class) {
     let class_name = field(jvmti.get_class_signature(class));
     let file = field(jvmti.get_source_file_name(class));
+    let are_ids_pointers = jvmti.get_major_version().is_ok_and(|version| version <= LAST_JAVA_WITH_POINTER_IDS);
     let mut lines = String::new();
     for method in jvmti.get_class_methods(class).unwrap_or_default() {
-        // SAFETY: the reference to the class keeps it loaded until the callback returns.
-        let address = unsafe { method.hotspot_address() };
+        // SAFETY: the reference to the class keeps it loaded until the callback returns, and the version is checked.
+        let address = if are_ids_pointers { unsafe { method.hotspot_address() } } else { 0 };
         let name = field(jvmti.get_method_name(method));
         let _ = writeln!(lines, "M\t{}\t{address}\t{class_name}\t{name}\t{file}", method.id());
     }

@@ -36,6 +36,7 @@ enum Function {
     GetMethodName = 64,
     GetLineNumberTable = 70,
     GetLoadedClasses = 78,
+    GetVersionNumber = 88,
     SetEventCallbacks = 122,
     GenerateEvents = 123,
     AddCapabilities = 142,
@@ -80,7 +81,7 @@ impl Method {
     /// The address of HotSpot's own record of the method, which is what an interpreted frame holds.
     ///
     /// # Safety
-    /// The method's class must still be loaded.
+    /// The method's class must still be loaded, and the JVM must be one whose ids are pointers.
     pub unsafe fn hotspot_address(self) -> usize {
         // SAFETY: in HotSpot, a method's id points to a word that holds this address while the class is loaded.
         unsafe { *self.0 }
@@ -160,6 +161,15 @@ impl Jvmti {
         type GenerateEvents = unsafe extern "C" fn(Jvmti, Event) -> Status;
         // SAFETY: the type is the specification's.
         unsafe { self.function::<GenerateEvents>(Function::GenerateEvents)(self, event) }.check()
+    }
+
+    /// From Java 11 on, this is the release of Java. Before that it is less.
+    pub fn get_major_version(self) -> Result<c_int, Failed> {
+        type GetVersionNumber = unsafe extern "C" fn(Jvmti, version: &mut c_int) -> Status;
+        let mut version = 0;
+        // SAFETY: the type is the specification's.
+        unsafe { self.function::<GetVersionNumber>(Function::GetVersionNumber)(self, &mut version) }.check()?;
+        Ok(version >> 16 & 0xfff)
     }
 
     pub fn get_loaded_classes(self) -> Result<Vec<Class>, Failed> {

@@ -1,11 +1,11 @@
-//! Cuts C++ and Rust names down to the part that matters.
+//! Cuts C++, Rust, Java and Go names down to the part that matters.
 
 /// Code that stands for several functions is named `one | other (folded)`.
 const FOLDED_SEPARATOR: &str = " | ";
 const FOLDED_ENDING: &str = " (folded)";
 
-/// `<alloc::vec::Vec<T> as core::clone::Clone>::clone` gives `Vec::clone`. Names of other
-/// languages are left as they are.
+/// `<alloc::vec::Vec<T> as core::clone::Clone>::clone` gives `Vec::clone`. A Java name keeps its class and method, and a Go
+/// name the last part of its package's path. Names of other languages are left as they are.
 pub fn short(name: &str) -> String {
     for_each_function(name, short_of_one)
 }
@@ -19,6 +19,9 @@ fn for_each_function(name: &str, cut: fn(&str) -> String) -> String {
 }
 
 fn short_of_one(name: &str) -> String {
+    if let Some(short) = without_java_package(name).or_else(|| without_go_path(name)) {
+        return short.into();
+    }
     let parts = path_parts(name);
     let anonymous = |part: &str| part.starts_with('{') || part == "operator()";
     let first = match parts.iter().rposition(|part| !anonymous(part)) {
@@ -31,6 +34,22 @@ fn short_of_one(name: &str) -> String {
     }
     kept.dedup_by(|a, b| a == b && anonymous(a));
     kept.join("::")
+}
+
+/// `java.util.HashMap.put` gives `HashMap.put`. With a package of one word, it could as well be a method in Go.
+fn without_java_package(name: &str) -> Option<&str> {
+    let (owner, _) = name.rsplit_once('.')?;
+    let (package, class) = owner.rsplit_once('.')?;
+    let is_package = package.contains('.') && package.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_' | '.'));
+    (is_package && class.starts_with(|c: char| c.is_ascii_uppercase())).then(|| &name[package.len() + 1..])
+}
+
+/// `net/http.(*conn).serve` gives `http.(*conn).serve`.
+fn without_go_path(name: &str) -> Option<&str> {
+    let is_in_path = |c: char| c.is_ascii_alphanumeric() || "/._-%~".contains(c);
+    let (folders, last) = name.split(|c| !is_in_path(c)).next()?.rsplit_once('/')?;
+    let is_go = name.starts_with(|c: char| c.is_ascii_lowercase()) && last.contains('.') && !name.contains([' ', ':']);
+    is_go.then(|| &name[folders.len() + 1..])
 }
 
 /// The name without generic arguments or parameters, which all its instances share.
@@ -54,6 +73,8 @@ fn path_parts(name: &str) -> Vec<String> {
     let native = name.contains("::")
         || name.find(['<', '(']).is_some_and(|at| at > 0 && !name[..at].contains([' ', '/', ':', '*']))
             && (name.ends_with([')', '>']) || name.ends_with(") const"));
+    // Java's `List.<init>` has no generic arguments.
+    let native = native && (name.contains("::") || !name.contains(".<"));
     let mut parts = Vec::new();
     if native {
         let name = name.replace("(anonymous namespace)::", "");
@@ -166,6 +187,13 @@ mod tests {
             ("app::Never::run() | app::Often::run() (folded)", "Never::run | Often::run (folded)"),
             ("(garbage collector)", "(garbage collector)"),
             ("main.(*Server).run", "main.(*Server).run"),
+            ("github.com/shop/carts.Sum[go.shape.net/url.URL]", "carts.Sum[go.shape.net/url.URL]"),
+            ("net/http.(*conn).serve", "http.(*conn).serve"),
+            ("main.Point.Add", "main.Point.Add"),
+            ("com.sun.tools.javac.comp.Attr$1.visitApply", "Attr$1.visitApply"),
+            ("java.util.ArrayList.<init>", "ArrayList.<init>"),
+            ("Node.<clinit>", "Node.<clinit>"),
+            ("read /etc/hosts.allow", "read /etc/hosts.allow"),
             ("<img src=x onerror=alert(1)>", "<img src=x onerror=alert(1)>"),
         ] {
             assert_eq!(short(name), expected);

@@ -90,7 +90,9 @@ impl<'a> Methods<'a> {
                 && let (Ok(id), Ok(address)) = (id.parse(), address.parse())
             {
                 methods.by_id.insert(id, Method::new(class, name, file));
-                methods.id_of_address.insert(address, id);
+                if address != 0 {
+                    methods.id_of_address.insert(address, id);
+                }
             }
         }
         methods
@@ -185,8 +187,13 @@ fn modified(path: &Path) -> Option<SystemTime> {
 }
 
 fn declares_package(file: &Path, package: &str) -> bool {
-    let declaration = format!("package {package}");
-    crate::os::files::read_small(file).is_some_and(|text| memchr::memmem::find(&text, declaration.as_bytes()).is_some())
+    crate::os::files::read_small(file).is_some_and(|bytes| package_in(&encoding::lenient(&bytes)) == package)
+}
+
+/// It is empty for the default package.
+fn package_in(source: &str) -> &str {
+    let declaration = source.lines().find_map(|line| line.trim_start().strip_prefix("package "));
+    declaration.and_then(|rest| rest.trim_start().split([';', ' ', '\t', '/']).next()).unwrap_or_default()
 }
 
 /// A perf map names a method as `void java.lang.Object.wait(long)`. This gives `java.lang.Object.wait`.
@@ -215,5 +222,17 @@ impl Namer for Methods<'_> {
         // A program that is run from its source is compiled as it starts.
         let is_run_from_source = self.managed.arguments.iter().any(|word| word.ends_with(".java"));
         if is_run_from_source { None } else { self.newest_class }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_package_is_its_whole_name() {
+        assert_eq!(package_in("/* A package of sorts. */\r\npackage com.shop.carts;\r\n"), "com.shop.carts");
+        assert_eq!(package_in("package  shop // Kotlin"), "shop");
+        assert_eq!(package_in("class Main {}"), "");
     }
 }

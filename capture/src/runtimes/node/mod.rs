@@ -30,7 +30,9 @@ pub struct Node;
 
 impl Runtime for Node {
     fn is_its_file(&self, name: &str) -> bool {
-        name == "node" || name == "nodejs"
+        // Fedora's is `node-22` or the like.
+        let is_numbered = name.strip_prefix("node-").is_some_and(|release| release.parse::<u32>().is_ok());
+        name == "node" || name == "nodejs" || is_numbered
     }
 
     fn set_up(&self, launch: &mut Launch, scratch: &Path) -> Option<&'static str> {

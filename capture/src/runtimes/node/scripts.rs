@@ -58,14 +58,21 @@ impl<'a> Function<'a> {
         if !FUNCTION_KINDS.contains(&kind) {
             return None;
         }
-        let (tier, rest) = match rest.chars().next() {
-            Some(tier @ ('*' | '~' | '^' | '+')) => (tier, &rest[1..]),
-            _ => ('~', rest),
-        };
+        let (tier, rest) = split_tier(rest);
         // Both a name (`get size`) and a path can hold spaces.
         let space = [" /", " file:", " node:"].iter().filter_map(|start| rest.find(start)).min().or(rest.rfind(' '))?;
         let (script, start) = split_position(&rest[space + 1..])?;
         Some(Self { tier, name: &rest[..space], script, start })
+    }
+}
+
+/// Before the mark of the tier, `o` says that the code was entered in a loop. After it, `'` says that it was compiled for
+/// one closure.
+fn split_tier(marked_name: &str) -> (char, &str) {
+    let mut letters = marked_name.strip_prefix('o').unwrap_or(marked_name).chars();
+    match letters.next() {
+        Some(tier @ ('*' | '~' | '^' | '+')) => (tier, letters.as_str().trim_start_matches('\'')),
+        _ => ('~', marked_name),
     }
 }
 
@@ -228,6 +235,8 @@ impl Enclosure {
 fn entry_at(code: &Code, address: u64) -> Option<(Position, &[u8])> {
     const POSITION_OFFSET: usize = 8;
     const NAME_OFFSET: usize = 16;
+    /// Node 18 writes this for the name of the entry before.
+    const REPEATED_NAME: &[u8] = b"\xff";
     let bytes = &code.detail.bytes;
     let start = code.detail.start.checked_add(ADDRESS_BIAS)?;
     let offset_at = |at: usize| {
@@ -235,16 +244,19 @@ fn entry_at(code: &Code, address: u64) -> Option<(Position, &[u8])> {
     };
     let mut here = 0;
     let mut found = None;
+    let mut last_name = &bytes[..0];
     while offset_at(here).is_some_and(|offset| offset <= address - code.range.start) {
         let mut entry = Reader::at(bytes, here + POSITION_OFFSET);
         let position = Position { line: entry.u32()?, column: entry.u32()? };
         let name_start = here + NAME_OFFSET;
         let next = (name_start + 1..bytes.len()).find(|&next| bytes[next - 1] == 0 && offset_at(next).is_some());
-        let Some(next) = next else {
-            // The last entry is padded, so only a zero tells where its name ends.
-            return Some((position, entry.until_zero()));
-        };
-        found = Some((position, &bytes[name_start..next - 1]));
+        // The last entry is padded, so only a zero tells where its name ends.
+        let name = next.map_or_else(|| entry.until_zero(), |next| &bytes[name_start..next - 1]);
+        if name != REPEATED_NAME {
+            last_name = name;
+        }
+        found = Some((position, last_name));
+        let Some(next) = next else { break };
         here = next;
     }
     found
@@ -298,5 +310,11 @@ mod tests {
             ('*', "get size", "/my app/a.js", Position { line: 3, column: 14 })
         );
         assert!(Function::parse("Builtin:ArrayPush").is_none());
+    }
+
+    #[test]
+    fn every_mark_of_a_tier_is_taken_off() {
+        let found = ["*'open", "o*open", "o+'open", "^open", "open"].map(split_tier);
+        assert_eq!(found, ['*', '*', '+', '^', '~'].map(|tier| (tier, "open")));
     }
 }
