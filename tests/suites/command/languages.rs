@@ -69,6 +69,16 @@ fn what_v8_inlines_keeps_its_name_and_its_collections_are_labelled() {
 }
 
 #[test]
+fn a_builtin_of_v8_keeps_its_callers() {
+    let sandbox = Sandbox::default();
+    let script = "function listKeys(object) { return Object.keys(object).join().split(',').length; }
+                  for (const end = Date.now() + 1500; Date.now() < end; ) for (let i = 0; i < 100; i++) listKeys({a: 1, b: 2, c: 3});";
+    sandbox.write("a.js", script);
+    let report = sandbox.record("-- node a.js");
+    assert!(report.percent_of_stacks("[cut stack]") < 3.0, "{}", report.0);
+}
+
+#[test]
 fn python_with_its_waits() {
     let sandbox = Sandbox::default();
     sandbox.add_workload("split.py");
