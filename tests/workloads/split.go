@@ -1,4 +1,4 @@
-// Spends 60%, 30% and 10% of its time in three functions, for three seconds.
+// Spends 60%, 30% and 10% of its time in three functions, for eight seconds.
 package main
 
 import "time"
@@ -28,7 +28,7 @@ func light(state uint64) uint64 {
 }
 
 func main() {
-	for start, state := time.Now(), uint64(3); time.Since(start) < 3*time.Second; {
+	for start, state := time.Now(), uint64(3); time.Since(start) < 8*time.Second; {
 		state = light(medium(heavy(state)))
 	}
 }
