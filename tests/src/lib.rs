@@ -3,10 +3,12 @@
 //! through [`not_run`].
 
 mod browser;
+mod lines;
 mod sandbox;
 mod site;
 
 pub use browser::{Browser, keys};
+pub use lines::LineFunctions;
 pub use sandbox::{Report, Run, Running, Sandbox, built, is_root, root};
 pub use site::{Site, http};
 
