@@ -4,7 +4,7 @@ use super::Recording;
 use super::stacks::nameless_frame;
 use crate::model::{Site, SpaceId};
 use crate::os::access::{self, Root};
-use crate::runtimes::{CodeMaps, Held, Runtimes};
+use crate::runtimes::{CodeMaps, Held, InText, Runtimes};
 use crate::sources::{Build, Request};
 use emberline_shared::profile::*;
 use foldhash::HashMap;
@@ -37,6 +37,8 @@ pub struct ManagedFrames<'a> {
     recording: &'a Recording,
     held: &'a HashMap<SpaceId, Held>,
     maps: CodeMaps<'a>,
+    /// For each of the recording's scripts, its site if its runtime has added to that.
+    completed: Vec<Option<Site>>,
     frames: HashMap<(SpaceId, Place), Rc<[FrameId]>>,
     /// Whether a path can mean different files to different processes.
     has_other_file_systems: bool,
@@ -49,10 +51,18 @@ pub struct ManagedFrames<'a> {
 impl<'a> ManagedFrames<'a> {
     pub fn new(recording: &'a Recording, runtimes: &'a Runtimes) -> Self {
         let held = runtimes.held();
+        let mut maps = CodeMaps::new(&recording.managed, held, recording.header.scratch.as_deref());
+        // First of all, since these bring the texts that the logs' code is in too.
+        let mut completed = Vec::new();
+        for script in &recording.scripts {
+            let in_text = script.in_text.map(|(id, offsets)| InText { id, content: &recording.texts[&id], offsets });
+            completed.push(maps.of(script.space).and_then(|map| map.namer.complete(&script.site, in_text)));
+        }
         Self {
             recording,
             held,
-            maps: CodeMaps::new(&recording.managed, held, recording.header.scratch.as_deref()),
+            maps,
+            completed,
             frames: HashMap::default(),
             has_other_file_systems: held.values().any(|held| held.root.is_some()),
             files_of_space: HashMap::default(),
@@ -76,7 +86,8 @@ impl<'a> ManagedFrames<'a> {
 
     pub fn script(&mut self, builder: &mut ProfileBuilder, index: u32) -> FrameId {
         let script = &self.recording.scripts[index as usize];
-        self.frame(builder, &script.site, script.space, false)
+        let completed = self.completed[index as usize].clone();
+        self.frame(builder, completed.as_ref().unwrap_or(&script.site), script.space, script.is_inlined)
     }
 
     /// Gives up the files that are still to be found.
@@ -137,17 +148,26 @@ impl<'a> ManagedFrames<'a> {
         if let Some(&file) = self.files_of_space.get(&(space, path.into())) {
             return file;
         }
-        let key = (path.to_string(), self.version(space, path));
+        let described = self.maps.of(space).and_then(|map| map.namer.describe(path));
+        let (file, embedded) = described.unwrap_or((SourceFile { path: path.into(), ..SourceFile::default() }, None));
+        let key = (path.to_string(), self.version(space, path, embedded.as_deref()));
         let file = match self.files_by_version.get(&key) {
             Some(&file) => file,
-            None => self.add_file(builder, space, path),
+            None => {
+                let id = builder.profile.files.push(file);
+                self.requests.entry(space).or_default().push((id, embedded));
+                id
+            }
         };
         self.files_by_version.insert(key, file);
         self.files_of_space.insert((space, path.into()), file);
         file
     }
 
-    fn version(&self, space: SpaceId, path: &str) -> Version {
+    fn version(&self, space: SpaceId, path: &str, embedded: Option<&[u8]>) -> Version {
+        if let Some(text) = embedded {
+            return Version { sha256: Some(sha256_hex(text)), has_changed_since_launch: false };
+        }
         if self.has_other_file_systems
             && let Ok(file) = access::read(self.root_of(space), path.as_ref())
         {
@@ -157,14 +177,6 @@ impl<'a> ManagedFrames<'a> {
             };
         }
         Version::default()
-    }
-
-    fn add_file(&mut self, builder: &mut ProfileBuilder, space: SpaceId, path: &str) -> FileId {
-        let described = self.maps.of(space).and_then(|map| map.namer.describe(path));
-        let (file, embedded) = described.unwrap_or((SourceFile { path: path.into(), ..SourceFile::default() }, None));
-        let id = builder.profile.files.push(file);
-        self.requests.entry(space).or_default().push((id, embedded));
-        id
     }
 }
 

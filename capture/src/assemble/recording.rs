@@ -3,9 +3,10 @@
 use crate::binaries::Binaries;
 use crate::collect::Spool;
 use crate::model::{
-    CallEntry, Clock, Cost, Entry, Header, Location, Managed, Row, Script, SpaceId, Spending, StackIndex,
+    CallEntry, Clock, Cost, Entry, Header, Location, Managed, Row, Script, SpaceId, Spending, StackIndex, TextId,
 };
 use emberline_shared::profile::{Call, Id, Process, ProcessId, Table, Thread, ThreadId, WaitClass};
+use foldhash::HashMap;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
@@ -130,6 +131,7 @@ pub struct Recording {
     pub(super) binaries: Binaries,
     pub(super) stacks: Vec<StackNode>,
     pub(super) scripts: Vec<Script>,
+    pub(super) texts: HashMap<TextId, String>,
     pub(super) processes: Table<ProcessId, Process>,
     pub(super) threads: Table<ThreadId, Thread>,
     pub(super) streams: Streams<StackIndex>,
@@ -171,7 +173,10 @@ impl Recording {
                 };
                 has_location && caller.is_none_or(has_stack)
             }
-            Entry::Script(script) => script.interpreter.is_none_or(|interpreter| self.binaries.has(interpreter)),
+            Entry::Script(script) => {
+                script.interpreter.is_none_or(|interpreter| self.binaries.has(interpreter))
+                    && script.in_text.is_none_or(|(text, _)| self.texts.contains_key(&text))
+            }
             Entry::Process(id, _) => id.index() <= self.processes.len(),
             Entry::Thread(id, thread) => id.index() <= self.threads.len() && self.processes.has(thread.process),
             Entry::Row(row) => self.threads.has(row.thread) && has_stack(row.stack),
@@ -198,6 +203,7 @@ impl Recording {
             }
             Entry::Stack { caller, location } => self.stacks.push(StackNode { caller, location }),
             Entry::Script(script) => self.scripts.push(script),
+            Entry::Text(text) => drop(self.texts.insert(text.id, text.content)),
             Entry::Managed(managed) => drop(self.managed.insert(managed.space, managed)),
             Entry::Process(id, process) => set_or_push(&mut self.processes, id, process),
             Entry::Thread(id, thread) => set_or_push(&mut self.threads, id, thread),

@@ -381,8 +381,9 @@ impl Collector {
         let walk = self.walks.walk(space, stack, &mut self.journal);
         if walk.chain.iter().any(|location| matches!(location, Location::Generated(..))) {
             self.runtimes.notice_generated_code(task.pid, space.id);
-            self.write_runtime_news();
         }
+        self.runtimes.notice_sample(task.pid, space.id);
+        self.write_runtime_news();
         walk
     }
 }

@@ -2,10 +2,11 @@
 
 use super::Spool;
 use crate::binaries::Binaries;
-use crate::model::{Ending, Entry, Location, Script, StackIndex, Tasks};
+use crate::model::{Ending, Entry, Location, Script, StackIndex, Tasks, Text, TextId};
 use emberline_shared::profile::{Caveat, Id, ThreadId};
 use foldhash::{HashMap, HashSet};
 use std::collections::hash_map;
+use std::sync::Arc;
 
 /// A stack is its innermost location and the stack of its caller.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -29,6 +30,7 @@ pub struct Journal {
     /// The stack before, from its root, which the next usually shares most of.
     last_stack: Vec<(Location, StackIndex)>,
     scripts: HashMap<Script, u32>,
+    texts: HashMap<TextId, Arc<Text>>,
     caveat_messages: HashSet<String>,
     written: Written,
 }
@@ -83,6 +85,14 @@ impl Journal {
         self.spool.push(&Entry::Script(script.clone()));
         self.scripts.insert(script, index);
         Location::Script(index)
+    }
+
+    pub fn text(&mut self, text: &Arc<Text>) -> TextId {
+        if let hash_map::Entry::Vacant(place) = self.texts.entry(text.id) {
+            self.spool.push(&Entry::Text(Text::clone(text)));
+            place.insert(text.clone());
+        }
+        text.id
     }
 
     /// The same message is kept once.
@@ -150,7 +160,13 @@ impl Journal {
             for node in std::iter::successors(nodes.get(stack), |node| nodes.get(&node.caller?)) {
                 match node.location {
                     Location::Root(root) => ending = root,
-                    Location::Script(index) => chain.push(self.script(scripts[&index].clone())),
+                    Location::Script(index) => {
+                        let script = scripts[&index];
+                        if let Some((text, _)) = script.in_text {
+                            self.text(&old.texts[&text]);
+                        }
+                        chain.push(self.script(script.clone()));
+                    }
                     location => chain.push(location),
                 }
             }

@@ -1,7 +1,7 @@
 //! From a stack as a back end gives it, to locations.
 
 use super::journal::Journal;
-use crate::model::{Ending, Frame, Location, ReadStack, Script, UserStack};
+use crate::model::{Ending, Frame, Location, ReadStack, Script, Site, UserStack};
 use crate::unwind::{AddressSpace, CopiedStack, Walked, Walker};
 
 /// The locations of a stack, innermost first.
@@ -29,7 +29,7 @@ impl Walks {
             UserStack::Copied(snapshot) => {
                 let mut copy = CopiedStack::new(snapshot);
                 self.walked.clear();
-                let ending = self.walker.walk(space, snapshot.registers, &mut copy, &mut self.walked);
+                let ending = self.walker.walk(space, snapshot.registers, &mut copy, None, &mut self.walked);
                 let chain = self.walked.iter().map(|frame| frame.location).collect();
                 Walk { chain, ending, has_overrun: copy.has_run_out && ending != Ending::Whole }
             }
@@ -47,12 +47,31 @@ impl Walks {
 
 fn locate_all(space: &AddressSpace, stack: &ReadStack, journal: &mut Journal) -> Vec<Location> {
     let interpreter = stack.interpreter.and_then(|address| space.locate(address).binary());
-    let locate = |frame: &Frame| match *frame {
-        Frame::Generated { address, method } if space.interpreter.contains(&address) => {
-            Location::Interpreted(space.id, method)
+    let mut chain = Vec::with_capacity(stack.frames.len());
+    for frame in &stack.frames {
+        match *frame {
+            Frame::Generated { address, method } if space.interpreter.contains(&address) => {
+                chain.push(Location::Interpreted(space.id, method));
+            }
+            Frame::Generated { address, .. } | Frame::Native(address) => chain.push(space.locate(address)),
+            Frame::Script(ref site) => {
+                let site = Site::clone(site);
+                let script = Script { site, space: space.id, interpreter, is_inlined: false, in_text: None };
+                chain.push(journal.script(script));
+            }
+            Frame::Managed(ref places) => {
+                for (depth, place) in (1..).zip(places.iter()) {
+                    let script = Script {
+                        site: place.site.clone(),
+                        space: space.id,
+                        interpreter: None,
+                        is_inlined: depth < places.len(),
+                        in_text: place.in_text.as_ref().map(|(text, offsets)| (journal.text(text), *offsets)),
+                    };
+                    chain.push(journal.script(script));
+                }
+            }
         }
-        Frame::Generated { address, .. } | Frame::Native(address) => space.locate(address),
-        Frame::Script(ref site) => journal.script(Script { site: (**site).clone(), space: space.id, interpreter }),
-    };
-    stack.frames.iter().map(locate).collect()
+    }
+    chain
 }

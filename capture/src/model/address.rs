@@ -33,7 +33,7 @@ pub enum Location {
     Generated(SpaceId, u64),
     /// A frame of the JVM's interpreter, by the address of its method.
     Interpreted(SpaceId, u64),
-    /// A frame that was read from Python's or Ruby's own stack, by its number in the spool.
+    /// A frame that was read from its runtime's memory, by its number in the spool.
     Script(u32),
     Unmapped,
     /// The root of a stack, which says how the walk ended.

@@ -1,6 +1,6 @@
 //! What the spool holds. Stacks, binaries, scripts' frames, functions and calls are numbered as they come.
 
-use super::{Account, BinaryId, Clock, Location, Managed, Site, SpaceId};
+use super::{Account, BinaryId, Clock, Location, Managed, Offsets, Site, SpaceId, Text, TextId};
 use emberline_shared::profile::{Caveat, Meta, Process, ProcessId, Signature, Thread, ThreadId, Value, WaitClass};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -26,6 +26,8 @@ pub enum Entry {
         location: Location,
     },
     Script(Script),
+    /// It comes before the first script that is in it.
+    Text(Text),
     Managed(Managed),
     /// A later entry with the same id replaces it, and so for threads.
     Process(ProcessId, Process),
@@ -100,14 +102,17 @@ impl StackIndex {
     }
 }
 
-/// A frame of Python or Ruby.
+/// A frame that was read from its runtime's memory.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Script {
     pub site: Site,
     /// Says in whose file system the site's path is.
     pub space: SpaceId,
-    /// `None` if the notice of its mapping was lost.
+    /// The binary whose frames under this one say nothing. `None` for generated code, or if the notice of its mapping
+    /// was lost.
     pub interpreter: Option<BinaryId>,
+    pub is_inlined: bool,
+    pub in_text: Option<(TextId, Offsets)>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What a back end reports. Nothing after the back ends knows which of them an event came from.
 
-use super::{CallEntry, Ending, KernelEntry, Mapping, Registers, Site};
+use super::{CallEntry, Ending, KernelEntry, Mapping, Place, Registers, Site};
 use emberline_shared::profile::{Caveat, Value, WaitClass};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -165,6 +165,8 @@ pub enum Frame {
         method: u64,
     },
     Script(Arc<Site>),
+    /// Generated code that its runtime's records have named. All but the last of the places are inlined.
+    Managed(Arc<[Place]>),
 }
 
 /// CPU time by the kernel's own count. The samples that were taken in it are made to add up to it.

@@ -3,6 +3,7 @@
 use super::SpaceId;
 use emberline_shared::profile::Line;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 /// A place in a function of a managed language.
@@ -44,4 +45,6 @@ pub struct Managed {
     /// The program's file first.
     pub arguments: Vec<String>,
     pub jitdump: Option<PathBuf>,
+    /// The jars that it was seen to have open.
+    pub libraries: BTreeSet<PathBuf>,
 }

@@ -16,7 +16,9 @@ pub use event::{
 };
 pub use failure::Failure;
 pub use managed::{Managed, RuntimeId, Site};
-pub use script::{NativeFrame, ScriptFrame, StackReader, StillThread};
+pub use script::{
+    InterpreterRegisters, NativeFrame, Offsets, Place, ScriptFrame, StackReader, StillThread, Text, TextId,
+};
 pub use settings::{Counter, DEFAULT_RING_KIB, SamplerChoice, Settings, Subject};
 
 // The page reads `perf.data` files with these types too, which is why they are defined there. None is particular to perf.

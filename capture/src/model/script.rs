@@ -1,6 +1,7 @@
-//! How a back end has an interpreter's own stack read, without knowing any language.
+//! How a back end has a runtime's own frames read, without knowing any language.
 
 use super::{Site, Task};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,4 +34,41 @@ pub trait StackReader: Send {
     ///
     /// The error is a sentence for the user. Part of a stack is never passed off as the whole.
     fn read(&mut self, thread: &StillThread) -> Result<Vec<ScriptFrame>, String>;
+}
+
+/// What a stop shows of a thread, beyond the registers that unwinding needs.
+#[derive(Clone, Copy)]
+pub struct InterpreterRegisters {
+    /// With glibc and musl this is its `pthread_t`.
+    pub thread_pointer: u64,
+    // The interpreters of V8 and HotSpot keep their state in these.
+    pub rax: u64,
+    pub r9: u64,
+    pub r13: u64,
+}
+
+/// Where generated code is, in the terms of its language.
+#[derive(Clone)]
+pub struct Place {
+    pub site: Site,
+    /// For a runtime that gives offsets into a text, and no lines.
+    pub in_text: Option<(Arc<Text>, Offsets)>,
+}
+
+/// A script as its runtime holds it, which a loader may have made in memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Text {
+    pub id: TextId,
+    pub content: String,
+}
+
+/// A hash of the content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TextId(pub u64);
+
+/// They count UTF-16 units.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Offsets {
+    pub definition: u32,
+    pub running: Option<u32>,
 }

@@ -21,7 +21,12 @@ use std::io;
 use std::path::Path;
 use std::sync::Once;
 
-const SCRIPTS: Scripts = Scripts { is_interpreter: runtimes::is_interpreter, open: runtimes::stack_reader };
+const SCRIPTS: Scripts = Scripts {
+    is_interpreter: runtimes::is_interpreter,
+    open: runtimes::stack_reader,
+    is_generator: runtimes::is_generator,
+    open_generator: runtimes::frame_reader,
+};
 
 /// The back ends are open, and the command has not run yet.
 pub struct Ready {

@@ -2,7 +2,7 @@
 
 use super::{Held, Namer, logs, runtime_of};
 use crate::model::{Managed, Site, SpaceId};
-use crate::os::access::{self, Root};
+use crate::os::access::{self, Root, User};
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -45,6 +45,11 @@ impl<'a> Logs<'a> {
     /// The process's file system, if that is not ours.
     pub fn root(&self) -> Option<&'a Root> {
         self.held?.root.as_deref()
+    }
+
+    /// Whose rights limit what is read for the process.
+    pub fn user(&self) -> Option<&'a User> {
+        self.held?.user.as_ref()
     }
 
     /// `None` unless the process itself can have written the file.

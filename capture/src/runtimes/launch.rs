@@ -64,7 +64,8 @@ impl Launch {
 
     /// Sets a variable that is a list, with whatever it holds already at the end.
     pub(super) fn prepend(&mut self, name: &str, mut value: OsString, separator: &str) {
-        if let Some(old) = std::env::var_os(name)
+        let set_before = self.variables.extract_if(.., |(other, _)| other == name).last();
+        if let Some(old) = set_before.map(|(_, value)| value).or_else(|| std::env::var_os(name))
             && !old.is_empty()
         {
             value.push(separator);

@@ -15,6 +15,9 @@ use std::sync::Arc;
 
 /// How often a log that does not yet say where the interpreter is gets read again.
 const SEARCH_INTERVAL_NS: u64 = 5_000_000;
+/// A server has thousands of files open. Listing them may take one part in this many of the time.
+const TIME_FOR_EACH_LISTING: u64 = 500;
+const LEAST_LISTING_INTERVAL_NS: u64 = 100_000_000;
 
 /// What only a recorder that met the process can hold.
 #[derive(Clone, Default)]
@@ -38,6 +41,8 @@ pub struct Runtimes {
     held: HashMap<SpaceId, Held>,
     /// The spaces whose interpreter may still be found, each with the time of the last search.
     searched_ns: HashMap<SpaceId, u64>,
+    /// When the open files of each space are next listed.
+    listing_due_ns: HashMap<SpaceId, u64>,
 }
 
 impl Runtimes {
@@ -71,6 +76,24 @@ impl Runtimes {
         self.meet(pid, space, None);
     }
 
+    /// Notes the libraries that a process has open, now and then. Only that shows what a class loader of its own reads.
+    pub fn notice_sample(&mut self, pid: i32, space: SpaceId) {
+        let Some(managed) = self.known.get_mut(&space).filter(|_| self.is_live) else { return };
+        let Some(is_library) = runtime_of(managed).and_then(|runtime| runtime.is_its_library()) else { return };
+        let began_ns = clock::monotonic_ns();
+        let due_ns = self.listing_due_ns.entry(space).or_default();
+        if began_ns < *due_ns {
+            return;
+        }
+        let known_count = managed.libraries.len();
+        managed.libraries.extend(process::open_paths(pid).into_iter().filter(|path| is_library(path)));
+        *due_ns =
+            began_ns + (TIME_FOR_EACH_LISTING * (clock::monotonic_ns() - began_ns)).max(LEAST_LISTING_INTERVAL_NS);
+        if managed.libraries.len() > known_count {
+            self.news.push(managed.clone());
+        }
+    }
+
     /// Tells the unwinder where a process's interpreter is, once its log does.
     pub fn prepare(&mut self, space: &mut AddressSpace) {
         let Some(&searched_ns) = self.searched_ns.get(&space.id) else { return };
@@ -96,6 +119,7 @@ impl Runtimes {
     pub fn turn_over(&mut self, living: &HashSet<SpaceId>) -> Self {
         let closed = Self { held: self.held.clone(), ..Self::default() };
         self.held.retain(|space, _| living.contains(space));
+        self.listing_due_ns.retain(|space, _| living.contains(space));
         self.searched_ns.retain(|space, _| living.contains(space));
         for (_, gone) in self.known.extract_if(|space, _| !living.contains(space)) {
             if self.launch.announcement(gone.runtime).is_some() {

@@ -185,11 +185,12 @@ impl Finder {
             let is_sound =
                 |text: &&Vec<u8>| policy::check_name(&wanted.file.path).and(policy::check_content(text)).is_ok();
             if let Some(bytes) = embedded.as_ref().filter(is_sound) {
-                found.text = Some(Accepted {
-                    bytes: bytes.clone(),
-                    trust: Trust::Verified,
-                    evidence: "The compiler embedded it in the debug info.".into(),
-                });
+                // A runtime that brings a text says where it is from.
+                let (trust, evidence) = match wanted.file.evidence.as_str() {
+                    "" => (Trust::Verified, "The compiler embedded it in the debug info."),
+                    evidence => (wanted.file.trust, evidence),
+                };
+                found.text = Some(Accepted { bytes: bytes.clone(), trust, evidence: evidence.into() });
             }
             let is_sure = found.text.as_ref().is_some_and(|text| text.trust == Trust::Verified);
             if !is_sure && let Some((bytes, from)) = archived.get(&archives::key(&wanted.file.path)) {
@@ -222,6 +223,9 @@ impl Finder {
     fn record(&self, profile: &mut Profile, id: FileId, wanted: &Wanted, found: Found) {
         let file = &mut profile.files[id];
         file.upstream = file.upstream.take().or(found.upstream);
+        if file.content.is_none() {
+            file.trust = Trust::Missing;
+        }
         match (policy::check_name(&file.path), found.text, found.stale) {
             (Err(reason), ..) => file.evidence = format!("It was not read: it {reason}."),
             _ if !self.keeps_text_of(wanted) => file.evidence = "It was left out by --sources.".into(),

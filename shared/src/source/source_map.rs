@@ -28,6 +28,14 @@ struct Segment {
     name: Option<usize>,
 }
 
+/// A line of one of the files that a script was made from.
+#[derive(Clone, Copy)]
+pub struct Original {
+    /// Which of the map's sources it is in.
+    pub source: usize,
+    pub line: Line,
+}
+
 pub struct SourceMap {
     document: Document,
     /// In the order of the generated file.
@@ -102,8 +110,19 @@ impl SourceMap {
         }
     }
 
-    /// V8 places a function at its parameters, just past its name.
-    fn original_name(&self, line: Line, column: Line, name: &str) -> Option<&str> {
+    /// Where a place in the generated file came from.
+    pub fn original(&self, generated_line: Line, column: Line) -> Option<Original> {
+        let segment = self.find(generated_line, Some(column))?;
+        Some(Original { source: segment.source, line: line(segment.line.saturating_add(1))? })
+    }
+
+    /// The text of one of the sources, if the map holds it.
+    pub fn text_of(&self, source: usize) -> Option<&str> {
+        self.document.sources_content.get(source)?.as_deref()
+    }
+
+    /// The name that a function was written with. V8 places a function at its parameters, just past its name.
+    pub fn original_name(&self, line: Line, column: Line, name: &str) -> Option<&str> {
         let start = (column.get() - 1).checked_sub(name.len().try_into().ok()?)?;
         let segments = self.on_line(line);
         Some(
@@ -113,7 +132,8 @@ impl SourceMap {
         )
     }
 
-    fn path_of(&self, source: usize, generated: &str) -> String {
+    /// The path of one of the sources. A relative one starts from the folder of `generated`.
+    pub fn path_of(&self, source: usize, generated: &str) -> String {
         let root = self
             .document
             .source_root
@@ -121,7 +141,7 @@ impl SourceMap {
             .filter(|root| !root.is_empty())
             .map(|root| format!("{root}/"))
             .unwrap_or_default();
-        let path = root + self.document.sources[source].as_deref().unwrap_or("unnamed");
+        let path = root + self.document.sources.get(source).and_then(Option::as_deref).unwrap_or("unnamed");
         let joined = match path.split_once("://") {
             // `webpack://app/./src/a.ts`
             Some((_, rest)) => rest.to_string(),
@@ -163,10 +183,7 @@ impl SourceMap {
                 function.file = frame.file;
             }
         }
-        originals
-            .into_iter()
-            .map(|(source, file)| (file, self.document.sources_content.get(source).and_then(Option::as_deref)))
-            .collect()
+        originals.into_iter().map(|(source, file)| (file, self.text_of(source))).collect()
     }
 }
 

@@ -1,7 +1,8 @@
-//! Which processes are interpreters, for the back ends that treat those apart.
+//! Which processes have a runtime that is read from its memory, for the back ends that treat those apart.
 
 use crate::binaries::Loaded;
 use crate::model::{Event, StackReader, Timed};
+use crate::unwind::FrameReader;
 use foldhash::HashSet;
 
 /// The little that a back end may ask of the runtimes.
@@ -10,10 +11,19 @@ pub struct Scripts {
     /// Whether a mapped file is an interpreter whose own stack can be read.
     pub is_interpreter: fn(path: &str) -> bool,
     /// Makes the reader for a process that has those files mapped. The error is a sentence for the user.
-    pub open: fn(files: &[Loaded]) -> Opened,
+    pub open: fn(files: &[Loaded]) -> Opened<dyn StackReader>,
+    /// The same two, for a runtime whose frames of generated code can be read.
+    pub is_generator: fn(path: &str) -> bool,
+    pub open_generator: fn(files: &[Loaded]) -> Opened<dyn FrameReader>,
 }
 
-type Opened = Result<Box<dyn StackReader>, String>;
+pub type Opened<Reader> = Result<Box<Reader>, String>;
+
+impl Scripts {
+    fn is_read(&self, path: &str) -> bool {
+        (self.is_interpreter)(path) || (self.is_generator)(path)
+    }
+}
 
 pub struct Interpreters {
     scripts: Scripts,
@@ -38,7 +48,7 @@ impl Interpreters {
         telling.sort_by_key(|timed| timed.time_ns);
         for timed in telling {
             match &timed.event {
-                Event::Mapping(mapping) if (self.scripts.is_interpreter)(&String::from_utf8_lossy(&mapping.path)) => {
+                Event::Mapping(mapping) if self.scripts.is_read(&String::from_utf8_lossy(&mapping.path)) => {
                     self.pids.insert(mapping.pid);
                 }
                 Event::Fork { child, parent } if self.has(parent.pid) => {

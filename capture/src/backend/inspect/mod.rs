@@ -9,10 +9,11 @@ pub use interpreters::{Interpreters, Scripts};
 
 use crate::binaries::Binaries;
 use crate::model::{
-    Ending, Event, Frame, Location, NativeFrame, ReadStack, Registers, ScriptFrame, Settings, StillThread, Task, Timed,
+    Ending, Event, Frame, InterpreterRegisters, Location, NativeFrame, ReadStack, Registers, ScriptFrame, Settings,
+    StillThread, Task, Timed,
 };
 use crate::os::memory::Memory;
-use crate::unwind::{Walked, Walker};
+use crate::unwind::{Guide, Walked, Walker};
 use emberline_shared::profile::{CallGraph, Caveat, CaveatKind};
 use foldhash::HashMap;
 use stack::LiveStack;
@@ -89,7 +90,7 @@ impl Inspector {
         if self.views.get(&task.pid).is_none_or(View::is_stale) {
             self.refresh(task, &mut Vec::new());
         }
-        self.views.get(&task.pid).is_some_and(View::is_interpreter)
+        self.views.get(&task.pid).is_some_and(View::needs_stops)
     }
 
     /// The mappings that the collector has not been told of, of a process that was sampled.
@@ -106,7 +107,7 @@ impl Inspector {
         &mut self,
         task: Task,
         registers: Registers,
-        thread_pointer: Option<u64>,
+        of_interpreters: Option<InterpreterRegisters>,
         news: &mut Vec<Event>,
     ) -> Inspected {
         let is_known =
@@ -115,17 +116,22 @@ impl Inspector {
         if is_fresh {
             self.refresh(task, news);
         }
-        let mut ending = self.walk(task, registers);
+        let mut ending = self.walk(task, registers, of_interpreters);
         // A caller may be in a library that was loaded since the last look.
         if ending != Ending::Whole && !is_fresh && self.views.get(&task.pid).is_some_and(View::may_be_refreshed) {
             self.refresh(task, news);
-            ending = self.walk(task, registers);
+            ending = self.walk(task, registers, of_interpreters);
         }
         let outermost = self.walked.last().map_or(registers.stack_pointer, |frame| frame.stack_pointer);
         let stack_bytes = outermost.abs_diff(registers.stack_pointer);
-        let script = self.read_script(task, thread_pointer, news);
+        let script = self.read_script(task, of_interpreters.map(|registers| registers.thread_pointer), news);
 
         let view = self.views.entry(task.pid).or_default();
+        if self.walked.iter().any(|frame| matches!(frame.location, Location::Interpreted(..)))
+            && let Some(failure) = view.take_failure_of_frames()
+        {
+            news.push(Event::Caveat(Caveat::of(CaveatKind::InterpreterUnreadable, failure)));
+        }
         view.stack_bytes = stack_bytes;
         let mut stack = ReadStack { frames: Vec::new(), ending, interpreter: None, registers };
         if script.is_empty() {
@@ -137,7 +143,7 @@ impl Inspector {
             // The script's callers are all there, whatever became of the native ones.
             stack.ending = Ending::Whole;
         }
-        Inspected { stack, stack_bytes, is_interpreter: view.is_interpreter() }
+        Inspected { stack, stack_bytes, is_interpreter: view.needs_stops() }
     }
 
     fn refresh(&mut self, task: Task, news: &mut Vec<Event>) {
@@ -147,11 +153,19 @@ impl Inspector {
         }
     }
 
-    fn walk(&mut self, task: Task, registers: Registers) -> Ending {
+    fn walk(&mut self, task: Task, registers: Registers, of_interpreters: Option<InterpreterRegisters>) -> Ending {
         let view = self.views.entry(task.pid).or_default();
         let mut stack = LiveStack::new(Memory::of(task.tid), &mut self.buffer, view.expected_stack_bytes());
         self.walked.clear();
-        self.walker.walk(&mut view.space, registers, &mut stack, &mut self.walked)
+        if let Some(scripts) = self.scripts {
+            view.open_frame_reader(scripts);
+        }
+        let mut guide = None;
+        if let Some(Ok(reader)) = &mut view.frame_reader {
+            reader.begin(task.tid);
+            guide = Some(Guide { reader: reader.as_mut(), registers: of_interpreters });
+        }
+        self.walker.walk(&mut view.space, registers, &mut stack, guide, &mut self.walked)
     }
 
     fn read_script(&mut self, task: Task, thread_pointer: Option<u64>, news: &mut Vec<Event>) -> Vec<ScriptFrame> {
@@ -187,6 +201,9 @@ impl Inspector {
 }
 
 fn frame_of(walked: &Walked) -> Frame {
+    if let Some(places) = &walked.places {
+        return Frame::Managed(places.clone());
+    }
     match walked.location {
         Location::Interpreted(_, method) => Frame::Generated { address: walked.address, method },
         _ => Frame::Native(walked.address),

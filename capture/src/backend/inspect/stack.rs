@@ -6,7 +6,7 @@ use crate::unwind::Stack;
 const LEAST_READ_BYTES: usize = 4096;
 const MOST_READ_BYTES: usize = 256 << 10;
 /// A frame of the JVM's interpreter keeps words just under the address that is asked for first.
-const LOOK_BEHIND_BYTES: u64 = 64;
+const LOOK_BEHIND_BYTES: u64 = 96;
 
 pub struct LiveStack<'a> {
     memory: Memory,

@@ -1,13 +1,14 @@
 //! What the inspector knows of one process's memory, from `/proc/PID/maps`.
 
 use super::Scripts;
+use super::interpreters::Opened;
 use super::mixing::Owner;
 use crate::backend::running::mapping_of;
 use crate::binaries::{Binaries, Loaded};
 use crate::model::{BinaryId, FileIdentity, Location, Mapping, StackReader, Task};
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{self, Region};
-use crate::unwind::{AddressSpace, MappedBinary};
+use crate::unwind::{AddressSpace, FrameReader, MappedBinary};
 use emberline_shared::text::base_name;
 use foldhash::HashSet;
 use std::ffi::OsStr;
@@ -37,13 +38,19 @@ pub struct View {
     pub stack_bytes: u64,
     /// How often in a row the interpreter could not be read.
     pub failures: u32,
+    /// Whether the user has been told why its generated code cannot be read.
+    has_told_of_frames: bool,
     /// The executable regions at the last look. A fork shares them.
     regions: Arc<HashSet<Region>>,
     read_at_ns: u64,
     read_cost_ns: u64,
     interpreter_files: Vec<InterpreterFile>,
     system_files: Vec<BinaryId>,
-    reader: Option<Result<Box<dyn StackReader>, String>>,
+    reader: Option<Opened<dyn StackReader>>,
+    /// The files of a runtime that generates code.
+    generator_files: Vec<InterpreterFile>,
+    /// `None` if there are none, or they have changed since it was opened.
+    pub frame_reader: Option<Opened<dyn FrameReader>>,
 }
 
 impl View {
@@ -54,6 +61,8 @@ impl View {
             interpreter_files: self.interpreter_files.clone(),
             system_files: self.system_files.clone(),
             reader: None,
+            generator_files: self.generator_files.clone(),
+            frame_reader: None,
             ..*self
         }
     }
@@ -64,6 +73,11 @@ impl View {
 
     pub fn is_stale(&self) -> bool {
         monotonic_ns() >= self.read_at_ns + FRESH_NS && self.may_be_refreshed()
+    }
+
+    /// Whether its stacks make sense only while it stands still.
+    pub fn needs_stops(&self) -> bool {
+        self.is_interpreter() || !self.generator_files.is_empty()
     }
 
     pub fn is_interpreter(&self) -> bool {
@@ -89,8 +103,24 @@ impl View {
     }
 
     pub fn reader(&mut self, scripts: Scripts) -> Result<&mut Box<dyn StackReader>, String> {
-        let open = || (scripts.open)(&Vec::from_iter(self.interpreter_files.iter().map(|file| file.loaded.clone())));
+        let open = || (scripts.open)(&loaded(&self.interpreter_files));
         self.reader.get_or_insert_with(open).as_mut().map_err(|reason| reason.clone())
+    }
+
+    pub fn open_frame_reader(&mut self, scripts: Scripts) {
+        if self.frame_reader.is_none() && !self.generator_files.is_empty() {
+            self.frame_reader = Some((scripts.open_generator)(&loaded(&self.generator_files)));
+        }
+    }
+
+    /// Why its generated code cannot be read. It says so once.
+    pub fn take_failure_of_frames(&mut self) -> Option<String> {
+        let failure = match self.frame_reader.as_ref().filter(|_| !self.has_told_of_frames)? {
+            Ok(reader) => reader.failure()?,
+            Err(failure) => failure.clone(),
+        };
+        self.has_told_of_frames = true;
+        Some(failure)
     }
 
     /// Gives the mappings that are new.
@@ -121,19 +151,27 @@ impl View {
             self.system_files.push(id);
             return;
         }
-        let is_new = self.interpreter_files.iter().all(|file| file.id != id);
-        if !is_new || !scripts.is_some_and(|scripts| (scripts.is_interpreter)(&binary.path)) {
+        let Some(scripts) = scripts else { return };
+        if self.interpreter_files.iter().chain(&self.generator_files).any(|file| file.id == id) {
             return;
         }
         // The middle of the mapping, because its first page can be shared with the segment before.
         let middle = mapping.length / 2;
-        if let Some(own_address) = binary.address_of(mapping.file_offset + middle) {
-            let address = mapping.start + middle;
-            let loaded = Loaded { binary, bias: address.wrapping_sub(own_address) };
-            self.interpreter_files.push(InterpreterFile { id, loaded, address });
+        let Some(own_address) = binary.address_of(mapping.file_offset + middle) else { return };
+        let address = mapping.start + middle;
+        let file = InterpreterFile { id, loaded: Loaded { binary, bias: address.wrapping_sub(own_address) }, address };
+        if (scripts.is_interpreter)(&file.loaded.binary.path) {
+            self.interpreter_files.push(file);
             self.reader = None;
+        } else if (scripts.is_generator)(&file.loaded.binary.path) {
+            self.generator_files.push(file);
+            self.frame_reader = None;
         }
     }
+}
+
+fn loaded(files: &[InterpreterFile]) -> Vec<Loaded> {
+    files.iter().map(|file| file.loaded.clone()).collect()
 }
 
 /// A build puts one program after another at the same path and inode. The time of the change tells them apart.

@@ -122,7 +122,7 @@ impl Sampler {
 
         let began_ns = monotonic_ns();
         let mut news = Vec::new();
-        let inspected = self.inspector.inspect(task, context.registers(), context.thread_pointer(), &mut news);
+        let inspected = self.inspector.inspect(task, context.registers(), context.interpreter_registers(), &mut news);
         for event in news {
             self.outbox.send(event);
         }

@@ -1,14 +1,16 @@
 //! The registers of a thread that is stopped.
 
-use crate::model::{KernelEntry, Registers};
+use crate::model::{InterpreterRegisters, KernelEntry, Registers};
 use crate::os::memory::Memory;
 use crate::os::ptrace;
 
 /// Indexes into x86-64's `user_regs_struct`.
 pub mod x86 {
+    pub const R13: usize = 2;
     pub const RBP: usize = 4;
     pub const R11: usize = 6;
     pub const R10: usize = 7;
+    pub const R9: usize = 8;
     pub const RAX: usize = 10;
     pub const RCX: usize = 11;
     pub const RDX: usize = 12;
@@ -68,8 +70,13 @@ impl Context {
         }
     }
 
-    pub fn thread_pointer(&self) -> Option<u64> {
-        IS_X86.then(|| self.get(x86::FS_BASE))
+    pub fn interpreter_registers(&self) -> Option<InterpreterRegisters> {
+        IS_X86.then(|| InterpreterRegisters {
+            thread_pointer: self.get(x86::FS_BASE),
+            rax: self.get(x86::RAX),
+            r9: self.get(x86::R9),
+            r13: self.get(x86::R13),
+        })
     }
 
     /// The system call that the thread is on its way back from.

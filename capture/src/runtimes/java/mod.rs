@@ -1,10 +1,29 @@
-//! The JVM, which loads the agent in `preload/` to log its code.
+//! The JVM, whose frames are read from HotSpot's memory while a thread is held still.
+//!
+//! `structs` learns from the process where things are. At each sample `frames` follows the frames, `blobs` finds their
+//! code and `classes` their methods. At the end `files` finds the source.
+//!
+//! A JVM that we launch also loads the agent in `preload/`, and `methods` reads its log. That names the samples of perf's
+//! ring, the JVM's stubs, and all the code of a JVM whose memory cannot be read.
 
+mod blobs;
+mod classes;
+mod compressed;
+mod edges;
+mod files;
+mod frames;
+mod libraries;
 mod methods;
+mod project;
+mod reader;
+mod structs;
+mod zip;
 
 use super::code::{Code, Logs};
 use super::{Launch, Namer, Runtime};
+use crate::binaries::Loaded;
 use crate::model::Managed;
+use crate::unwind::FrameReader;
 use std::ops::Range;
 use std::path::Path;
 
@@ -16,7 +35,7 @@ pub struct Java;
 
 impl Runtime for Java {
     fn is_its_file(&self, name: &str) -> bool {
-        name == "libjvm.so"
+        name == "libjvm.so" || name == AGENT_NAME
     }
 
     /// A JVM that cannot load its agent does not start, so the agent is offered only where that should work.
@@ -34,10 +53,38 @@ impl Runtime for Java {
 
     fn namer<'a>(&self, logs: &Logs<'a>, codes: &mut Vec<Code>) -> Option<Box<dyn Namer + 'a>> {
         let log = logs.scratch.and_then(|scratch| logs.read(&methods::log_path(scratch, logs.managed)));
-        Some(Box::new(methods::Methods::read(&log.unwrap_or_default(), logs.managed, codes)))
+        let files = files::Files::new(logs.managed, logs.root(), logs.user());
+        Some(Box::new(methods::Methods::read(&log.unwrap_or_default(), files, codes)))
+    }
+
+    fn is_generator(&self) -> bool {
+        true
+    }
+
+    fn frame_reader(&self, files: &[Loaded]) -> Option<Result<Box<dyn FrameReader>, String>> {
+        let has_agent = files.iter().any(|file| file.binary.path.contains(AGENT_NAME));
+        Some(match files.iter().find_map(structs::Variables::of) {
+            Some(variables) => Ok(Box::new(reader::Reader::new(variables, has_agent))),
+            None => Err(unreadable("It is not HotSpot.")),
+        })
+    }
+
+    fn is_its_library(&self) -> Option<fn(&Path) -> bool> {
+        Some(is_jar)
     }
 
     fn interpreter_range(&self, managed: &Managed, scratch: &Path) -> Option<Range<u64>> {
         Some(methods::interpreter(&methods::log_path(scratch, managed)).unwrap_or_default())
     }
+}
+
+fn is_jar(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "jar" || extension == "war")
+}
+
+fn unreadable(reason: &str) -> String {
+    format!(
+        "The JVM's memory could not be read. {reason} So only compiled code has lines, and only a JVM that \
+         `emberline record --` starts has names."
+    )
 }

@@ -1,11 +1,27 @@
-//! Node, which writes a perf map and a jitdump file when V8's flags tell it to.
+//! Node, whose frames are read from V8's memory while a thread is held still.
+//!
+//! `layout` learns from the binary where things are. At each sample `frames` follows the frames, `bodies` finds their code
+//! and `functions` their names. At the end `originals` turns offsets into the lines of the files that were written.
+//!
+//! A Node that we launch also logs its code, and `scripts` reads that. It names the samples of perf's ring, WebAssembly,
+//! and all the code of a V8 whose layout is not known.
 
+mod bodies;
+mod frames;
+mod functions;
+mod heap;
+mod layout;
+mod originals;
+mod positions;
 mod scripts;
+mod text;
 
 use super::code::{self, Code, Logs};
 use super::{Launch, Namer, Runtime};
+use crate::binaries::Loaded;
 use crate::model::Managed;
 use crate::os::{child, files};
+use crate::unwind::FrameReader;
 use emberline_shared::text::{base_name, shell_word};
 use std::ffi::OsString;
 use std::io::{self, Read};
@@ -24,7 +40,11 @@ const WRAPPERS: [&str; 14] = [
 ];
 /// How much of a script is searched for a path to Node.
 const MOST_SCRIPT_BYTES: u64 = 1 << 16;
-const ANNOUNCEMENT: &str = "Node ran with --perf-prof, --perf-basic-prof and --interpreted-frames-native-stack";
+const PRELOAD: &str = include_str!("preload.js");
+const PRELOAD_NAME: &str = "emberline-preload.cjs";
+const ANNOUNCEMENT: &str = "Node ran with --perf-prof, --perf-basic-prof and --interpreted-frames-native-stack, and with \
+                            a script in NODE_OPTIONS that has V8 keep its lines";
+const REGULAR_EXPRESSION: &str = "(regular expression)";
 
 pub struct Node;
 
@@ -32,7 +52,7 @@ impl Runtime for Node {
     fn is_its_file(&self, name: &str) -> bool {
         // Fedora's is `node-22` or the like.
         let is_numbered = name.strip_prefix("node-").is_some_and(|release| release.parse::<u32>().is_ok());
-        name == "node" || name == "nodejs" || is_numbered
+        name == "node" || name == "nodejs" || name.starts_with("libnode.so") || is_numbered
     }
 
     fn set_up(&self, launch: &mut Launch, scratch: &Path) -> Option<&'static str> {
@@ -44,6 +64,7 @@ impl Runtime for Node {
         }
         if self.is_its_file(base_name(&words[0])) {
             launch.command.splice(1..1, FLAGS.iter().chain(&LOG_FLAGS).map(OsString::from));
+            add_preload(launch, &words, &options);
             return Some(ANNOUNCEMENT);
         }
         let script = wrapper_text(&words[0])?;
@@ -52,6 +73,7 @@ impl Runtime for Node {
         if words.iter().chain([&script]).any(|text| names_a_path_to_node(text)) && tempfile::tempfile_in(".").is_ok() {
             launch.prepend("NODE_OPTIONS", FLAGS.join(" ").into(), " ");
         }
+        add_preload(launch, &words, &options);
         if let Some(node) = child::find_program("node".as_ref())
             && let Some(programs) = launch.scratch_for_programs()
         {
@@ -63,6 +85,20 @@ impl Runtime for Node {
 
     fn namer<'a>(&self, logs: &Logs<'a>, codes: &mut Vec<Code>) -> Option<Box<dyn Namer + 'a>> {
         Some(Box::new(scripts::Scripts::new(codes, logs.root())))
+    }
+
+    fn is_generator(&self) -> bool {
+        true
+    }
+
+    fn frame_reader(&self, files: &[Loaded]) -> Option<Result<Box<dyn FrameReader>, String>> {
+        Some(match layout::find(files) {
+            Ok(layout) => Ok(Box::new(frames::Frames::new(layout))),
+            Err(reason) => Err(format!(
+                "Node's memory could not be read. {reason} So only optimised code has lines, and only a Node that \
+                 `emberline record --` starts has names."
+            )),
+        })
     }
 
     fn litters_with_jitdump(&self) -> bool {
@@ -79,6 +115,20 @@ impl Runtime for Node {
             }
         }
         paths
+    }
+}
+
+/// A Node that may read only some files would refuse to start, so that one is left without.
+fn add_preload(launch: &mut Launch, words: &[String], options: &str) {
+    let is_restricted = |text: &str| text.contains("-permission") || text.contains("--experimental-policy");
+    if is_restricted(options) || words.iter().any(|word| is_restricted(word)) {
+        return;
+    }
+    if let Some(path) = launch.scratch_for_programs().map(|folder| folder.join(PRELOAD_NAME))
+        && let Some(path) = path.to_str().filter(|path| !path.contains(['"', '\\']))
+        && std::fs::write(path, PRELOAD).is_ok()
+    {
+        launch.prepend("NODE_OPTIONS", format!("--require \"{path}\"").into(), " ");
     }
 }
 

@@ -1,4 +1,4 @@
-//! V8's names and lines.
+//! The names and lines in V8's logs.
 //!
 //! ```text
 //! JS:*fib /app/a.js:1:13        optimised; ~ is interpreted, ^ baseline, + Maglev
@@ -7,12 +7,14 @@
 //! The lines of optimised code are those of whatever was inlined there, and V8 does not say whose they are. That is
 //! worked out from where each function that ran begins and ends in its script.
 
+use super::originals::{Originals, Running};
+use super::text::{Position, ends_of};
 use crate::model::Site;
 use crate::os::access::{self, Root};
-use crate::runtimes::Namer;
 use crate::runtimes::code::Code;
+use crate::runtimes::{InText, Namer};
 use emberline_shared::formats::binary::Reader;
-use emberline_shared::profile::Line;
+use emberline_shared::profile::SourceFile;
 use emberline_shared::text::encoding;
 use foldhash::HashMap;
 use std::collections::BTreeMap;
@@ -22,28 +24,6 @@ const ADDRESS_BIAS: u64 = 0x40;
 
 /// The kinds of code whose names hold a script and a position.
 const FUNCTION_KINDS: [&str; 6] = ["JS", "LazyCompile", "Function", "InterpretedFunction", "Script", "Eval"];
-
-/// A line and a column, counted from one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Position {
-    line: u32,
-    column: u32,
-}
-
-impl Position {
-    /// Where the function starts that stands for a script's top level.
-    const TOP: Self = Self { line: 1, column: 1 };
-    const PAST_THE_END: Self = Self { line: u32::MAX, column: 0 };
-
-    /// The position after a character. V8 counts columns in UTF-16 units.
-    fn after(self, c: char) -> Self {
-        if c == '\n' {
-            Self { line: self.line + 1, column: 1 }
-        } else {
-            Self { line: self.line, column: self.column + c.len_utf16() as u32 }
-        }
-    }
-}
 
 struct Function<'a> {
     tier: char,
@@ -99,21 +79,11 @@ struct Script {
 pub struct Scripts<'a> {
     all: BTreeMap<String, Script>,
     root: Option<&'a Root>,
+    originals: Originals<'a>,
 }
 
 fn path_of(script: &str) -> String {
     emberline_shared::text::path_of_url(script).into()
-}
-
-fn site(name: &str, script: &str, start: Position, line: Option<u32>) -> Site {
-    let name = if !name.is_empty() {
-        name
-    } else if start == Position::TOP {
-        "(top level)"
-    } else {
-        "(anonymous)"
-    };
-    Site { name: name.into(), path: path_of(script), definition: Line::new(start.line), line: line.and_then(Line::new) }
 }
 
 impl<'a> Scripts<'a> {
@@ -122,7 +92,7 @@ impl<'a> Scripts<'a> {
         for function in codes.iter().filter_map(|code| Function::parse(&code.name)) {
             all.entry(function.script.into()).or_default().names.insert(function.start, function.name.into());
         }
-        Self { all, root }
+        Self { all, root, originals: Originals::new(root) }
     }
 
     /// The start of the innermost function that ran and holds a position.
@@ -148,83 +118,8 @@ impl<'a> Scripts<'a> {
             }
         }
         let [(script, start)] = &owners[..] else { return None };
-        Some(site(&self.all[script].names[start], script, *start, Some(position.line)))
-    }
-}
-
-/// Where the functions end that start at these positions of a script.
-fn ends_of(text: &str, starts: impl Iterator<Item = Position>) -> HashMap<Position, Position> {
-    let line_offsets: Vec<_> = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-    let with_end = |start: Position| {
-        let offset = *line_offsets.get((start.line as usize).checked_sub(1)?)?;
-        Some((start, end_of(text.get(offset..)?, start)?))
-    };
-    starts.filter_map(with_end).collect()
-}
-
-/// Where a function ends. Its parameters begin at `start`, which is on the first line of `text`.
-///
-/// This counts brackets outside strings, comments and regular expressions. The function ends at the brace that closes
-/// its body or, if its body is an expression, at the first separator or closing bracket that is not its own.
-fn end_of(text: &str, start: Position) -> Option<Position> {
-    if start == Position::TOP {
-        return Some(Position::PAST_THE_END);
-    }
-    let mut rest = text.chars().skip(start.column.saturating_sub(1) as usize).peekable();
-    let mut at = start;
-    let mut depth = 0;
-    let mut enclosure: Option<Enclosure> = None;
-    // The last character that matters: white space in code does not, and an escaped character counts as a space.
-    let mut previous = ' ';
-    while let Some(c) = rest.next() {
-        let before = previous;
-        if let Some(open) = enclosure {
-            previous = if before == '\\' { ' ' } else { c };
-            if open.is_closed_by(c, before) {
-                enclosure = None;
-            }
-        } else {
-            if !c.is_whitespace() {
-                previous = c;
-            }
-            match c {
-                '/' if rest.peek() == Some(&'/') => enclosure = Some(Enclosure::LineComment),
-                '/' if rest.peek() == Some(&'*') => enclosure = Some(Enclosure::BlockComment),
-                // After a value a slash divides; anywhere else it opens a regular expression.
-                '/' if "(,=:[!&|?{;".contains(before) => enclosure = Some(Enclosure::Literal('/')),
-                '\'' | '"' => enclosure = Some(Enclosure::Literal(c)),
-                '`' => enclosure = Some(Enclosure::Template),
-                '(' | '[' | '{' => depth += 1,
-                ')' | ']' | '}' | ',' | ';' if depth == 0 => return Some(at),
-                '}' if depth == 1 => return Some(at),
-                ')' | ']' | '}' => depth -= 1,
-                _ => {}
-            }
-        }
-        at = at.after(c);
-    }
-    if text.is_empty() { None } else { Some(at) }
-}
-
-/// A part of a script in which brackets do not count.
-#[derive(Clone, Copy)]
-enum Enclosure {
-    LineComment,
-    BlockComment,
-    /// A string or a regular expression, with its delimiter. It also ends with its line.
-    Literal(char),
-    Template,
-}
-
-impl Enclosure {
-    fn is_closed_by(self, c: char, before: char) -> bool {
-        let is_escaped = before == '\\';
-        match self {
-            Self::LineComment => c == '\n' && !is_escaped,
-            Self::BlockComment => before == '*' && c == '/',
-            Self::Literal(delimiter) => c == '\n' || (c == delimiter && !is_escaped),
-            Self::Template => c == '`' && !is_escaped,
-        }
+        let name = &self.all[script].names[start];
+        Some(self.originals.site(Running { name, script, start: *start, position: Some(position) }, None))
     }
 }
 
@@ -265,42 +160,44 @@ fn entry_at(code: &Code, address: u64) -> Option<(Position, &[u8])> {
 impl Namer for Scripts<'_> {
     fn sites(&mut self, code: &Code, address: u64) -> Vec<Site> {
         let Some(Function { tier, name, script, start }) = Function::parse(&code.name) else {
-            return vec![Site::named(&code.name)];
+            // The name of a regular expression's code is its source, which can be long or private.
+            let is_regular_expression = code.name.starts_with("RegExp");
+            return vec![Site::named(if is_regular_expression { super::REGULAR_EXPRESSION } else { &code.name })];
         };
-        let own = |line| site(name, script, start, line);
+        let own = |position| Running { name, script, start, position };
         // Only optimised code has lines by address. The addresses of baseline code's lines are those of its bytecode.
         let is_optimised = matches!(tier, '*' | '+');
         let entry = if is_optimised { entry_at(code, address) } else { None };
-        let Some((position, stated)) = entry else { return vec![own(None)] };
+        let Some((position, stated)) = entry else { return vec![self.originals.site(own(None), None)] };
 
         // Where the stated name of the script is garbage, its length is all that there is to go by.
         let is_named = std::str::from_utf8(stated).is_ok_and(|stated| self.all.contains_key(stated));
         let may_be = |other: &str| if is_named { other.as_bytes() == stated } else { other.len() == stated.len() };
         if may_be(script) && self.owner(script, position).is_none_or(|owner| owner == start) {
-            return vec![own(Some(position.line))];
+            return vec![self.originals.site(own(Some(position)), None)];
         }
         let candidates = self.all.keys().filter(|other| may_be(other)).cloned().collect();
-        match self.inlined_site(candidates, position) {
-            Some(inlined) => vec![own(None), inlined],
-            None => vec![own(None)],
+        let mut sites = vec![self.originals.site(own(None), None)];
+        sites.extend(self.inlined_site(candidates, position));
+        sites
+    }
+
+    fn complete(&mut self, site: &Site, in_text: Option<InText>) -> Option<Site> {
+        match in_text {
+            Some(text) => Some(self.originals.site_in_text(site, text)),
+            None if site.name.is_empty() => Some(Site { name: "(anonymous)".into(), ..site.clone() }),
+            None => None,
         }
+    }
+
+    fn describe(&self, path: &str) -> Option<(SourceFile, Option<Vec<u8>>)> {
+        self.originals.describe(path)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_function_ends_where_its_braces_do() {
-        for (text, (line, column)) in [
-            ("f(a = {}) { s = '}\\''; // }\n if (a) { /* } */ r = /}/; }\n} g()", (3, 1)),
-            ("f(a) => a / 2 + g(1, 2), next", (1, 24)),
-            ("f() { return `\n}`; }", (2, 5)),
-        ] {
-            assert_eq!(end_of(text, Position { line: 1, column: 2 }), Some(Position { line, column }), "{text}");
-        }
-    }
 
     #[test]
     fn a_name_is_told_from_its_script() {

@@ -33,6 +33,11 @@ impl<'a> Exports<'a> {
         self.by_name.get(name.as_bytes()).cloned()
     }
 
+    /// The first in the alphabet, if there are several.
+    pub fn name_starting_with(&self, start: &str) -> Option<&'a str> {
+        std::str::from_utf8(self.by_name.keys().filter(|name| name.starts_with(start.as_bytes())).min()?).ok()
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.by_name.contains_key(name.as_bytes())
     }

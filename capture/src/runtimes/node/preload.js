@@ -1,0 +1,15 @@
+// Node runs this before the recorded program, in every process and every worker.
+"use strict";
+
+// V8 works out the lines of bytecode only when asked, which nobody outside the process can do.
+if (!process.execArgv.includes("--perf-prof")) {
+  require("v8").setFlagsFromString("--no-enable-lazy-source-positions");
+}
+
+// A Worker refuses V8's flags, and programs hand it their own list.
+const added = ["--perf-prof", "--perf-basic-prof", "--interpreted-frames-native-stack", "--logfile=+", "--no-logfile-per-isolate"];
+if (added.every((flag, index) => process.execArgv[index] === flag)) {
+  process.execArgv.splice(0, added.length);
+}
+
+delete require.cache[__filename];

@@ -1,0 +1,41 @@
+// Two hot lines in a method that is called from two lines, each timed. See tests/src/lines.rs.
+import java.lang.management.ManagementFactory;
+import java.util.Random;
+
+public class Lines {
+    static final long[] spent = new long[4];
+    static long kept;
+
+    static void work(int turns) {
+        long state = 3;
+        long began = System.nanoTime();
+        for (int turn = 0; turn < 3 * turns; turn++) state = state * state + turn; // first hot line
+        long between = System.nanoTime();
+        for (int turn = 0; turn < turns; turn++) state = state * state - turn; // second hot line
+        spent[0] += between - began;
+        spent[1] += System.nanoTime() - between;
+        kept += state;
+    }
+
+    static void drive(double untilSeconds) {
+        Random random = new Random();
+        while (ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() < 1e9 * untilSeconds) {
+            int turns = 20000 + random.nextInt(40000);
+            long began = System.nanoTime();
+            work(turns); // first call
+            long between = System.nanoTime();
+            work(3 * turns); // second call
+            spent[2] += between - began;
+            spent[3] += System.nanoTime() - between;
+        }
+    }
+
+    public static void main(String[] arguments) {
+        drive(0.5);
+        System.out.println("ready");
+        drive(0.5 + Double.parseDouble(arguments[0]));
+        System.out.printf(
+            "{\"first hot line\": %d, \"second hot line\": %d, \"first call\": %d, \"second call\": %d}%n",
+            spent[0], spent[1], spent[2], spent[3]);
+    }
+}
