@@ -1,9 +1,11 @@
 // Two hot lines in a method that is called from two lines, each timed. See tests/src/lines.rs.
 import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 import java.util.Random;
 
 public class Lines {
     static final long[] spent = new long[4];
+    static final ThreadMXBean clock = ManagementFactory.getThreadMXBean();
     static long kept;
 
     static void work(int turns) {
@@ -19,7 +21,7 @@ public class Lines {
 
     static void drive(double untilSeconds) {
         Random random = new Random();
-        while (ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() < 1e9 * untilSeconds) {
+        while (clock.getCurrentThreadCpuTime() < 1e9 * untilSeconds) {
             int turns = 20000 + random.nextInt(40000);
             long began = System.nanoTime();
             work(turns); // first call

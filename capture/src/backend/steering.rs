@@ -26,7 +26,7 @@ const HANDOVER_NS: u64 = 200_000_000;
 /// Whose time is counted.
 #[derive(Clone, Copy)]
 pub enum Scope {
-    /// A process, and those that it starts.
+    /// A process, and those that it starts. Others may have [joined](Steering::with_members) it.
     Family(i32),
     /// The machine or a cgroup, of which only interpreters are ever stopped.
     Everything,
@@ -83,6 +83,13 @@ impl Steering {
         }
     }
 
+    /// Adds processes that were running already.
+    pub fn with_members(mut self, pids: &[i32]) -> Self {
+        self.untraced.extend(pids.iter().map(|&pid| (pid, 0)));
+        self.has_forked = self.untraced.len() > 1;
+        self
+    }
+
     /// The tracer has sampled the command from its `exec` on.
     pub fn handed_over(mut self) -> Self {
         self.untraced.clear();
@@ -91,15 +98,17 @@ impl Steering {
     }
 
     fn hand_over(&mut self, events: &mut Vec<Timed>) {
-        let Scope::Family(root) = self.scope else { return };
-        if self.handed_over_ns.is_some() || self.choice == SamplerChoice::Perf {
+        if matches!(self.scope, Scope::Everything)
+            || self.handed_over_ns.is_some()
+            || self.choice == SamplerChoice::Perf
+        {
             return;
         }
         self.report_time(events);
         self.handed_over_ns = Some(monotonic_ns());
         let known: Vec<_> = self.untraced.drain().map(|(pid, _)| pid).collect();
         // Without perf, nobody has seen the forks so far.
-        let family = if self.ring.is_some() { known } else { process::families_of(&[root]) };
+        let family = if self.ring.is_some() { known } else { process::with_descendants(&known) };
         if let Some(tracer) = &mut self.tracer {
             for pid in family {
                 tracer.sample(pid, false);

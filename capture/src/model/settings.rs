@@ -3,6 +3,7 @@
 use super::Clock;
 use emberline_shared::profile::CallGraph;
 use emberline_shared::quality;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub const DEFAULT_RING_KIB: u32 = 4096;
@@ -14,10 +15,19 @@ pub enum Subject {
     /// A command that the recorder starts, and all that it starts.
     #[default]
     Command,
-    /// All threads of a running process, and all that they start.
-    Process(i32),
+    /// Running processes, at least one, with the descendants that they have and those that they start.
+    Processes(Vec<i32>),
     Machine,
     Cgroup(PathBuf),
+}
+
+impl Subject {
+    /// `None` if there are none. Each is kept once.
+    pub fn of_processes(mut pids: Vec<i32>) -> Option<Self> {
+        let mut seen = BTreeSet::new();
+        pids.retain(|&pid| seen.insert(pid));
+        (!pids.is_empty()).then_some(Self::Processes(pids))
+    }
 }
 
 /// An event that is sampled beside CPU time, such as cache misses.

@@ -229,11 +229,17 @@ pub fn thread_name(pid: i32, tid: i32) -> Option<String> {
 
 pub fn arguments_of(pid: i32) -> Vec<String> {
     let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
+    // A server that writes its title over its arguments leaves the rest of them as zeros.
+    String::from_utf8_lossy(&line).trim_end_matches('\0').split_terminator('\0').map(String::from).collect()
 }
 
 pub fn program_of(pid: i32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+/// Whether this user may not look into it, which perf needs too.
+pub fn is_closed(pid: i32) -> bool {
+    fs::read_link(format!("/proc/{pid}/exe")).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
 }
 
 pub fn open_paths(pid: i32) -> Vec<PathBuf> {
@@ -344,6 +350,14 @@ pub fn families_of(roots: &[i32]) -> Vec<i32> {
     family.sort_unstable();
     family.dedup();
     family
+}
+
+/// Some processes, then their living descendants. The recorder's own family is left out, since it may be among those.
+pub fn with_descendants(roots: &[i32]) -> Vec<i32> {
+    let own_family = families_of(&[std::process::id() as i32]);
+    let mut descendants = families_of(roots);
+    descendants.retain(|pid| !roots.contains(pid) && !own_family.contains(pid));
+    [roots, &descendants].concat()
 }
 
 /// One line of `/proc/PID/maps`.

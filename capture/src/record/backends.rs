@@ -48,6 +48,11 @@ pub struct Ring {
 
 pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
     check_calls(plan)?;
+    if let Subject::Processes(pids) = &plan.subject
+        && let Some(&absent) = pids.iter().find(|&&pid| !process::is_alive(pid))
+    {
+        return Err(refusal::of_absent_process(absent));
+    }
     let perf_refusal = refusal_to_work_around(plan)?;
     let has_perf = perf_refusal.is_none();
     let settings = if has_perf { plan.settings.clone() } else { without_perf(&plan.settings) };
@@ -65,14 +70,19 @@ pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
     }
     let command_pid = command.as_ref().map(Held::pid);
 
+    let running = running_processes(&plan.subject);
+
     let mut perf = None;
     if has_perf {
         let starts_at_exec = plan.starts_at_exec() && settings.sampler != SamplerChoice::Stop;
-        perf = Some(Perf::open(&scope_of(&plan.subject, command_pid)?, &settings, starts_at_exec)?);
+        perf = Some(Perf::open(&scope_of(&plan.subject, command_pid, &running)?, &settings, starts_at_exec)?);
     }
     let ring = perf.as_ref().map(|perf| Ring { sees_kernel: perf.sees_kernel(), bytes: perf.ring_bytes() });
-    let steering = steer(plan, &settings, perf.as_ref(), command_pid)
+    let mut steering = steer(plan, &settings, perf.as_ref(), command_pid)
         .map_err(|error| cannot_trace(&error, perf_refusal.as_ref()))?;
+    if matches!(plan.subject, Subject::Processes(_)) {
+        steering = steering.with_members(&running);
+    }
     if let Some(refusal) = &perf_refusal
         && plan.settings.sampler == SamplerChoice::Auto
     {
@@ -85,7 +95,7 @@ pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
     }
     // Which of the machine's processes are in a cgroup is not known, so their earlier waits are left out.
     let with_waits = settings.off_cpu && has_perf && !matches!(plan.subject, Subject::Cgroup(_));
-    backends.push(Box::new(Running::read(&running_processes(&plan.subject), with_waits)));
+    backends.push(Box::new(Running::read(&running, with_waits)));
     backends.push(Box::new(steering));
     if let Some(heap) = heap {
         backends.push(Box::new(heap));
@@ -123,15 +133,11 @@ fn refusal_to_work_around(plan: &Plan) -> Result<Option<Failure>, Failure> {
         return Ok(None);
     }
     let refusal = perf::try_to_open().err();
-    if let Subject::Process(pid) = plan.subject
+    if let Subject::Processes(pids) = &plan.subject
         && (refusal.is_some() || settings.sampler == SamplerChoice::Stop)
+        && pids.iter().any(|&pid| Memory::of(pid).is_forbidden())
     {
-        if !process::is_alive(pid) {
-            return Err(refusal::of_absent_process(pid));
-        }
-        if Memory::of(pid).is_forbidden() {
-            return Err(cannot_trace(&io::Error::from_raw_os_error(libc::EPERM), refusal.as_ref()));
-        }
+        return Err(cannot_trace(&io::Error::from_raw_os_error(libc::EPERM), refusal.as_ref()));
     }
     Ok(refusal)
 }
@@ -150,7 +156,7 @@ fn without_perf(settings: &Settings) -> Settings {
 fn steer(plan: &Plan, settings: &Settings, perf: Option<&Perf>, command: Option<i32>) -> io::Result<Steering> {
     let scope = match plan.subject {
         Subject::Command => steering::Scope::Family(command.unwrap_or_default()),
-        Subject::Process(pid) => steering::Scope::Family(pid),
+        Subject::Processes(ref pids) => steering::Scope::Family(pids[0]),
         Subject::Machine | Subject::Cgroup(_) => steering::Scope::Everything,
     };
     let stops_all = settings.sampler == SamplerChoice::Stop;
@@ -195,10 +201,10 @@ fn cannot_trace(error: &io::Error, perf_refusal: Option<&Failure>) -> Failure {
     }
 }
 
-fn scope_of(subject: &Subject, command: Option<i32>) -> Result<Scope, Failure> {
+fn scope_of(subject: &Subject, command: Option<i32>, running: &[i32]) -> Result<Scope, Failure> {
     match subject {
         Subject::Command => Ok(Scope::Command(command.unwrap_or_default())),
-        Subject::Process(pid) => Ok(Scope::Process(*pid)),
+        Subject::Processes(_) => Ok(Scope::Processes(running.into())),
         Subject::Machine => Ok(Scope::Machine),
         Subject::Cgroup(path) => machine::open_cgroup(path).map(Scope::Cgroup).map_err(|error| {
             let path = path.display();
@@ -208,11 +214,25 @@ fn scope_of(subject: &Subject, command: Option<i32>) -> Result<Scope, Failure> {
 }
 
 fn running_processes(subject: &Subject) -> Vec<i32> {
-    match *subject {
+    match subject {
         Subject::Command => Vec::new(),
-        Subject::Process(pid) => vec![pid],
+        Subject::Processes(pids) => reachable_family(pids),
         Subject::Machine | Subject::Cgroup(_) => process::all(),
     }
+}
+
+/// A descendant that this user may not look into is left out with a warning. One that was named is refused later.
+fn reachable_family(named: &[i32]) -> Vec<i32> {
+    let mut family = process::with_descendants(named);
+    let is_closed = |pid: &mut i32| !named.contains(pid) && process::is_closed(*pid);
+    let closed: Vec<_> = family.extract_if(.., is_closed).map(|pid| pid.to_string()).collect();
+    if !closed.is_empty() && !named.iter().any(|&pid| process::is_closed(pid)) {
+        console::warning(&format!(
+            "these children are another user's, or have changed their user, and are not sampled: {}. Record as root.",
+            closed.join(", ")
+        ));
+    }
+    family
 }
 
 fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {

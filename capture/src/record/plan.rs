@@ -7,6 +7,7 @@ use crate::os::{machine, process};
 use emberline_shared::profile::{Meta, Sampling};
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 #[derive(Clone, Default)]
@@ -21,6 +22,8 @@ pub struct Plan {
     pub duration: Option<Duration>,
     /// If set, the outcome holds only the window that the end cut short.
     pub windows: Option<Windows>,
+    /// Says that other processes are to be recorded from now on, which ends this recording as the subject's end does.
+    pub is_outdated: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
 
 impl Plan {
@@ -52,7 +55,7 @@ impl Plan {
             counters: settings.counters.iter().map(|counter| counter.name.clone()).collect(),
             implied_counters: settings.implied_counters,
             off_cpu: settings.off_cpu,
-            counts_cpu_time: matches!(self.subject, Subject::Command | Subject::Process(_)),
+            counts_cpu_time: matches!(self.subject, Subject::Command | Subject::Processes(_)),
             calls: settings.calls.clone(),
             boot_id: machine::boot_id(),
             scratch: scratch.map(Path::to_path_buf),
@@ -63,15 +66,16 @@ impl Plan {
     fn title_words(&self) -> Vec<String> {
         match self.subject {
             Subject::Command => self.command.iter().map(|word| word.to_string_lossy().into()).collect(),
-            Subject::Process(pid) => process::arguments_of(pid),
+            Subject::Processes(ref pids) => process::arguments_of(pids[0]),
             Subject::Machine => vec!["machine".into()],
             Subject::Cgroup(_) => vec!["cgroup".into()],
         }
     }
 
     fn launched(&self) -> SystemTime {
-        let Subject::Process(pid) = self.subject else { return SystemTime::now() };
+        let Subject::Processes(pids) = &self.subject else { return SystemTime::now() };
+        let first_start = pids.iter().filter_map(|&pid| process::started_unix_s(pid)).min();
         // The start is known to the second, so it is rounded up.
-        SystemTime::UNIX_EPOCH + Duration::from_secs(process::started_unix_s(pid).unwrap_or(0) + 1)
+        SystemTime::UNIX_EPOCH + Duration::from_secs(first_start.unwrap_or(0) + 1)
     }
 }

@@ -117,7 +117,7 @@ fn wait_for_stop(
         if let Some(signal) = interrupts.take(command.as_deref_mut()) {
             return Stop::Signal(signal);
         }
-        if has_ended {
+        if has_ended || plan.is_outdated.as_ref().is_some_and(|is_outdated| is_outdated()) {
             return Stop::SubjectEnded;
         }
         if plan.duration.is_some() && elapsed >= plan.duration {
@@ -126,7 +126,7 @@ fn wait_for_stop(
     }
 }
 
-/// Says whether the command or the attached process has ended.
+/// Says whether the command or all the processes that were named have ended.
 fn wait_a_little(subject: &Subject, command: Option<&mut Child>) -> bool {
     let has_command_ended = match command {
         Some(command) => command.has_ended(WATCH_INTERVAL),
@@ -135,7 +135,7 @@ fn wait_a_little(subject: &Subject, command: Option<&mut Child>) -> bool {
             false
         }
     };
-    has_command_ended || matches!(*subject, Subject::Process(pid) if !process::is_alive(pid))
+    has_command_ended || matches!(subject, Subject::Processes(pids) if !pids.iter().any(|&pid| process::is_alive(pid)))
 }
 
 fn caveats(plan: &Plan, remarks: &Remarks, stop: Stop) -> Vec<Caveat> {

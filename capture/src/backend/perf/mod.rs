@@ -73,7 +73,7 @@ impl Perf {
             starts_at_exec,
             switch: Arc::new(RingSwitch::new(settings.sampler != SamplerChoice::Stop)),
             count_due_ns: None,
-            is_family: matches!(scope, Scope::Command(_) | Scope::Process(_)),
+            is_family: matches!(scope, Scope::Command(_) | Scope::Processes(_)),
         };
         if !matches!(scope, Scope::Command(_)) {
             perf.enable(|role| role == Role::Notices);

@@ -30,8 +30,8 @@ const USUAL_LEAST_RING_BYTES: usize = 512 * 1024;
 pub enum Scope {
     /// A child that is about to `exec`, and all that it starts.
     Command(i32),
-    /// All threads of a running process, and all that they start.
-    Process(i32),
+    /// All threads of some running processes, and all that they start.
+    Processes(Vec<i32>),
     Machine,
     Cgroup(File),
 }
@@ -71,13 +71,13 @@ pub fn all(scope: &Scope, settings: &Settings, starts_at_exec: bool) -> Result<A
         cpus: machine::online_cpus(),
         abilities: Abilities { sees_kernel: true, counts_loss: true, gives_build_ids: true },
         events: Vec::new(),
-        decoder: Decoder::new(matches!(scope, Scope::Process(_))),
+        decoder: Decoder::new(matches!(scope, Scope::Processes(_))),
     };
     let mut attached = HashSet::default();
     for _ in 0..SEARCHES {
-        let threads = match *scope {
-            Scope::Command(pid) => vec![pid],
-            Scope::Process(pid) => process::threads_of(pid),
+        let threads = match scope {
+            Scope::Command(pid) => vec![*pid],
+            Scope::Processes(pids) => pids.iter().flat_map(|&pid| process::threads_of(pid)).collect(),
             Scope::Machine | Scope::Cgroup(_) => vec![ANY_THREAD],
         };
         for &tid in &threads {
@@ -87,7 +87,7 @@ pub fn all(scope: &Scope, settings: &Settings, starts_at_exec: bool) -> Result<A
         }
     }
     if opener.events.is_empty() {
-        return Err(refusal::of_scope(scope, &io::Error::from_raw_os_error(libc::ESRCH)));
+        return Err(refusal::of_scope(scope, None, &io::Error::from_raw_os_error(libc::ESRCH)));
     }
     Ok(AllOpened {
         hotplug: Hotplug::new(opener.cpus, matches!(scope, Scope::Machine | Scope::Cgroup(_))),
@@ -168,7 +168,7 @@ impl<'a> Opener<'a> {
                     return Ok(());
                 }
                 if !self.events.is_empty() || !self.abilities.concede(&error) {
-                    return Err(refusal::of_scope(self.scope, &error));
+                    return Err(refusal::of_scope(self.scope, Some(tid), &error));
                 }
             }
             for role in self.sampling_roles() {
@@ -226,7 +226,7 @@ impl<'a> Opener<'a> {
     fn builder(&self, role: Role, tid: i32, cpu: usize) -> Builder<'a> {
         let builder = Builder::new().kind(Software::DUMMY).one_cpu(cpu);
         let mut builder = match self.scope {
-            Scope::Command(_) | Scope::Process(_) => builder.observe_pid(tid),
+            Scope::Command(_) | Scope::Processes(_) => builder.observe_pid(tid),
             Scope::Machine => builder.any_pid(),
             Scope::Cgroup(folder) => builder.observe_cgroup(folder),
         };

@@ -42,20 +42,21 @@ pub fn of_open(error: &io::Error) -> Failure {
     explain_open(error, &Surroundings::here())
 }
 
-/// Watching others takes more rights than watching one's own child.
-pub(super) fn of_scope(scope: &Scope, error: &io::Error) -> Failure {
+/// Watching others takes more rights than watching one's own child. `tid` is the thread that was refused, if one was.
+pub(super) fn of_scope(scope: &Scope, tid: Option<i32>, error: &io::Error) -> Failure {
     let surroundings = Surroundings::here();
     let code = error.raw_os_error();
     let is_only_this_scope = matches!(code, Some(libc::EACCES | libc::EPERM))
         && surroundings.paranoid < Some(3)
         && !surroundings.is_blocked_by_filter(error);
     match scope {
-        Scope::Process(pid) if code == Some(libc::ESRCH) => of_absent_process(*pid),
-        Scope::Process(pid) if is_only_this_scope => Failure::new(
+        Scope::Processes(pids) if code == Some(libc::ESRCH) => of_absent_process(pids[0]),
+        Scope::Processes(pids) if is_only_this_scope => Failure::new(
             FailureCause::Permission,
             format!(
-                "this user may not profile process {pid}: it is another user's, or set-user-id. Run as its user, or \
-                 with sudo."
+                "this user may not profile process {}: it is another user's, or set-user-id. Run as its user, or \
+                 with sudo.",
+                tid.unwrap_or(pids[0])
             ),
         ),
         Scope::Machine | Scope::Cgroup(_) if is_only_this_scope => Failure::new(

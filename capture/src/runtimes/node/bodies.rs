@@ -5,7 +5,7 @@ use super::heap::{Heap, address_of, is_pointer};
 use super::positions::{Position, Positions};
 use crate::model::Place;
 use emberline_shared::formats::binary::Reader;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -33,6 +33,8 @@ pub struct Body {
     function: Function,
     positions: Positions,
     inlinings: Vec<Inlining>,
+    /// See [`Positions::stuck`].
+    stuck: HashSet<Position>,
     known: HashMap<u64, Arc<[Place]>>,
 }
 
@@ -41,7 +43,7 @@ impl Body {
     pub fn of_bytecode(heap: Heap, function: Function, bytecode: u64) -> Self {
         let table = heap.field(bytecode, heap.layout.positions_of_bytecodes);
         let positions = table.and_then(|table| positions_in(heap, table)).unwrap_or_default();
-        Self { function, positions, inlinings: Vec::new(), known: HashMap::default() }
+        Self { function, positions, inlinings: Vec::new(), stuck: HashSet::default(), known: HashMap::default() }
     }
 
     pub fn of_baseline(heap: Heap, function: Function, code: &Code) -> Option<Self> {
@@ -72,7 +74,8 @@ impl Body {
             }
             inlinings.push(Inlining { function, call });
         }
-        Some(Self { function, positions, inlinings, known: HashMap::default() })
+        let stuck = if code.is_maglevs { positions.stuck() } else { HashSet::default() };
+        Some(Self { function, positions, inlinings, stuck, known: HashMap::default() })
     }
 
     /// Innermost first.
@@ -91,14 +94,15 @@ impl Body {
             let entry = if self.positions.is_empty() { None } else { Some(self.function.start()) };
             return vec![self.function.place(entry)];
         };
+        let offset_of = |position: Position| position.script_offset().filter(|_| !self.stuck.contains(&position));
         let mut places = Vec::new();
         while let Some(inlining) = position.inlining().and_then(|index| self.inlinings.get(index))
             && places.len() < self.inlinings.len()
         {
-            places.push(inlining.function.as_ref().unwrap_or(&self.function).place(position.script_offset()));
+            places.push(inlining.function.as_ref().unwrap_or(&self.function).place(offset_of(position)));
             position = inlining.call;
         }
-        places.push(self.function.place(position.script_offset()));
+        places.push(self.function.place(offset_of(position)));
         places
     }
 }
@@ -128,6 +132,8 @@ pub struct Code {
     object: u64,
     pub instructions: Range<u64>,
     pub kind: Kind,
+    /// Whether the quicker of the two optimising compilers made it.
+    is_maglevs: bool,
 }
 
 impl Code {
@@ -153,13 +159,15 @@ impl Code {
         let layout = &heap.layout.code;
         let object = if layout.is_apart { heap.field(header + 1, FIRST_FIELD)? } else { header + 1 };
         let start = header + layout.instructions;
-        let kind = match heap.int(object, layout.flags)? & KIND_MASK {
+        let number = heap.int(object, layout.flags)? & KIND_MASK;
+        let kind = match number {
             kind if kind == layout.baseline_kind => Kind::Baseline,
             kind if kind > layout.baseline_kind => Kind::Optimised,
             kind if kind == layout.regular_expression_kind => Kind::RegularExpression,
             _ => Kind::Other,
         };
-        Some(Self { header, object, instructions: start..start + u64::from(heap.int(object, layout.size)?), kind })
+        let instructions = start..start + u64::from(heap.int(object, layout.size)?);
+        Some(Self { header, object, instructions, kind, is_maglevs: number == layout.baseline_kind + 1 })
     }
 
     /// Of baseline code.

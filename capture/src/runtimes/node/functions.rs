@@ -1,6 +1,6 @@
 //! From V8's record of a function, a `SharedFunctionInfo`, to its name and its place in a script.
 
-use super::heap::{Heap, small_integer};
+use super::heap::{Heap, is_pointer, small_integer};
 use crate::model::{Offsets, Place, Site, Text, TextId};
 use foldhash::HashMap;
 use std::hash::BuildHasher;
@@ -68,7 +68,7 @@ impl Functions {
 
         // Next come its own name, a number, and unless it is a script's top level the name that V8 has inferred.
         let own_name = slot(after_locals)?;
-        let inferred_name = slot(after_locals + 2).filter(|&word| heap.is_string(word));
+        let inferred_name = slot(after_locals + 2).filter(|&word| is_pointer(word));
         let range_slot = if heap.layout.first_variable_slot > FIXED_RANGE_SLOT {
             FIXED_RANGE_SLOT
         } else {

@@ -74,10 +74,6 @@ impl Heap<'_> {
         self.type_of(object) == Some(wanted)
     }
 
-    pub fn is_string(self, object: u64) -> bool {
-        self.type_of(object).is_some_and(|found| found < self.layout.types.first_non_string)
-    }
-
     pub fn length_of_array(self, array: u64) -> Option<u32> {
         let word = self.field(array, LENGTH_OF_ARRAY)?;
         // Recent versions keep a plain integer, before four bytes of padding.

@@ -1,13 +1,16 @@
 //! V8's tables from an offset in code to a position in a script. See its `source-position-table.cc`.
 
 use emberline_shared::formats::binary::Reader;
+use foldhash::{HashMap, HashSet};
 
 /// From this version on, an entry's flags are the low bits of its step. Before, the sign of the step was the flag.
 const FIRST_VERSION_WITH_FLAG_BITS: (u64, u64) = (13, 9);
 const FLAG_BITS: u32 = 2;
+/// One expression seldom makes so many entries in a row.
+const LEAST_STUCK_ENTRIES: usize = 16;
 
 /// A position as V8 packs it. Both of its parts are one too high, so that zero can stand for none.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position(pub u64);
 
 impl Position {
@@ -55,6 +58,22 @@ impl Positions {
     pub fn at(&self, code_offset: u64) -> Option<Position> {
         let after = self.0.partition_point(|entry| entry.code_offset <= code_offset as i64);
         Some(self.0[..after].last()?.position)
+    }
+
+    /// Maglev compiles a loop's first turn apart, and then gives all of the loop proper the position of its end. These
+    /// are the positions at which it seems to have stuck so.
+    pub fn stuck(&self) -> HashSet<Position> {
+        let mut runs = HashMap::default();
+        let mut stuck = HashSet::default();
+        for &Entry { position, .. } in &self.0 {
+            let (last, count) = runs.entry(position.inlining()).or_insert((position, 0));
+            *count = if *last == position { *count + 1 } else { 1 };
+            *last = position;
+            if *count == LEAST_STUCK_ENTRIES {
+                stuck.insert(position);
+            }
+        }
+        stuck
     }
 
     /// The positions of baseline code, from those of its bytecodes. `lengths` has how many bytes of instructions the
@@ -108,6 +127,18 @@ mod tests {
         let positions = of_bytecodes.of_baseline(&bytecodes, &sizes, &[20, 5, 5, 5]).unwrap();
         assert_eq!(offsets(&positions, &[19, 20, 29, 30]), [None, Some(10), Some(10), Some(7)]);
         assert_eq!(of_bytecodes.of_baseline(&bytecodes, &sizes, &[20, 5, 5]), None, "a bytecode is left over");
+    }
+
+    #[test]
+    fn a_long_run_of_one_position_is_stuck_whatever_is_inlined_in_between() {
+        let inlined = 1 << 31;
+        let mut all = vec![2, 2, 2, 4];
+        for turn in 0..LEAST_STUCK_ENTRIES as u64 {
+            all.extend([6, inlined + 2 * turn]);
+        }
+        let positions =
+            Positions(all.into_iter().map(|raw| Entry { code_offset: 0, position: Position(raw) }).collect());
+        assert_eq!(Vec::from_iter(positions.stuck()), [Position(6)]);
     }
 
     #[test]

@@ -6,6 +6,12 @@ if (!process.execArgv.includes("--perf-prof")) {
   require("v8").setFlagsFromString("--no-enable-lazy-source-positions");
 }
 
+// The quicker optimising compiler loses the lines of a loop whose first turn it compiles apart.
+const v8Release = parseInt(process.versions.v8);
+if (v8Release >= 12 && v8Release <= 14) {
+  require("v8").setFlagsFromString("--no-maglev-loop-peeling");
+}
+
 // A Worker refuses V8's flags, and programs hand it their own list.
 const added = ["--perf-prof", "--perf-basic-prof", "--interpreted-frames-native-stack", "--logfile=+", "--no-logfile-per-isolate"];
 if (added.every((flag, index) => process.execArgv[index] === flag)) {

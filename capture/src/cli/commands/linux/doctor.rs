@@ -118,7 +118,7 @@ fn try_subjects(ring: Option<Ring>) -> [(&'static str, Finding); 3] {
         Ok(()) => Ok("the events open".to_string()),
         Err(failure) => Err(failure.message),
     };
-    let own_process = || Scope::Process(std::process::id() as i32);
+    let own_process = || Scope::Processes(vec![std::process::id() as i32]);
     let may_trace_others = machine::setting("kernel/yama/ptrace_scope") < Some(1) || machine::own_user() == 0;
     let attaching = match ring {
         Some(_) if may_trace_others => opens(own_process(), &Settings::default()),

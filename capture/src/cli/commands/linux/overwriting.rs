@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 pub fn check(option: &str, output: &Path, subject: &Subject, command: &[OsString]) -> Result<(), String> {
     let refuse =
         |what: String| Err(format!("{option} {} would overwrite {what}. Choose another file.", output.display()));
-    if let Subject::Process(pid) = subject
-        && is_same_file(output, format!("/proc/{pid}/exe").as_ref())
+    if let Subject::Processes(pids) = subject
+        && let Some(pid) = pids.iter().find(|pid| is_same_file(output, format!("/proc/{pid}/exe").as_ref()))
     {
         return refuse(format!("the program of process {pid}"));
     }

@@ -11,9 +11,9 @@ use std::path::PathBuf;
 #[command(mut_arg("repeat", |repeat| repeat.requires("command")))]
 #[command(mut_arg("calls", |calls| calls.conflicts_with_all(["pid", "all", "cgroup"])))]
 pub struct Record {
-    /// Sample this running process instead, until it ends, -d runs out or Ctrl-C
-    #[arg(short, long, value_name = "PID", group = "subject", value_parser = clap::value_parser!(i32).range(1..))]
-    pid: Option<i32>,
+    /// Sample these running processes and their children instead, until they end, -d runs out or Ctrl-C (repeatable)
+    #[arg(short, long, value_name = "PID[,PID…]", value_delimiter = ',', group = "subject", value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Vec<i32>,
     /// Sample the whole machine; a command then only says for how long
     #[arg(short, long, group = "subject")]
     all: bool,
@@ -30,9 +30,7 @@ pub struct Record {
 impl Record {
     /// Gives the exit status.
     pub fn run(self) -> u8 {
-        let subject = self
-            .pid
-            .map(Subject::Process)
+        let subject = Subject::of_processes(self.pid)
             .or(self.cgroup.map(Subject::Cgroup))
             .or(self.all.then_some(Subject::Machine));
         self.recorder.run(Job { subject: subject.unwrap_or_default(), command: self.command, ..Job::default() })

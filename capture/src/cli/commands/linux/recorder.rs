@@ -148,7 +148,7 @@ impl Recorder {
             settings,
             delay: self.delay,
             duration: self.duration,
-            windows: None,
+            ..Plan::default()
         };
         let output = Output::prepare(&self.output).map_err(Failure::unwritable)?;
         let mut finder = Finder::new(&self.sources).map_err(|error| Failure::other(format!("{error:#}")))?;

@@ -6,7 +6,7 @@ use crate::cli::watching::folder::{self, Retention};
 use crate::cli::watching::hook::Hook;
 use crate::cli::watching::pyroscope::{self, Server};
 use crate::cli::watching::queue::Queue;
-use crate::cli::watching::successor::Succession;
+use crate::cli::watching::successor::{Posts, SEARCH_INTERVAL};
 use crate::collect::{Collected, Spool};
 use crate::model::{Failure, Subject};
 use crate::os::signals::Interrupts;
@@ -18,12 +18,12 @@ use emberline_shared::profile::MetricName;
 use emberline_shared::{bundle, quality};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
 /// How many windows may wait to be written, and how many bundles for `--on-bundle`.
 const MOST_WAITING: usize = 16;
-const SEARCH_INTERVAL: Duration = Duration::from_millis(200);
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 const SHORTEST_WINDOW: Duration = Duration::from_millis(100);
 
@@ -39,9 +39,9 @@ pub struct Watch {
     /// The length of a window
     #[arg(long, value_name = "SECONDS", value_parser = parse_window, default_value = "60", allow_hyphen_values = true)]
     every: Duration,
-    /// Watch this process, and then each that takes its place
-    #[arg(short, long, value_name = "PID", conflicts_with_all = ["command", "cgroup"], value_parser = clap::value_parser!(i32).range(1..))]
-    pid: Option<i32>,
+    /// Watch these processes and their children, and then each that takes the place of one (repeatable)
+    #[arg(short, long, value_name = "PID[,PID…]", value_delimiter = ',', conflicts_with_all = ["command", "cgroup"], value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Vec<i32>,
     /// Watch this cgroup, such as system.slice/nginx.service
     #[arg(long, value_name = "PATH", conflicts_with = "command")]
     cgroup: Option<PathBuf>,
@@ -113,15 +113,20 @@ impl Watch {
     /// Records the subject, and then each that takes its place.
     fn follow(&self, windows: Windows, interrupts: &mut Interrupts) -> Result<u8, Failure> {
         let mut plan = Plan {
-            subject: self.pid.map(Subject::Process).or(self.cgroup.clone().map(Subject::Cgroup)).unwrap_or_default(),
+            subject: Subject::of_processes(self.pid.clone())
+                .or(self.cgroup.clone().map(Subject::Cgroup))
+                .unwrap_or_default(),
             command: self.command.clone(),
             settings: self.sampling.settings(self.sampling.frequency_hz(quality::LIGHT_FREQUENCY_HZ))?,
             windows: Some(windows.clone()),
             ..Plan::default()
         };
+        let posts = if self.pid.is_empty() { None } else { Some(Arc::new(Posts::of(&self.pid))) };
+        if let Some(posts) = posts.clone() {
+            plan.is_outdated = Some(Arc::new(move || posts.fill()));
+        }
         let mut is_heir = false;
         loop {
-            let succession = if let Subject::Process(pid) = plan.subject { Some(Succession::of(pid)) } else { None };
             match Session::open(&plan).and_then(|session| session.run(Spool::default(), interrupts, &|_| {})) {
                 Ok(mut outcome) => {
                     let status = outcome.see_command_out(interrupts);
@@ -131,7 +136,7 @@ impl Watch {
                     if outcome.stop != Stop::SubjectEnded {
                         return Ok(0);
                     }
-                    if succession.is_none() && !self.restart {
+                    if posts.is_none() && !self.restart {
                         return Ok(status);
                     }
                 }
@@ -139,28 +144,31 @@ impl Watch {
                 Err(failure) if is_heir => terminal::warning(&failure.message),
                 Err(failure) => return Err(failure),
             }
-            let Some(next) = wait_for_next(succession.as_ref(), interrupts) else { return Ok(0) };
+            let Some(next) = wait_for_next(posts.as_deref(), interrupts) else { return Ok(0) };
             plan.subject = next;
-            is_heir = succession.is_some();
+            is_heir = posts.is_some();
         }
     }
 }
 
-/// The heir of a process, or without a succession the command again. `None` if a signal comes first.
-fn wait_for_next(succession: Option<&Succession>, interrupts: &mut Interrupts) -> Option<Subject> {
-    let Some(succession) = succession else {
+/// The processes that hold the posts now, or without posts the command again. `None` if a signal comes first.
+fn wait_for_next(posts: Option<&Posts>, interrupts: &mut Interrupts) -> Option<Subject> {
+    let Some(posts) = posts else {
         terminal::note("the command ended; starting it again.");
         std::thread::sleep(RESTART_PAUSE);
         return interrupts.take(None).is_none().then_some(Subject::Command);
     };
-    terminal::note("the process ended; waiting for the same program to start again.");
+    if posts.holders().is_empty() {
+        terminal::note("the process ended; waiting for the same program to start again.");
+    }
     loop {
         std::thread::sleep(SEARCH_INTERVAL);
         if interrupts.take(None).is_some() {
             return None;
         }
-        if let Some(heir) = succession.heir() {
-            return Some(Subject::Process(heir));
+        posts.fill();
+        if let Some(subject) = Subject::of_processes(posts.holders()) {
+            return Some(subject);
         }
     }
 }
