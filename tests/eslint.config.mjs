@@ -5,5 +5,9 @@ const given = { ...Object.fromEntries(browser.split(/\s+/).map((name) => [name, 
 export default [
   { files: ["www/*.js"], languageOptions: { sourceType: "script", globals: given } },
   { files: ["tests/workloads/*.js"], languageOptions: { globals: { process: "readonly" } } },
+  {
+    files: ["capture/src/**/*.js"],
+    languageOptions: { sourceType: "commonjs", globals: { process: "readonly", __filename: "readonly" } },
+  },
   { rules: { "no-undef": "error", "no-unused-vars": "error", "no-eval": "error", eqeqeq: "error" } },
 ];

@@ -35,6 +35,8 @@ install_tools() {
     for package in "${packages[@]}"; do
         [ -d "$tools/node_modules/${package%@*}" ] || npm install --silent --no-audit --no-fund --prefix "$tools" "${packages[@]}"
     done
+    # In a folder of their own, which the tests copy.
+    [ -d "$tools/typescript/node_modules/tsx" ] || npm install --silent --no-audit --no-fund --prefix "$tools/typescript" typescript@5 tsx@4
     has inferno-collapse-perf || cargo install --force --root "$tools" --bin inferno-flamegraph --bin inferno-collapse-perf inferno
     local paranoid
     paranoid=$(cat /proc/sys/kernel/perf_event_paranoid)

@@ -3,11 +3,13 @@
 //! through [`not_run`].
 
 mod browser;
+mod coverage;
 mod lines;
 mod sandbox;
 mod site;
 
 pub use browser::{Browser, keys};
+pub use coverage::Coverage;
 pub use lines::LineFunctions;
 pub use sandbox::{Report, Run, Running, Sandbox, built, is_root, root};
 pub use site::{Site, http};

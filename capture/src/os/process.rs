@@ -365,6 +365,8 @@ pub fn with_descendants(roots: &[i32]) -> Vec<i32> {
 pub struct Region {
     pub addresses: Range<u64>,
     pub is_executable: bool,
+    /// It is only set aside, and cannot be used yet.
+    pub is_reserved: bool,
     pub file_offset: u64,
     pub inode: u64,
     /// Empty for memory that has no name.
@@ -385,6 +387,7 @@ impl Region {
         Some(Self {
             addresses: hexadecimal(start)?..hexadecimal(end)?,
             is_executable: rights.contains('x'),
+            is_reserved: rights.starts_with("---"),
             file_offset,
             inode,
             path: fields.next().unwrap_or_default().trim_ascii_start().into(),
@@ -430,7 +433,14 @@ mod tests {
         let path = b"/my app/a (deleted)".into();
         assert_eq!(
             region,
-            Region { addresses: 0x1000..0x3000, is_executable: true, file_offset: 0x1000, inode: 77, path }
+            Region {
+                addresses: 0x1000..0x3000,
+                is_executable: true,
+                is_reserved: false,
+                file_offset: 0x1000,
+                inode: 77,
+                path
+            }
         );
         assert_eq!(Region::parse(b"1000-3000 rw-p 00000000 00:00 0 ").unwrap().path, b"");
     }

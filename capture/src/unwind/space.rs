@@ -57,6 +57,11 @@ impl AddressSpace {
         }
     }
 
+    /// The addresses count as generated code until something is mapped there.
+    pub fn expect_generated_code(&mut self, addresses: Range<u64>) {
+        self.replace(addresses, 0, None);
+    }
+
     fn replace(&mut self, range: Range<u64>, file_offset: u64, binary: Option<MappedBinary>) {
         for replaced in self.mappings.map(range, file_offset, binary) {
             if self.registered.remove(&replaced) {

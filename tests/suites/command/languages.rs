@@ -34,7 +34,7 @@ fn assert_hot_line(sandbox: &Sandbox, function: &str, figure: &str) {
 fn node_directly_and_behind_a_wrapper_in_a_folder_that_it_cannot_write() {
     let sandbox = Sandbox::default();
     sandbox.add_workload("split.js");
-    assert_has(&sandbox.run("record -- node split.js 3").succeeds().stderr, "Node ran with --perf-prof");
+    assert_has(&sandbox.run("record -- node split.js 9").succeeds().stderr, "Node ran with --perf-prof");
     assert_split(&sandbox, str::to_string);
     assert_hot_line(&sandbox, "heavy", "%");
 
@@ -144,7 +144,7 @@ fn java_compiled_and_interpreted() {
     let sandbox = Sandbox::default();
     sandbox.add_workload("Split.java");
     sandbox.shell("mkdir -p src/sample; mv Split.java src/sample; javac -d out src/sample/Split.java");
-    assert_has(&sandbox.run("record -- java -cp out sample.Split 5").succeeds().stderr, "Java ran with");
+    assert_has(&sandbox.run("record -- java -cp out sample.Split 9").succeeds().stderr, "Java ran with");
     let report = assert_split(&sandbox, |name| format!("sample.Split.{name}"));
     assert!(report.percent("sample.Split.main", "total") > 90.0 && report.percent("(compiler)", "total") > 0.0);
     assert_hot_line(&sandbox, "sample.Split.heavy", "%");

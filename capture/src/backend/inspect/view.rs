@@ -127,6 +127,7 @@ impl View {
     pub fn refresh(&mut self, task: Task, binaries: &mut Binaries, scripts: Option<Scripts>) -> Vec<Mapping> {
         let began_ns = monotonic_ns();
         let mut regions = process::regions_of(task.tid);
+        let room_for_code = room_for_code(&regions);
         regions.retain(|region| region.is_executable);
         self.read_at_ns = monotonic_ns();
         self.read_cost_ns = self.read_at_ns - began_ns;
@@ -139,6 +140,12 @@ impl View {
             self.space.map(mapping, binary.clone());
             if let Some(binary) = binary {
                 self.classify(mapping, binary, scripts);
+            }
+        }
+        // New code comes far more often than the list can be read.
+        if !self.generator_files.is_empty() {
+            for region in room_for_code {
+                self.space.expect_generated_code(region.addresses);
             }
         }
         // Which generated code is the JVM's interpreter is the collector's to know, so every such frame's method is read.
@@ -168,6 +175,23 @@ impl View {
             self.frame_reader = None;
         }
     }
+}
+
+/// A runtime sets a range aside for its code, and makes that executable piece by piece.
+fn room_for_code(regions: &[Region]) -> Vec<Region> {
+    let is_anonymous = |region: &Region| region.inode == 0;
+    let mut room = Vec::new();
+    for pair in regions.windows(2) {
+        if let [code, next] = pair
+            && code.is_executable
+            && next.is_reserved
+            && code.addresses.end == next.addresses.start
+            && pair.iter().all(is_anonymous)
+        {
+            room.push(next.clone());
+        }
+    }
+    room
 }
 
 fn loaded(files: &[InterpreterFile]) -> Vec<Loaded> {

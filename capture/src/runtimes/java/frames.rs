@@ -233,7 +233,11 @@ impl Frames {
         }
         let is_near = frame_pointer.checked_sub(stack_pointer).is_some_and(|bytes| bytes < MOST_SMALL_FRAME_BYTES);
         if caller.is_none() && is_near && blob.frame_bytes == 0 && blob.kind != Kind::Adapters {
-            caller = thread.caller_of_frame(frame_pointer);
+            // The stub that guards a method's entry keeps a word between its frame and the return address.
+            let saved = thread.word(frame_pointer, 0);
+            let has_spare_word = thread.word(frame_pointer, 1) == Some(u64::MAX);
+            caller =
+                saved.and_then(|saved| thread.caller_at(frame_pointer + if has_spare_word { 16 } else { 8 }, saved));
         }
         let place = Place { site: Site::named(&blob.name), in_text: None };
         Step { places: if self.has_agent { None } else { Some([place].into()) }, caller }

@@ -6,10 +6,14 @@ if (!process.execArgv.includes("--perf-prof")) {
   require("v8").setFlagsFromString("--no-enable-lazy-source-positions");
 }
 
-// The quicker optimising compiler loses the lines of a loop whose first turn it compiles apart.
+// Maglev, the quicker optimising compiler, loses the lines of a loop whose first turn it compiles apart. Before V8 14 it
+// also loses those of a function that it takes over in the middle of a loop.
 const v8Release = parseInt(process.versions.v8);
 if (v8Release >= 12 && v8Release <= 14) {
   require("v8").setFlagsFromString("--no-maglev-loop-peeling");
+}
+if (v8Release >= 12 && v8Release <= 13) {
+  require("v8").setFlagsFromString("--no-maglev-osr");
 }
 
 // A Worker refuses V8's flags, and programs hand it their own list.
