@@ -77,7 +77,7 @@ fn build_preloaded(name: &str, out: &Path) -> Result<()> {
         "-Copt-level=2",
         "-Cpanic=abort",
         "-Clto",
-        "-Cstrip=symbols",
+        "-Cstrip=debuginfo",
         "-Cforce-unwind-tables",
         "--target",
         &target,

@@ -62,6 +62,8 @@ fn subscribe(vm: JavaVm) -> Result<(), Failed> {
     jvmti.add_capabilities(&[
         Capability::GetSourceFileName,
         Capability::GetLineNumbers,
+        // This makes the JVM keep the source maps of Kotlin's classes, which the recorder reads from its memory.
+        Capability::GetSourceDebugExtension,
         Capability::GenerateCompiledMethodLoadEvents,
     ])?;
     jvmti.set_event_callbacks(&EventCallbacks {

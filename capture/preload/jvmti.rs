@@ -57,6 +57,7 @@ pub enum Event {
 pub enum Capability {
     GetSourceFileName = 11,
     GetLineNumbers = 12,
+    GetSourceDebugExtension = 13,
     GenerateCompiledMethodLoadEvents = 27,
 }
 

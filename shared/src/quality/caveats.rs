@@ -157,8 +157,15 @@ fn unresolved_modules(facts: &Facts) -> Option<Caveat> {
     let mut named: Vec<_> = modules.iter().take(MOST_MODULES_NAMED).map(|&(module, _)| name(module)).collect();
     named.first()?;
     named.extend((modules.len() > MOST_MODULES_NAMED).then_some("others"));
+    let is_generated = modules[0].0.is_none() && profile.functions.rows().iter().any(|row| row.space == Space::Jit);
+    let cure = if is_generated {
+        "It was generated as the program ran. Node and the JVM are read only once their threads are stopped, which needs \
+         leave to trace them (see `emberline doctor`). Any other JIT must write a perf map or a jitdump."
+    } else {
+        "Install the debug symbols, or record an unstripped build."
+    };
     let message = format!(
-        "{} of samples are in code with no name ({}). Install the debug symbols, or record an unstripped build.",
+        "{} of samples are in code with no name ({}). {cure}",
         units::percent(facts.chains.unresolved_leaf_samples as f64 / facts.chains.sample_count as f64),
         named.join(", ")
     );

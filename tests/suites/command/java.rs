@@ -95,7 +95,7 @@ fn libraries_have_their_source_from_beside_them_and_from_the_caches() {
         "maven=.m2/repository/org/some/maven/1.0 gradle=.gradle/caches/modules-2/files-2.1/org.some/gradle/1.0/0a1b
          mkdir -p $maven $gradle lib plugins
          mv maven-1.0-sources.jar $maven; mv gradle-1.0-sources.jar $gradle; mv loaded-* plugins; mv *.jar lib
-         javac -cp 'lib/*' Main.java",
+         javac -sourcepath . -cp 'lib/*' Main.java",
     );
     let report = sandbox.record("-- java -cp .:lib/* Main");
     for name in names {

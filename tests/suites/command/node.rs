@@ -78,6 +78,7 @@ fn a_script_that_changes_meanwhile_keeps_the_text_that_ran() {
                   }
                   spin();";
     sandbox.write("a.js", script);
+    sandbox.shell("chmod a+w a.js");
     sandbox.record("-- node a.js");
     assert_has(&sandbox.run("annotate profile.ember spin").succeeds().stdout, "3 │                     for (const end");
 }
@@ -92,7 +93,8 @@ fn typescript_under_a_loader_that_compiles_in_memory() {
 #[test]
 fn typescript_interpreted_with_a_map_beside_it() {
     let sandbox = with_typescript();
-    sandbox.shell("node_modules/.bin/tsc --sourceMap --target es2020 --lib es2020 --types '' --outDir out lines.ts");
+    sandbox
+        .shell("node_modules/.bin/tsc --sourceMap --target es2020 --lib es2020 --typeRoots none --outDir out lines.ts");
     let line = sandbox.line_of("lines.ts", "function work");
     assert_place(
         &sandbox.assert_lines_of_launched("node --jitless out/lines.js 6", FUNCTIONS),

@@ -1,16 +1,19 @@
 //! From HotSpot's record of a method to its name, its file and its lines.
 
 use super::compressed::{LineStart, Stream};
+use super::inlined_lines::InlinedLines;
 use super::methods::site_of;
 use super::structs::{Field, Structs};
 use crate::model::{Place, Site};
 use crate::os::memory::Memory;
+use emberline_shared::formats::binary::Reader;
 use emberline_shared::profile::Line;
 use std::ops::Range;
 
 const HAS_LINES: u64 = 1;
 /// A method has at most 65,535 bytecodes, and each could begin a line.
 const MOST_LINE_TABLE_BYTES: u64 = 1 << 19;
+const MOST_SOURCE_MAP_BYTES: usize = 1 << 16;
 
 pub struct Method {
     site: Site,
@@ -44,6 +47,8 @@ pub struct ClassLayout {
     file_index: Field,
     /// Before Java 15, the class has the index of its file's name.
     is_file_in_class: bool,
+    /// The JVM keeps it only if an agent has said that it might ask.
+    source_map: Option<Field>,
     symbol_length: Field,
     symbol_text: Field,
 }
@@ -66,6 +71,7 @@ impl ClassLayout {
             class_name: structs.field(&["Klass::_name"])?,
             file_index: structs.field(&[file_in_class, "ConstantPool::_source_file_name_index"])?,
             is_file_in_class: structs.field(&[file_in_class]).is_ok(),
+            source_map: structs.field(&["InstanceKlass::_source_debug_extension"]).ok(),
             symbol_length: structs.field(&["Symbol::_length"])?,
             symbol_text: structs.field(&["Symbol::_body"])?,
         })
@@ -97,6 +103,13 @@ impl ClassLayout {
                 constant_part.checked_add(self.constant_part_words.read(memory, constant_part)?.checked_mul(8)?)?;
             let table = memory.read(bytecodes.end, end.checked_sub(bytecodes.end)?.min(MOST_LINE_TABLE_BYTES) as usize);
             lines = Stream::new(&table, self.release).lines().unwrap_or_default();
+        }
+        if let Some(map @ 1..) = self.source_map.and_then(|field| field.read(memory, class)) {
+            let bytes = memory.read(map, MOST_SOURCE_MAP_BYTES);
+            let inlined = InlinedLines::parse(&String::from_utf8_lossy(Reader::at(&bytes, 0).until_zero()));
+            for start in &mut lines {
+                start.line = inlined.written(start.line);
+            }
         }
         Some(Method { site: site_of(&class_name, &name, &file), bytecodes, constant_part, lines })
     }

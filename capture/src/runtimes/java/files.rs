@@ -2,10 +2,11 @@
 
 use super::libraries::{Libraries, Source};
 use super::project::Project;
-use crate::model::Managed;
-use crate::os::access::{Root, User};
+use crate::model::{Managed, Site};
+use crate::os::access::{self, Root, User};
 use emberline_shared::analysis::{Kind, classify};
-use emberline_shared::profile::{SourceFile, Trust};
+use emberline_shared::profile::{Line, SourceFile, Trust};
+use emberline_shared::text::encoding;
 use foldhash::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -22,6 +23,7 @@ pub struct Files<'a> {
     paths: HashMap<String, String>,
     /// By the path in the profile.
     archived: HashMap<String, Source>,
+    line_counts: HashMap<String, Option<u32>>,
 }
 
 struct Places<'a> {
@@ -31,11 +33,36 @@ struct Places<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(managed: &'a Managed, root: Option<&'a Root>, user: Option<&'a User>) -> Self {
-        Self { managed, root, user, places: None, paths: HashMap::default(), archived: HashMap::default() }
+        Self {
+            managed,
+            root,
+            user,
+            places: None,
+            paths: HashMap::default(),
+            archived: HashMap::default(),
+            line_counts: HashMap::default(),
+        }
+    }
+
+    /// Gives a site its path. Where a Kotlin class's source map was not read, an inlined line is past the file's end.
+    pub fn place(&mut self, site: Site) -> Site {
+        let path = self.path_of(&site.path);
+        let is_written =
+            |line: &Line| !path.ends_with(".kt") || self.line_count(&path).is_none_or(|count| line.get() <= count);
+        Site { line: site.line.filter(is_written), path, ..site }
+    }
+
+    fn line_count(&mut self, path: &str) -> Option<u32> {
+        if !self.line_counts.contains_key(path) {
+            let archived = self.archived.get(path).map(|source| source.text.clone());
+            let text = archived.or_else(|| access::read(self.root, path.as_ref()).ok().map(|file| file.bytes));
+            self.line_counts.insert(path.into(), text.map(|text| encoding::lenient(&text).lines().count() as u32));
+        }
+        self.line_counts[path]
     }
 
     /// `file` is such as `com/shop/Cart.java`, and stays so if it is the JDK's or is not found.
-    pub fn path_of(&mut self, file: &str) -> String {
+    fn path_of(&mut self, file: &str) -> String {
         if file.is_empty() {
             return String::new();
         }

@@ -82,11 +82,7 @@ impl<'a> Methods<'a> {
 
     fn site(&mut self, id: &str, line: &str) -> Option<Site> {
         let method = self.by_id.get(&id.parse().ok()?)?;
-        Some(Site {
-            path: self.files.path_of(&method.path),
-            line: line.parse().ok().and_then(Line::new),
-            ..method.clone()
-        })
+        Some(self.files.place(Site { line: line.parse().ok().and_then(Line::new), ..method.clone() }))
     }
 
     /// The methods at an address of compiled code, outermost first, if the log gives them all.
@@ -127,7 +123,7 @@ impl Namer for Methods<'_> {
     }
 
     fn complete(&mut self, site: &Site, _: Option<InText>) -> Option<Site> {
-        Some(Site { path: self.files.path_of(&site.path), ..site.clone() })
+        Some(self.files.place(site.clone()))
     }
 
     fn describe(&self, path: &str) -> Option<(SourceFile, Option<Vec<u8>>)> {

@@ -12,6 +12,7 @@ mod compressed;
 mod edges;
 mod files;
 mod frames;
+mod inlined_lines;
 mod libraries;
 mod methods;
 mod project;

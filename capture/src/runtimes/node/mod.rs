@@ -27,6 +27,7 @@ use std::ffi::OsString;
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 /// The map is written line by line, and stands in where the buffered jitdump is cut short by a signal.
 const FLAGS: [&str; 3] = ["--perf-prof", "--perf-basic-prof", "--interpreted-frames-native-stack"];
@@ -40,6 +41,7 @@ const WRAPPERS: [&str; 14] = [
 ];
 /// How much of a script is searched for a path to Node.
 const MOST_SCRIPT_BYTES: u64 = 1 << 16;
+const FIRST_RELEASE_WITH_FLAGS: u32 = 12;
 const PRELOAD: &str = include_str!("preload.js");
 const PRELOAD_NAME: &str = "emberline-preload.cjs";
 const ANNOUNCEMENT: &str = "Node ran with --perf-prof, --perf-basic-prof and --interpreted-frames-native-stack, and with \
@@ -63,11 +65,17 @@ impl Runtime for Node {
             return None;
         }
         if self.is_its_file(base_name(&words[0])) {
+            if is_too_old(words[0].as_ref()) {
+                return None;
+            }
             launch.command.splice(1..1, FLAGS.iter().chain(&LOG_FLAGS).map(OsString::from));
             add_preload(launch, &words, &options);
             return Some(ANNOUNCEMENT);
         }
         let script = wrapper_text(&words[0])?;
+        if is_too_old("node".as_ref()) {
+            return None;
+        }
         // Node that is started by its path passes our stand-in by. The variable reaches it, but its log then needs a
         // working folder that can be written to.
         if words.iter().chain([&script]).any(|text| names_a_path_to_node(text)) && tempfile::tempfile_in(".").is_ok() {
@@ -116,6 +124,14 @@ impl Runtime for Node {
         }
         paths
     }
+}
+
+/// Such a Node refuses to start with the flags.
+fn is_too_old(node: &Path) -> bool {
+    let asked = Command::new(node).arg("--version").stdin(Stdio::null()).output();
+    let version = asked.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+    let release = version.trim_start_matches('v').split('.').next().and_then(|release| release.parse::<u32>().ok());
+    release.is_some_and(|release| release < FIRST_RELEASE_WITH_FLAGS)
 }
 
 /// A Node that may read only some files would refuse to start, so that one is left without.
