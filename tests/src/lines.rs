@@ -51,33 +51,60 @@ impl Sandbox {
         self.assert_true_to_clock(printed, function, CALLS);
     }
 
-    /// Each line's share is of the function's total, so time on any other line, or on none, counts against both.
     #[track_caller]
-    fn assert_true_to_clock(&self, printed: &str, function: &str, comments: [&str; 2]) {
-        let clock: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
-        let measured = |comment: &str| clock[comment].as_f64().unwrap();
+    fn assert_true_to_clock(&self, printed: &str, function: &str, comments: [&'static str; 2]) {
         let report = self.report("profile.ember");
         let samples = report.percent_of_stacks(function) * report.samples() / 100.0;
-        let annotated = self.run(&format!("annotate profile.ember {function}")).succeeds().stdout;
-        for comment in comments {
-            let expected = 100.0 * measured(comment) / comments.map(measured).iter().sum::<f64>();
+        let annotated = self.annotated(function);
+        for Share { comment, expected, found } in self.shares(printed, function, comments) {
             let error = (expected * (100.0 - expected) / samples).sqrt();
             assert!(TOLERATED_POINTS >= 4.0 * error, "{samples} samples of {function} are too few");
-            let found = 100.0 * total_percent(&annotated, comment) / report.percent(function, "total");
             assert!(
                 (found - expected).abs() <= TOLERATED_POINTS,
                 "the {comment} has {found:.1}% of {function}, not {expected:.1}%:\n{annotated}"
             );
         }
     }
+
+    /// The larger error of the two hot lines, and that of the two calls, in points.
+    #[track_caller]
+    pub fn errors_of_lines(&self, printed: &str, functions: LineFunctions) -> [f64; 2] {
+        let error = |share: Share| (share.found - share.expected).abs();
+        let larger = |shares: [Share; 2]| shares.map(error).into_iter().fold(0.0, f64::max);
+        [self.shares(printed, functions.hot, HOT_LINES), self.shares(printed, functions.caller, CALLS)].map(larger)
+    }
+
+    #[track_caller]
+    fn shares(&self, printed: &str, function: &str, comments: [&'static str; 2]) -> [Share; 2] {
+        let clock: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
+        let measured = |comment: &str| clock[comment].as_f64().unwrap();
+        let function_percent = self.report("profile.ember").percent(function, "total");
+        let annotated = self.annotated(function);
+        comments.map(|comment| Share {
+            comment,
+            expected: 100.0 * measured(comment) / comments.map(measured).iter().sum::<f64>(),
+            found: 100.0 * total_percent(&annotated, comment) / function_percent,
+        })
+    }
+
+    #[track_caller]
+    fn annotated(&self, function: &str) -> String {
+        self.run(&format!("annotate profile.ember {function}")).succeeds().stdout
+    }
+}
+
+/// A line's part of its function's total, in percent. So time on any other line, or on none, counts against it.
+struct Share {
+    comment: &'static str,
+    expected: f64,
+    found: f64,
 }
 
 /// The figure in the Total column of `annotate`, on the line that ends in a comment.
-#[track_caller]
 fn total_percent(annotated: &str, comment: &str) -> f64 {
     const TOTAL_COLUMN: usize = 20;
     const FIGURE_WIDTH: usize = 7;
-    let line = annotated.lines().find(|line| line.ends_with(comment)).expect(annotated);
+    let line = annotated.lines().find(|line| line.ends_with(comment)).unwrap_or_default();
     let figure: String = line.chars().skip(TOTAL_COLUMN).take(FIGURE_WIDTH).collect();
     figure.trim().trim_end_matches('%').parse().unwrap_or(0.0)
 }

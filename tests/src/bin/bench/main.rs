@@ -5,6 +5,7 @@
 mod command;
 mod figures;
 mod inputs;
+mod languages;
 mod overhead;
 mod page;
 mod scaling;
@@ -14,7 +15,7 @@ use emberline_tests::Sandbox;
 
 type Step = (&'static str, fn(&Sandbox));
 
-const STEPS: [Step; 10] = [
+const STEPS: [Step; 12] = [
     ("size", page::size),
     ("open", page::first_graphs),
     ("huge", page::huge_bundle),
@@ -24,6 +25,8 @@ const STEPS: [Step; 10] = [
     ("debug-info", command::large_debug_info),
     ("overhead", overhead::slowdown_and_loss),
     ("truth", truth::beside_perf),
+    ("releases", languages::oldest_and_newest),
+    ("languages", languages::real_programs),
     ("scaling", scaling::tenfold),
 ];
 
