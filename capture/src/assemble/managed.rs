@@ -2,7 +2,8 @@
 
 use super::Recording;
 use super::stacks::nameless_frame;
-use crate::model::{Site, SpaceId};
+use crate::binaries::Binary;
+use crate::model::{Location, Site, SpaceId};
 use crate::os::access::{self, Root};
 use crate::runtimes::{CodeMaps, Held, InText, Runtimes};
 use crate::sources::{Build, Request};
@@ -87,7 +88,48 @@ impl<'a> ManagedFrames<'a> {
     pub fn script(&mut self, builder: &mut ProfileBuilder, index: u32) -> FrameId {
         let script = &self.recording.scripts[index as usize];
         let completed = self.completed[index as usize].clone();
-        self.frame(builder, completed.as_ref().unwrap_or(&script.site), script.space, script.is_inlined)
+        self.frame(builder, completed.as_ref().unwrap_or(&script.site), script.space, None, script.is_inlined)
+    }
+
+    /// The frames of the code in .NET's assemblies, which are mapped as libraries are, but are no ELF files.
+    pub fn precompiled(&mut self, builder: &mut ProfileBuilder) -> HashMap<Location, Rc<[FrameId]>> {
+        let recording = self.recording;
+        let mut frames = HashMap::default();
+        for node in &recording.stacks {
+            if let Location::File(id, file_offset) = node.location
+                && recording.binaries.get(id).image.is_none()
+                && !frames.contains_key(&node.location)
+                && let Some(frame) = self.precompiled_frame(builder, recording.binaries.get(id), file_offset)
+            {
+                frames.insert(node.location, [frame].into());
+            }
+        }
+        frames
+    }
+
+    /// A location does not say whose it is, so the first process that has this very file names it.
+    fn precompiled_frame(
+        &mut self,
+        builder: &mut ProfileBuilder,
+        binary: &Binary,
+        file_offset: u64,
+    ) -> Option<FrameId> {
+        if !binary.path.ends_with(".dll") && !binary.path.ends_with(".exe") {
+            return None;
+        }
+        for &space in self.recording.managed.keys() {
+            if let Some((site, module)) = self.maps.of(space)?.namer.precompiled(binary, file_offset) {
+                let module = builder.module(module);
+                return Some(self.frame(builder, &site, space, Some(module), false));
+            }
+        }
+        None
+    }
+
+    /// Why some code lacks names or lines.
+    pub fn caveats(&self) -> Vec<Caveat> {
+        let sentences = self.maps.shortcomings().into_iter();
+        sentences.map(|sentence| Caveat::of(CaveatKind::InterpreterUnreadable, sentence)).collect()
     }
 
     /// Gives up the files that are still to be found.
@@ -126,14 +168,25 @@ impl<'a> ManagedFrames<'a> {
             Place::Compiled { code, address } => map.sites(code, address),
             Place::Interpreted { method } => vec![map.namer.interpreted(method).unwrap_or(Site::named("Interpreter"))],
         };
+        let module = match place {
+            Place::Compiled { code, .. } => map.module(code).map(|module| builder.module(module)),
+            Place::Interpreted { .. } => None,
+        };
         let frames: Rc<[_]> =
-            sites.iter().enumerate().map(|(depth, site)| self.frame(builder, site, space, depth > 0)).collect();
+            sites.iter().enumerate().map(|(depth, site)| self.frame(builder, site, space, module, depth > 0)).collect();
         self.frames.insert((space, place), frames.clone());
         frames
     }
 
-    fn frame(&mut self, builder: &mut ProfileBuilder, site: &Site, space: SpaceId, inlined: bool) -> FrameId {
-        let named = builder.named(&site.name);
+    fn frame(
+        &mut self,
+        builder: &mut ProfileBuilder,
+        site: &Site,
+        space: SpaceId,
+        module: Option<ModuleId>,
+        inlined: bool,
+    ) -> FrameId {
+        let named = Function { module, ..builder.named(&site.name) };
         if site.path.is_empty() {
             let function = builder.function(Function { space: Space::Jit, ..named });
             return builder.frame(Frame { inlined, ..Frame::of(function) });

@@ -39,13 +39,17 @@ pub fn resolve(
     builder.profile.threads = std::mem::take(&mut recording.threads);
     let streams = std::mem::take(&mut recording.streams);
 
-    let native = native::frames(builder, recording, &streams, finder);
-    let managed = managed::ManagedFrames::new(recording, runtimes);
+    let mut managed = managed::ManagedFrames::new(recording, runtimes);
+    let precompiled = managed.precompiled(builder);
+    let native = native::frames(builder, recording, &streams, precompiled, finder);
     let mut stacks = stacks::Stacks::new(recording, native.frames, managed);
     let resolved = streams.with_stacks(|stack, thread, time_ns| stacks.of(builder, stack, thread, time_ns));
 
     let mut builds = native.builds;
     builds.extend(stacks.managed.builds());
     finder.complete(&mut builder.profile, builds);
+    let caveats = stacks.managed.caveats();
+    drop(stacks);
+    recording.header.meta.caveats.extend(caveats);
     resolved
 }

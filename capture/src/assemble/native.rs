@@ -18,7 +18,6 @@ const HOT_SHARE: f64 = 0.005;
 /// How many samples ended at each address of a binary that is on any stack.
 type SamplesByAddress = HashMap<u64, u64>;
 
-#[derive(Default)]
 pub struct Native<'a> {
     /// Outermost first.
     pub frames: HashMap<Location, Rc<[FrameId]>>,
@@ -26,19 +25,21 @@ pub struct Native<'a> {
     pub builds: Vec<(Build<'a>, Vec<Request>)>,
 }
 
+/// `known` has the locations in files that a runtime has named.
 pub fn frames<'a>(
     builder: &mut ProfileBuilder,
     recording: &'a Recording,
     streams: &Streams<StackIndex>,
+    known: HashMap<Location, Rc<[FrameId]>>,
     finder: &mut Finder,
 ) -> Native<'a> {
-    let by_binary = count_samples(recording, streams);
+    let by_binary = count_samples(recording, streams, &known);
     let hot_samples = match finder.keeps() {
         Keep::None => u64::MAX,
         _ => (streams.sampled_stacks().count() as f64 * HOT_SHARE).ceil().max(1.0) as u64,
     };
     let sampled: Vec<_> = by_binary.iter().map(|(&id, addresses)| (&**recording.binaries.get(id), addresses)).collect();
-    let mut native = Native::default();
+    let mut native = Native { frames: known, builds: Vec::new() };
     for ((&id, addresses), resolved) in by_binary.iter().zip(finder.resolve(&sampled, hot_samples)) {
         let binary = recording.binaries.get(id);
         let module = builder.module(Module {
@@ -58,14 +59,20 @@ pub fn frames<'a>(
     native
 }
 
-fn count_samples(recording: &Recording, streams: &Streams<StackIndex>) -> BTreeMap<BinaryId, SamplesByAddress> {
+fn count_samples(
+    recording: &Recording,
+    streams: &Streams<StackIndex>,
+    known: &HashMap<Location, Rc<[FrameId]>>,
+) -> BTreeMap<BinaryId, SamplesByAddress> {
     let mut of_stack = vec![0; recording.stacks.len()];
     for stack in streams.sampled_stacks() {
         of_stack[stack.index()] += 1;
     }
     let mut by_binary = BTreeMap::<_, SamplesByAddress>::new();
     for (node, samples) in recording.stacks.iter().zip(of_stack) {
-        if let Location::File(binary, address) = node.location {
+        if let Location::File(binary, address) = node.location
+            && !known.contains_key(&node.location)
+        {
             *by_binary.entry(binary).or_default().entry(address).or_default() += samples;
         }
     }

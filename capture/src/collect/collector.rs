@@ -198,6 +198,7 @@ impl Collector {
 
     /// Ends the waits that are still going on, and completes the spool.
     pub fn finish(mut self, end_ns: u64) -> Collected {
+        self.runtimes.let_go();
         self.close(end_ns);
         if !self.header.meta.is_window {
             self.tasks.add_idle_threads();
@@ -209,6 +210,9 @@ impl Collector {
     fn close(&mut self, end_ns: u64) {
         for wait in self.waits.all_open() {
             self.add_wait(end_ns, wait);
+        }
+        for caveat in self.runtimes.caveats() {
+            self.journal.caveat(caveat);
         }
         self.checkpoint(end_ns);
     }

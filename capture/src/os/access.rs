@@ -4,12 +4,12 @@
 use super::machine;
 use super::process::Status;
 use emberline_shared::source::policy;
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -95,9 +95,22 @@ struct OpenHow {
 
 /// Opens a regular file, under another root if one is given. No link leads out of that root.
 pub fn open(root: Option<&Root>, path: &Path) -> io::Result<File> {
-    let Some(root) = root else { return crate::os::files::open_regular(path) };
+    if root.is_none() {
+        return crate::os::files::open_regular(path);
+    }
+    crate::os::files::open_regular(&own_path(&find(root, path)?))
+}
+
+/// The names in a folder, under another root if one is given.
+pub fn list(root: Option<&Root>, folder: &Path) -> io::Result<Vec<OsString>> {
+    let found = find(root, folder)?;
+    Ok(std::fs::read_dir(own_path(&found))?.flatten().map(|entry| entry.file_name()).collect())
+}
+
+/// Finds a file of any kind without acting on it. [`own_path`] then leads to it.
+pub(super) fn find(root: Option<&Root>, path: &Path) -> io::Result<File> {
+    let Some(root) = root else { return File::options().read(true).custom_flags(libc::O_PATH).open(path) };
     let name = CString::new(path.as_os_str().as_bytes())?;
-    // `O_PATH` finds the file without acting on it.
     let how = OpenHow {
         flags: (libc::O_PATH | libc::O_CLOEXEC) as u64,
         mode: 0,
@@ -116,10 +129,10 @@ pub fn open(root: Option<&Root>, path: &Path) -> io::Result<File> {
             descriptor => File::from_raw_fd(descriptor as i32),
         }
     };
-    crate::os::files::open_regular(&own_path(&found))
+    Ok(found)
 }
 
-fn own_path(file: &File) -> PathBuf {
+pub(super) fn own_path(file: &File) -> PathBuf {
     format!("/proc/thread-self/fd/{}", file.as_raw_fd()).into()
 }
 

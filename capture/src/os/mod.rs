@@ -38,6 +38,8 @@ pub mod ptrace;
 #[cfg(target_os = "linux")]
 pub mod signals;
 #[cfg(target_os = "linux")]
+pub mod sockets;
+#[cfg(target_os = "linux")]
 mod witness;
 
 pub use output::Output;

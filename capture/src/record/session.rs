@@ -12,7 +12,7 @@ use crate::model::{Event, Failure, Header, Subject, Totals};
 use crate::os::child::Child;
 use crate::os::signals::Interrupts;
 use crate::os::{machine, process};
-use crate::runtimes::{Launch, Runtimes};
+use crate::runtimes::{Launch, Reach, Runtimes};
 use emberline_shared::profile::{Caveat, CaveatKind};
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
@@ -72,7 +72,7 @@ impl<'a> Session<'a> {
         progress: &dyn Fn(Progress),
     ) -> Result<Outcome, Failure> {
         let Self { plan, header, launch, gatherer, controls, mut command, ring: _ } = self;
-        let runtimes = Runtimes::live(launch);
+        let runtimes = Runtimes::live(launch, reach_of(plan));
         let mut collector = Collector::new(header, spool, Binaries::default(), runtimes);
         let totals = Mutex::new(Totals::default());
         let (round_sender, rounds) = mpsc::channel();
@@ -95,6 +95,14 @@ impl<'a> Session<'a> {
             collector.apply(Event::Caveat(caveat).at(end_ns));
         }
         Ok(Outcome { collected: collector.finish(end_ns), stop, command, has_started: remarks.has_started })
+    }
+}
+
+fn reach_of(plan: &Plan) -> Reach {
+    match plan.subject {
+        Subject::Command if plan.settings.runtime_setup => Reach::Launched,
+        Subject::Process(..) if plan.settings.runtime_setup => Reach::Attached,
+        _ => Reach::None,
     }
 }
 

@@ -1,10 +1,12 @@
 //! Which generated code was at an address at a time.
 
+use super::dotnet::Listener;
 use super::{Held, Namer, logs, runtime_of};
 use crate::model::{Managed, Site, SpaceId};
 use crate::os::access::{self, Root, User};
+use emberline_shared::profile::Module;
 use foldhash::HashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::ops::Range;
@@ -50,6 +52,10 @@ impl<'a> Logs<'a> {
     /// Whose rights limit what is read for the process.
     pub fn user(&self) -> Option<&'a User> {
         self.held?.user.as_ref()
+    }
+
+    pub fn listener(&self) -> Option<&'a Listener> {
+        self.held?.listener.as_deref()
     }
 
     /// `None` unless the process itself can have written the file.
@@ -117,6 +123,11 @@ impl<'a> CodeMaps<'a> {
         let logs = Logs { managed: self.managed.get(&space)?, held: self.held.get(&space), scratch: self.scratch };
         Some(self.read.entry(space).or_insert_with(|| CodeMap::read(&logs)))
     }
+
+    /// Sentences for the user on what could not be read, each once.
+    pub fn shortcomings(&self) -> BTreeSet<&'static str> {
+        self.read.values().flat_map(|map| map.namer.shortcomings()).collect()
+    }
 }
 
 pub struct CodeMap<'a> {
@@ -166,6 +177,10 @@ impl<'a> CodeMap<'a> {
 
     pub fn sites(&mut self, code: u32, address: u64) -> Vec<Site> {
         self.namer.sites(&self.codes[code as usize], address)
+    }
+
+    pub fn module(&mut self, code: u32) -> Option<Module> {
+        self.namer.module(&self.codes[code as usize])
     }
 }
 

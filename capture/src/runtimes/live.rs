@@ -1,11 +1,13 @@
 //! Follows the processes that have a runtime while they are recorded.
 
-use super::{Launch, remove_leftovers, runtime_of};
+use super::dotnet::{Listener, Target};
+use super::{Launch, Runtime, remove_leftovers, runtime_of};
 use crate::model::{Managed, Mapping, RuntimeId, SpaceId};
 use crate::os::access::{self, Root, User};
 use crate::os::process::{self, Status};
 use crate::os::{clock, machine};
 use crate::unwind::AddressSpace;
+use emberline_shared::profile::{Caveat, CaveatKind};
 use emberline_shared::text::base_name;
 use foldhash::{HashMap, HashSet};
 use std::collections::BTreeSet;
@@ -27,6 +29,19 @@ pub struct Held {
     /// Whose rights limit what is read for it.
     pub user: Option<User>,
     pub(super) jitdump: Option<Arc<File>>,
+    pub(super) listener: Option<Arc<Listener>>,
+}
+
+/// Which running processes may be asked about their code.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Reach {
+    /// The user has not singled them out, or wants them left alone.
+    #[default]
+    None,
+    /// The command and its children.
+    Launched,
+    /// Processes that were running already, and their children.
+    Attached,
 }
 
 /// The default is for processes that are long gone, of which nothing is asked.
@@ -35,6 +50,7 @@ pub struct Runtimes {
     launch: Launch,
     /// Whether the processes are running, so that their ids are still theirs.
     is_live: bool,
+    reach: Reach,
     known: HashMap<SpaceId, Managed>,
     /// Those that are new or have changed since [`Self::take_news`].
     news: Vec<Managed>,
@@ -46,8 +62,8 @@ pub struct Runtimes {
 }
 
 impl Runtimes {
-    pub fn live(launch: Launch) -> Self {
-        Self { launch, is_live: true, ..Self::default() }
+    pub fn live(launch: Launch, reach: Reach) -> Self {
+        Self { launch, is_live: true, reach, ..Self::default() }
     }
 
     pub fn held(&self) -> &HashMap<SpaceId, Held> {
@@ -66,9 +82,40 @@ impl Runtimes {
             self.notice_jitdump(mapping.pid, space, Path::new(&*path));
             return;
         }
-        let Some((id, _)) = super::all().find(|(_, runtime)| runtime.is_its_file(name)) else { return };
+        let Some((id, runtime)) = super::all().find(|(_, runtime)| runtime.is_its_file(name)) else { return };
         self.meet(mapping.pid, space, Some(id));
+        self.listen(mapping.pid, space, runtime);
         self.searched_ns.insert(space, 0);
+    }
+
+    fn listen(&mut self, pid: i32, space: SpaceId, runtime: &dyn Runtime) {
+        if self.reach != Reach::None
+            && let Some(held) = self.held.get_mut(&space)
+            && held.listener.is_none()
+        {
+            let target = Target { pid, root: held.root.clone(), is_launched: self.reach == Reach::Launched };
+            held.listener = runtime.listen(target).map(Arc::new);
+        }
+    }
+
+    fn listeners(&self) -> impl Iterator<Item = &Listener> {
+        self.held.values().filter_map(|held| held.listener.as_deref())
+    }
+
+    /// Hears the processes out, and leaves them as they were.
+    pub fn let_go(&self) {
+        for listener in self.listeners() {
+            listener.ask_to_end();
+        }
+        for listener in self.listeners() {
+            listener.wait_for_end();
+        }
+    }
+
+    /// Why some processes have not told of their code.
+    pub fn caveats(&self) -> Vec<Caveat> {
+        let failures: BTreeSet<_> = self.listeners().filter_map(|listener| listener.heard().failure.clone()).collect();
+        failures.into_iter().map(|failure| Caveat::of(CaveatKind::InterpreterUnreadable, failure)).collect()
     }
 
     /// A stack of the process goes through memory that no file backs.
@@ -148,7 +195,7 @@ impl Runtimes {
     fn meet(&mut self, pid: i32, space: SpaceId, runtime: Option<RuntimeId>) {
         if let Some(known) = self.known.get_mut(&space) {
             // One process can hold two runtimes. The logs that are read are those of the one that generates code.
-            let has_no_logs = runtime_of(known).is_some_and(|first| first.is_interpreter());
+            let has_no_logs = runtime_of(known).is_none_or(|first| first.is_interpreter());
             if has_no_logs && runtime.is_some() && runtime != known.runtime {
                 known.runtime = runtime;
                 self.news.push(known.clone());
@@ -159,7 +206,7 @@ impl Runtimes {
         if self.is_live {
             let program = process::program_of(pid).unwrap_or_default();
             describe(&mut managed, pid, &program);
-            let held = Held { root: Root::of(pid).map(Arc::new), user: User::behind(pid, &program), jitdump: None };
+            let held = Held { root: Root::of(pid).map(Arc::new), user: User::behind(pid, &program), ..Held::default() };
             self.held.insert(space, held);
         }
         self.news.push(managed.clone());

@@ -1,6 +1,13 @@
-//! .NET, which writes a perf map and a jitdump file when two variables tell it to.
+//! .NET, which tells of its code on its diagnostics socket, and in a perf map when two variables ask for one.
 
 mod assemblies;
+mod diagnostics;
+mod listener;
+mod namer;
+mod nettrace;
+mod trace;
+
+pub use listener::{Listener, Target};
 
 use super::code::{Code, Logs};
 use super::{Launch, Namer, Runtime};
@@ -23,10 +30,14 @@ impl Runtime for Dotnet {
         }
         launch.variables.push((ENABLED.into(), "1".into()));
         launch.variables.push((FOLDER.into(), scratch.into()));
-        Some(".NET ran with DOTNET_PerfMapEnabled=1")
+        Some(".NET ran with DOTNET_PerfMapEnabled=1, and was asked for its lines through its diagnostics socket")
     }
 
-    fn namer<'a>(&self, logs: &Logs<'a>, _: &mut Vec<Code>) -> Option<Box<dyn Namer + 'a>> {
-        Some(Box::new(assemblies::Assemblies::new(logs.managed)))
+    fn namer<'a>(&self, logs: &Logs<'a>, codes: &mut Vec<Code>) -> Option<Box<dyn Namer + 'a>> {
+        Some(Box::new(namer::DotnetNamer::new(logs, codes)))
+    }
+
+    fn listen(&self, target: Target) -> Option<Listener> {
+        Listener::start(target)
     }
 }

@@ -1,0 +1,83 @@
+//! One assembly with its PDB: from a method's row and an IL offset to a name and a line.
+
+use super::metadata::Metadata;
+use super::metadata::fields::METHOD_NAME;
+use super::methods;
+use super::pdb_search::{self, Pdb};
+use super::portable_executable::PortableExecutable;
+use super::precompiled::Precompiled;
+use super::spelling::Name;
+use crate::model::Site;
+use crate::os::access::Root;
+use emberline_shared::profile::Line;
+use emberline_shared::source::pdb::{Document, SequencePoint};
+use std::path::Path;
+
+pub struct Assembly {
+    metadata: Metadata,
+    /// They tell one build from another.
+    pub pdb_guids: Vec<[u8; 16]>,
+    pdb: Option<Pdb>,
+    pub precompiled: Option<Precompiled>,
+}
+
+impl Assembly {
+    pub fn read(root: Option<&Root>, path: &Path) -> Option<Self> {
+        let image = PortableExecutable::parse(pdb_search::read(root, path)?)?;
+        Some(Self {
+            metadata: Metadata::parse(image.metadata()?)?,
+            pdb_guids: image.pdb_guids(),
+            pdb: pdb_search::find(root, path, &image),
+            precompiled: Precompiled::parse(image),
+        })
+    }
+
+    pub fn documents(&self) -> &[Document] {
+        self.pdb.as_ref().map_or(&[], |pdb| &pdb.main.documents)
+    }
+
+    pub fn has_method(&self, row: u32, name: &str) -> bool {
+        self.metadata.text(METHOD_NAME, row).is_some_and(|found| found == name)
+    }
+
+    /// The rows of all overloads.
+    pub fn methods_named(&self, classes: &[Name], method: &str) -> Vec<u32> {
+        methods::find(&self.metadata, classes, method)
+    }
+
+    pub fn site(&self, method: u32, il_offset: Option<u32>) -> Option<Site> {
+        let Some(pdb) = &self.pdb else { return methods::name(&self.metadata, method).map(Site::named) };
+        // An async method or an iterator is compiled to two: one that starts a state machine, and that machine's step.
+        let machines = &pdb.details.state_machines;
+        let machine = machines.iter().find(|machine| machine.kickoff == method || machine.move_next == method);
+        let name = methods::name(&self.metadata, machine.map_or(method, |machine| machine.kickoff))?;
+        let Some(first) = points_of(pdb, machine.map_or(method, |machine| machine.move_next)).first() else {
+            return Some(Site::named(name));
+        };
+        let running = il_offset.and_then(|il_offset| point_at(pdb, method, il_offset));
+        // A constructor runs the initialisers of fields, which may be in another file of a partial class.
+        let document = running.unwrap_or(first).document;
+        Some(Site {
+            name,
+            path: pdb.main.documents[document].path.clone(),
+            definition: if document == first.document { Line::new(first.line) } else { None },
+            line: running.and_then(|point| Line::new(point.line)),
+        })
+    }
+}
+
+fn points_of(pdb: &Pdb, method: u32) -> &[SequencePoint] {
+    let points = &pdb.main.sequence_points;
+    &points
+        [points.partition_point(|point| point.method < method)..points.partition_point(|point| point.method <= method)]
+}
+
+/// `None` in code that the compiler hides, such as the end of a `using`: the statement before it is not what runs.
+fn point_at(pdb: &Pdb, method: u32, il_offset: u32) -> Option<&SequencePoint> {
+    let point = points_of(pdb, method).iter().rfind(|point| point.il_offset <= il_offset)?;
+    let hidden = &pdb.details.hidden;
+    let count = hidden.partition_point(|place| (place.method, place.il_offset) <= (method, il_offset));
+    let is_hidden =
+        hidden[..count].last().is_some_and(|place| place.method == method && place.il_offset > point.il_offset);
+    (!is_hidden).then_some(point)
+}

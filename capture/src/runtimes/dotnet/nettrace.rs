@@ -1,0 +1,172 @@
+//! Splits a stream of EventPipe into its events. The format is nettrace, version 4 or 5.
+//!
+//! After a fixed start come objects, each with a type's name. Most are blocks of events. An event says what it is only
+//! by a number, which an earlier event in a block of metadata has defined.
+
+use emberline_shared::formats::binary::Reader;
+use foldhash::HashMap;
+
+/// Later versions of the format start otherwise.
+const START: &[u8] = b"Nettrace\x14\0\0\0!FastSerialization.1";
+/// The tags that begin an object and then its type, which has no type of its own.
+const OBJECT_START: &[u8] = b"\x05\x05\x01";
+const OBJECT_END: u8 = 6;
+const TRACE_OBJECT_BYTES: u64 = 48;
+const HAS_COMPRESSED_HEADERS: u16 = 1;
+
+// Which fields an event's header has. The others are those of the event before it.
+const HAS_METADATA_ID: u8 = 1;
+const HAS_CAPTURE_THREAD: u8 = 2;
+const HAS_THREAD: u8 = 4;
+const HAS_STACK: u8 = 8;
+const HAS_ACTIVITY: u8 = 16;
+const HAS_RELATED_ACTIVITY: u8 = 32;
+const HAS_PAYLOAD_SIZE: u8 = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Provider {
+    /// It tells of things as they happen.
+    Runtime,
+    /// It lists all that exists when a session ends.
+    Rundown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Event<'a> {
+    pub provider: Provider,
+    pub id: u32,
+    pub thread: u64,
+    /// On Linux the runtime's clock is `CLOCK_MONOTONIC`.
+    pub time_ns: u64,
+    pub payload: &'a [u8],
+}
+
+/// Whether the stream is of the known format, as far as it goes.
+pub fn is_known(stream: &[u8]) -> bool {
+    stream.starts_with(START) || START.starts_with(stream)
+}
+
+/// The events of the two providers. The last block may be half written, and all before it are kept.
+pub fn events(stream: &[u8]) -> Vec<Event<'_>> {
+    let mut parser = Parser::default();
+    if stream.starts_with(START) {
+        let mut reader = Reader::at(stream, START.len());
+        while parser.read_object(&mut reader).is_some() {}
+    }
+    parser.events
+}
+
+/// Reads UTF-16 up to a zero.
+pub fn text(reader: &mut Reader) -> Option<String> {
+    let mut units = Vec::new();
+    loop {
+        match reader.u16()? {
+            0 => return Some(String::from_utf16_lossy(&units)),
+            unit => units.push(unit),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Parser<'a> {
+    /// The provider and id that each number stands for.
+    kinds: HashMap<u64, (Provider, u32)>,
+    events: Vec<Event<'a>>,
+}
+
+/// An event as its block has it.
+#[derive(Clone, Copy, Default)]
+struct Record<'a> {
+    metadata_id: u64,
+    thread: u64,
+    time_ns: u64,
+    payload: &'a [u8],
+}
+
+impl<'a> Parser<'a> {
+    fn read_object(&mut self, reader: &mut Reader<'a>) -> Option<()> {
+        if reader.take(OBJECT_START.len() as u64)? != OBJECT_START {
+            return None;
+        }
+        let _versions = reader.u64()?;
+        let name_length = reader.u32()?;
+        let name = reader.take(name_length.into())?;
+        let _end_of_type = reader.u8()?;
+        if name == b"Trace" {
+            reader.take(TRACE_OBJECT_BYTES)?;
+        } else {
+            let size = reader.u32()?;
+            reader.offset = reader.offset.next_multiple_of(4);
+            let block = reader.take(size.into())?;
+            match name {
+                b"MetadataBlock" => self.define_kinds(block)?,
+                b"EventBlock" => self.add_events(block)?,
+                _ => {}
+            }
+        }
+        (reader.u8()? == OBJECT_END).then_some(())
+    }
+
+    fn define_kinds(&mut self, block: &[u8]) -> Option<()> {
+        for record in records(block)? {
+            let mut definition = Reader::at(record.payload, 0);
+            let metadata_id = definition.u32()?;
+            let provider = match &*text(&mut definition)? {
+                "Microsoft-Windows-DotNETRuntime" => Provider::Runtime,
+                "Microsoft-Windows-DotNETRuntimeRundown" => Provider::Rundown,
+                _ => continue,
+            };
+            self.kinds.insert(metadata_id.into(), (provider, definition.u32()?));
+        }
+        Some(())
+    }
+
+    fn add_events(&mut self, block: &'a [u8]) -> Option<()> {
+        for Record { metadata_id, thread, time_ns, payload } in records(block)? {
+            if let Some(&(provider, id)) = self.kinds.get(&metadata_id) {
+                self.events.push(Event { provider, id, thread, time_ns, payload });
+            }
+        }
+        Some(())
+    }
+}
+
+fn records(block: &[u8]) -> Option<Vec<Record<'_>>> {
+    let mut header = Reader::at(block, 0);
+    let mut reader = Reader::at(block, header.u16()?.into());
+    if header.u16()? & HAS_COMPRESSED_HEADERS == 0 {
+        return None;
+    }
+    let mut records = Vec::new();
+    while !reader.rest().is_empty() {
+        records.push(next_record(&mut reader, records.last().copied().unwrap_or_default())?);
+    }
+    Some(records)
+}
+
+fn next_record<'a>(reader: &mut Reader<'a>, mut record: Record<'a>) -> Option<Record<'a>> {
+    let flags = reader.u8()?;
+    if flags & HAS_METADATA_ID != 0 {
+        record.metadata_id = reader.varint()?;
+    }
+    if flags & HAS_CAPTURE_THREAD != 0 {
+        let _sequence_step = reader.varint()?;
+        let _capture_thread = reader.varint()?;
+        let _processor = reader.varint()?;
+    }
+    if flags & HAS_THREAD != 0 {
+        record.thread = reader.varint()?;
+    }
+    if flags & HAS_STACK != 0 {
+        let _stack = reader.varint()?;
+    }
+    record.time_ns = record.time_ns.wrapping_add(reader.varint()?);
+    for activity in [HAS_ACTIVITY, HAS_RELATED_ACTIVITY] {
+        if flags & activity != 0 {
+            let _guid: [u8; 16] = reader.array()?;
+        }
+    }
+    let size = if flags & HAS_PAYLOAD_SIZE != 0 { reader.varint()? } else { record.payload.len() as u64 };
+    record.payload = reader.take(size)?;
+    Some(record)
+}
