@@ -96,10 +96,10 @@ impl<'a> ManagedFrames<'a> {
         let recording = self.recording;
         let mut frames = HashMap::default();
         for node in &recording.stacks {
-            if let Location::File(id, file_offset) = node.location
-                && recording.binaries.get(id).image.is_none()
+            if let Location::File(id, address) = node.location
+                && is_assembly(recording.binaries.get(id))
                 && !frames.contains_key(&node.location)
-                && let Some(frame) = self.precompiled_frame(builder, recording.binaries.get(id), file_offset)
+                && let Some(frame) = self.precompiled_frame(builder, recording.binaries.get(id), address)
             {
                 frames.insert(node.location, [frame].into());
             }
@@ -108,17 +108,9 @@ impl<'a> ManagedFrames<'a> {
     }
 
     /// A location does not say whose it is, so the first process that has this very file names it.
-    fn precompiled_frame(
-        &mut self,
-        builder: &mut ProfileBuilder,
-        binary: &Binary,
-        file_offset: u64,
-    ) -> Option<FrameId> {
-        if !binary.path.ends_with(".dll") && !binary.path.ends_with(".exe") {
-            return None;
-        }
+    fn precompiled_frame(&mut self, builder: &mut ProfileBuilder, binary: &Binary, address: u64) -> Option<FrameId> {
         for &space in self.recording.managed.keys() {
-            if let Some((site, module)) = self.maps.of(space)?.namer.precompiled(binary, file_offset) {
+            if let Some((site, module)) = self.maps.of(space)?.namer.precompiled(binary, address) {
                 let module = builder.module(module);
                 return Some(self.frame(builder, &site, space, Some(module), false));
             }
@@ -235,4 +227,8 @@ impl<'a> ManagedFrames<'a> {
 
 fn unnamed_code(builder: &mut ProfileBuilder) -> Rc<[FrameId]> {
     [nameless_frame(builder, "[generated code]", None, Space::Jit)].into()
+}
+
+fn is_assembly(binary: &Binary) -> bool {
+    binary.image.is_some() && (binary.path.ends_with(".dll") || binary.path.ends_with(".exe"))
 }

@@ -24,6 +24,8 @@ pub struct AddressSpace {
     pub id: SpaceId,
     /// Where a JVM has its interpreter. Empty in any other process, and until that is known.
     pub interpreter: Range<u64>,
+    /// `None` in a process without .NET.
+    pub(super) dotnet: Option<super::dotnet::Frames>,
     /// `None` for memory that no file backs.
     mappings: Mappings<Option<MappedBinary>>,
     /// The first file that was mapped, which unlike a library cannot be unloaded.
@@ -50,6 +52,7 @@ impl AddressSpace {
         let mut copied = if may_be_copy { self.text_in(&range) } else { Vec::new() };
         copied.retain(|text| self.is_still_loaded(text, mapping));
 
+        self.dotnet = self.dotnet.take().or_else(|| super::dotnet::Frames::of_mapped(mapping.pid, &mapping.path));
         self.program = self.program.or(binary.as_ref().map(|mapped| mapped.id));
         self.replace(range, mapping.file_offset, binary);
         for text in copied {

@@ -1,24 +1,28 @@
 //! One assembly with its PDB: from a method's row and an IL offset to a name and a line.
 
 use super::metadata::Metadata;
-use super::metadata::fields::METHOD_NAME;
+use super::metadata::fields::{METHOD_ADDRESS, METHOD_NAME};
 use super::methods;
 use super::pdb_search::{self, Pdb};
 use super::portable_executable::PortableExecutable;
-use super::precompiled::Precompiled;
+use super::precompiled::{Found, Precompiled};
 use super::spelling::Name;
 use crate::model::Site;
 use crate::os::access::Root;
 use emberline_shared::profile::Line;
 use emberline_shared::source::pdb::{Document, SequencePoint};
+use std::ops::Range;
 use std::path::Path;
 
+const IMPORT_STUB: &str = "stub <import>";
+
 pub struct Assembly {
+    image: PortableExecutable,
     metadata: Metadata,
     /// They tell one build from another.
     pub pdb_guids: Vec<[u8; 16]>,
     pdb: Option<Pdb>,
-    pub precompiled: Option<Precompiled>,
+    precompiled: Option<Precompiled>,
 }
 
 impl Assembly {
@@ -28,7 +32,8 @@ impl Assembly {
             metadata: Metadata::parse(image.metadata()?)?,
             pdb_guids: image.pdb_guids(),
             pdb: pdb_search::find(root, path, &image),
-            precompiled: Precompiled::parse(image),
+            precompiled: Precompiled::parse(&image),
+            image,
         })
     }
 
@@ -45,7 +50,19 @@ impl Assembly {
         methods::find(&self.metadata, classes, method)
     }
 
-    pub fn site(&self, method: u32, il_offset: Option<u32>) -> Option<Site> {
+    /// Whether its PDB is of no use for its precompiled code.
+    pub fn has_unreadable_lines(&self) -> bool {
+        self.pdb.is_some() && self.precompiled.as_ref().is_some_and(Precompiled::is_newer_than_known)
+    }
+
+    pub fn precompiled_site(&self, address: u64) -> Option<Site> {
+        match self.precompiled.as_ref()?.find(&self.image, address)? {
+            Found::Method { row, il_span } => self.site(row, il_span),
+            Found::Stub => Some(Site::named(IMPORT_STUB)),
+        }
+    }
+
+    pub fn site(&self, method: u32, il_span: Option<Range<u32>>) -> Option<Site> {
         let Some(pdb) = &self.pdb else { return methods::name(&self.metadata, method).map(Site::named) };
         // An async method or an iterator is compiled to two: one that starts a state machine, and that machine's step.
         let machines = &pdb.details.state_machines;
@@ -54,7 +71,7 @@ impl Assembly {
         let Some(first) = points_of(pdb, machine.map_or(method, |machine| machine.move_next)).first() else {
             return Some(Site::named(name));
         };
-        let running = il_offset.and_then(|il_offset| point_at(pdb, method, il_offset));
+        let running = il_span.and_then(|span| self.only_point_in(pdb, method, span));
         // A constructor runs the initialisers of fields, which may be in another file of a partial class.
         let document = running.unwrap_or(first).document;
         Some(Site {
@@ -64,6 +81,22 @@ impl Assembly {
             line: running.and_then(|point| Line::new(point.line)),
         })
     }
+
+    /// The compiler leaves some statements out of its map, and their code then seems to be that of the one before. Those
+    /// that call nothing have mostly been optimised away, but one that calls may be what is running.
+    fn only_point_in<'a>(&self, pdb: &'a Pdb, method: u32, span: Range<u32>) -> Option<&'a SequencePoint> {
+        let point = point_at(pdb, method, span.start)?;
+        let is_left_out = |other: &&SequencePoint| span.contains(&other.il_offset) && other.line != point.line;
+        let Some(left_out) = points_of(pdb, method).iter().find(is_left_out) else { return Some(point) };
+        let body = self.image.method_body(self.metadata.number(METHOD_ADDRESS, method)?)?;
+        let il = body.get(left_out.il_offset as usize..body.len().min(span.end as usize))?;
+        (!may_call(il)).then_some(point)
+    }
+}
+
+/// Looks for `call`, `calli`, `callvirt` or `newobj` before a token, whose last byte is a table of methods or signatures.
+fn may_call(il: &[u8]) -> bool {
+    il.windows(5).any(|bytes| matches!(bytes, [0x28 | 0x29 | 0x6f | 0x73, _, _, _, 0x06 | 0x0a | 0x11 | 0x2b]))
 }
 
 fn points_of(pdb: &Pdb, method: u32) -> &[SequencePoint] {

@@ -1,5 +1,7 @@
 //! Which of a method's IL instructions each part of its machine code came from.
 
+use std::ops::Range;
+
 /// This and the offsets above it stand for an epilogue, a prologue, and code of no instruction.
 pub const FIRST_SPECIAL_OFFSET: u32 = 0xffff_fffd;
 
@@ -22,10 +24,12 @@ impl IlMap {
         Self { boundaries }
     }
 
-    /// `None` for code that the compiler added, such as a prologue.
-    pub fn il_offset(&self, native_offset: u32) -> Option<u32> {
+    /// From the instruction that the code is mapped to, up to the next that any code is. `None` for code that the compiler
+    /// added, such as a prologue.
+    pub fn il_span(&self, native_offset: u32) -> Option<Range<u32>> {
         let count = self.boundaries.partition_point(|boundary| boundary.native_offset <= native_offset);
-        let il_offset = self.boundaries[..count].last()?.il_offset;
-        (il_offset < FIRST_SPECIAL_OFFSET).then_some(il_offset)
+        let start = self.boundaries[..count].last()?.il_offset;
+        let later = self.boundaries.iter().map(|boundary| boundary.il_offset).filter(|&offset| offset > start);
+        (start < FIRST_SPECIAL_OFFSET).then(|| start..later.min().unwrap_or(FIRST_SPECIAL_OFFSET))
     }
 }

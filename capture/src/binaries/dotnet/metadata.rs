@@ -111,6 +111,7 @@ pub mod fields {
     pub const TYPE_NAME: Field = Field { table: TYPE_DEF, column: 1 };
     pub const TYPE_NAMESPACE: Field = Field { table: TYPE_DEF, column: 2 };
     pub const TYPE_FIRST_METHOD: Field = Field { table: TYPE_DEF, column: 5 };
+    pub const METHOD_ADDRESS: Field = Field { table: METHOD_DEF, column: 0 };
     pub const METHOD_NAME: Field = Field { table: METHOD_DEF, column: 3 };
     pub const METHOD_SIGNATURE: Field = Field { table: METHOD_DEF, column: 4 };
     pub const NESTED_TYPE: Field = Field { table: NESTED_CLASS, column: 0 };

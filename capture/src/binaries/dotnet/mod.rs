@@ -13,7 +13,6 @@ mod spelling;
 
 pub use assembly::Assembly;
 pub use il_map::{Boundary, IlMap};
-pub use precompiled::Found;
 pub use spelling::{Name, spell};
 
 use anyhow::{Context, Result, ensure};

@@ -2,9 +2,8 @@
 
 use emberline_shared::formats::binary::Reader;
 use emberline_shared::profile::inflate;
-use object::LittleEndian;
 use object::pe::{self, ImageNtHeaders32, ImageNtHeaders64, ImageSectionHeader};
-use object::read::pe::{ImageNtHeaders, PeFile};
+use object::read::pe::{ImageNtHeaders, ImageOptionalHeader, PeFile};
 
 /// Where the runtime's header has the addresses of two parts.
 const METADATA_FIELD: usize = 8;
@@ -24,6 +23,7 @@ struct Layout {
     runtime_header_address: u32,
     debug_directory_address: u32,
     debug_directory_size: u32,
+    preferred_base: u64,
 }
 
 impl Layout {
@@ -36,6 +36,7 @@ impl Layout {
             runtime_header_address: range(pe::IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).0,
             debug_directory_address,
             debug_directory_size,
+            preferred_base: file.nt_headers().optional_header().image_base(),
         })
     }
 }
@@ -52,15 +53,23 @@ impl PortableExecutable {
         Some(Reader::at(&self.bytes, file_offset as usize))
     }
 
-    pub fn address_of(&self, file_offset: u64) -> Option<u32> {
-        let file_offset = u32::try_from(file_offset).ok()?;
-        for section in &self.layout.sections {
-            let (start, size) = section.pe_file_range();
-            if start <= file_offset && file_offset - start < size {
-                return section.virtual_address.get(LittleEndian).checked_add(file_offset - start);
-            }
+    /// From an address that counts as if the file were loaded where it prefers, as a location's does.
+    pub fn relative(&self, address: u64) -> Option<u32> {
+        address.checked_sub(self.layout.preferred_base)?.try_into().ok()
+    }
+
+    /// The IL of the method whose header is at an address (ECMA-335 II.25.4).
+    pub fn method_body(&self, address: u32) -> Option<&[u8]> {
+        const TINY_FORMAT: u8 = 2;
+        let mut header = self.at(address)?;
+        let first = header.u8()?;
+        if first & 3 == TINY_FORMAT {
+            return header.take((first >> 2).into());
         }
-        None
+        let _flags_and_stack_size = header.take(3)?;
+        let size = header.u32()?;
+        let _locals = header.u32()?;
+        header.take(size.into())
     }
 
     /// From the start of the metadata to the end of the file.

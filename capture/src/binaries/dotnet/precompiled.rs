@@ -9,6 +9,7 @@ use super::portable_executable::PortableExecutable;
 use super::signatures::{Type, read_type};
 use emberline_shared::formats::binary::Reader;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 const SIGNATURE: &[u8] = b"RTR\0";
 /// That of .NET 10. The maps to IL have changed with versions, so those of a later one are not read.
@@ -38,7 +39,7 @@ const HAS_FUNCTION_ENDS: bool = cfg!(target_arch = "x86_64");
 pub enum Found {
     Method {
         row: u32,
-        il_offset: Option<u32>,
+        il_span: Option<Range<u32>>,
     },
     /// Code between the methods, which leads to those of other assemblies.
     Stub,
@@ -51,7 +52,6 @@ struct Function {
 }
 
 pub struct Precompiled {
-    image: PortableExecutable,
     version: u16,
     /// By their starts.
     functions: Vec<Function>,
@@ -64,7 +64,7 @@ pub struct Precompiled {
 
 impl Precompiled {
     /// `None` if it has no code, or tables that do not fit together.
-    pub fn parse(image: PortableExecutable) -> Option<Self> {
+    pub fn parse(image: &PortableExecutable) -> Option<Self> {
         let mut header = image.native_header()?;
         if header.take(4)? != SIGNATURE {
             return None;
@@ -90,15 +90,15 @@ impl Precompiled {
             return None;
         }
         let debug_info_address = sections.get(&DEBUG_INFO).map(|section| section.address);
-        Some(Self { image, version, functions, methods, are_handlers_known, debug_info_address })
+        Some(Self { version, functions, methods, are_handlers_known, debug_info_address })
     }
 
     pub fn is_newer_than_known(&self) -> bool {
         self.version > NEWEST_KNOWN_VERSION
     }
 
-    pub fn find(&self, file_offset: u64) -> Option<Found> {
-        let address = self.image.address_of(file_offset)?;
+    pub fn find(&self, image: &PortableExecutable, address: u64) -> Option<Found> {
+        let address = image.relative(address)?;
         let count = self.functions.partition_point(|function| function.start <= address);
         if self.functions[..count].last().is_none_or(|function| function.end <= address) {
             return Some(Found::Stub);
@@ -109,15 +109,15 @@ impl Precompiled {
             return None;
         }
         let native_offset = address - self.functions[main_body as usize].start;
-        let il_offset = self.il_map(main_body).and_then(|map| map.il_offset(native_offset));
-        Some(Found::Method { row: row?, il_offset })
+        let il_span = self.il_map(image, main_body).and_then(|map| map.il_span(native_offset));
+        Some(Found::Method { row: row?, il_span })
     }
 
-    fn il_map(&self, main_body: u32) -> Option<IlMap> {
+    fn il_map(&self, image: &PortableExecutable, main_body: u32) -> Option<IlMap> {
         if self.is_newer_than_known() {
             return None;
         }
-        let mut entry = SparseArray::at(self.image.at(self.debug_info_address?)?)?.get(main_body)?;
+        let mut entry = SparseArray::at(image.at(self.debug_info_address?)?)?.get(main_body)?;
         // Methods with equal data share it.
         let entry_offset = entry.offset;
         let distance_back = unsigned(&mut entry)?;

@@ -7,7 +7,7 @@ use super::assemblies::{Assemblies, Loaded};
 use super::nettrace;
 use super::trace::{Method, Trace};
 use crate::binaries::Binary;
-use crate::binaries::dotnet::{Found, Name, spell};
+use crate::binaries::dotnet::{Name, spell};
 use crate::model::Site;
 use crate::runtimes::Namer;
 use crate::runtimes::code::{Code, Detail, Logs};
@@ -17,7 +17,6 @@ use foldhash::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-const IMPORT_STUB: &str = "stub <import>";
 const UNKNOWN_EVENTS: &str = "The code of a .NET process lacks lines, and perhaps names: its events are in a format that \
                               is newer than this Emberline. Upgrade Emberline.";
 const UNKNOWN_PRECOMPILED_CODE: &str = "Precompiled .NET code lacks lines: its format is newer than this Emberline. \
@@ -93,7 +92,7 @@ impl<'a> DotnetNamer<'a> {
                 Some(guid) => loaded.assembly.pdb_guids.contains(&guid),
                 None => loaded.assembly.pdb_guids.is_empty() && loaded.assembly.has_method(row, &method.name),
             }
-            && let Some(site) = loaded.assembly.site(row, method.il_map.il_offset((address - method.range.start) as u32))
+            && let Some(site) = loaded.assembly.site(row, method.il_map.il_span((address - method.range.start) as u32))
         {
             return Named { site, assembly: Some(loaded) };
         }
@@ -133,13 +132,9 @@ impl Namer for DotnetNamer<'_> {
         Some(self.name(code, code.range.start).assembly?.module())
     }
 
-    fn precompiled(&mut self, binary: &Binary, file_offset: u64) -> Option<(Site, Module)> {
+    fn precompiled(&mut self, binary: &Binary, address: u64) -> Option<(Site, Module)> {
         let loaded = self.assemblies.at(&binary.path).filter(|loaded| binary.inode == Some(loaded.inode))?;
-        let site = match loaded.assembly.precompiled.as_ref()?.find(file_offset)? {
-            Found::Method { row, il_offset } => loaded.assembly.site(row, il_offset)?,
-            Found::Stub => Site::named(IMPORT_STUB),
-        };
-        Some((site, loaded.module()))
+        Some((loaded.assembly.precompiled_site(address)?, loaded.module()))
     }
 
     fn describe(&self, path: &str) -> Option<(SourceFile, Option<Vec<u8>>)> {
@@ -153,8 +148,7 @@ impl Namer for DotnetNamer<'_> {
         if self.has_unknown_events {
             sentences.push(UNKNOWN_EVENTS);
         }
-        let with_lines = self.assemblies.all().filter(|loaded| !loaded.assembly.documents().is_empty());
-        if with_lines.filter_map(|loaded| loaded.assembly.precompiled.as_ref()).any(|code| code.is_newer_than_known()) {
+        if self.assemblies.all().any(|loaded| loaded.assembly.has_unreadable_lines()) {
             sentences.push(UNKNOWN_PRECOMPILED_CODE);
         }
         sentences
