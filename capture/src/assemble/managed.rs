@@ -1,11 +1,12 @@
 //! The frames of generated code and of scripts.
 
 use super::Recording;
+use super::call_lines::CallLines;
 use super::stacks::nameless_frame;
 use crate::binaries::Binary;
 use crate::model::{Location, Site, SpaceId};
 use crate::os::access::{self, Root};
-use crate::runtimes::{CodeMaps, Held, InText, Runtimes};
+use crate::runtimes::{CodeMaps, Held, InText, Origin, Runtimes};
 use crate::sources::{Build, Request};
 use emberline_shared::profile::*;
 use foldhash::HashMap;
@@ -41,6 +42,7 @@ pub struct ManagedFrames<'a> {
     /// For each of the recording's scripts, its site if its runtime has added to that.
     completed: Vec<Option<Site>>,
     frames: HashMap<(SpaceId, Place), Rc<[FrameId]>>,
+    pub call_lines: CallLines,
     /// Whether a path can mean different files to different processes.
     has_other_file_systems: bool,
     files_of_space: HashMap<(SpaceId, String), FileId>,
@@ -65,6 +67,7 @@ impl<'a> ManagedFrames<'a> {
             maps,
             completed,
             frames: HashMap::default(),
+            call_lines: CallLines::default(),
             has_other_file_systems: held.values().any(|held| held.root.is_some()),
             files_of_space: HashMap::default(),
             files_by_version: HashMap::default(),
@@ -99,8 +102,11 @@ impl<'a> ManagedFrames<'a> {
             if let Location::File(id, address) = node.location
                 && is_assembly(recording.binaries.get(id))
                 && !frames.contains_key(&node.location)
-                && let Some(frame) = self.precompiled_frame(builder, recording.binaries.get(id), address)
+                && let Some((space, site, origin)) = self.name_precompiled(recording.binaries.get(id), address)
             {
+                let module = builder.module(origin.module);
+                let frame = self.frame(builder, &site, space, Some(module), false);
+                self.call_lines.add(node.location, frame, origin.calls);
                 frames.insert(node.location, [frame].into());
             }
         }
@@ -108,11 +114,10 @@ impl<'a> ManagedFrames<'a> {
     }
 
     /// A location does not say whose it is, so the first process that has this very file names it.
-    fn precompiled_frame(&mut self, builder: &mut ProfileBuilder, binary: &Binary, address: u64) -> Option<FrameId> {
+    fn name_precompiled(&mut self, binary: &Binary, address: u64) -> Option<(SpaceId, Site, Origin)> {
         for &space in self.recording.managed.keys() {
-            if let Some((site, module)) = self.maps.of(space)?.namer.precompiled(binary, address) {
-                let module = builder.module(module);
-                return Some(self.frame(builder, &site, space, Some(module), false));
+            if let Some((site, origin)) = self.maps.of(space)?.namer.precompiled(binary, address) {
+                return Some((space, site, origin));
             }
         }
         None
@@ -160,12 +165,13 @@ impl<'a> ManagedFrames<'a> {
             Place::Compiled { code, address } => map.sites(code, address),
             Place::Interpreted { method } => vec![map.namer.interpreted(method).unwrap_or(Site::named("Interpreter"))],
         };
-        let module = match place {
-            Place::Compiled { code, .. } => map.module(code).map(|module| builder.module(module)),
-            Place::Interpreted { .. } => None,
-        };
+        let origin = if let Place::Compiled { code, address } = place { map.origin(code, address) } else { None };
+        let module = origin.as_ref().map(|origin| builder.module(origin.module.clone()));
         let frames: Rc<[_]> =
             sites.iter().enumerate().map(|(depth, site)| self.frame(builder, site, space, module, depth > 0)).collect();
+        if let (Place::Compiled { address, .. }, Some(origin), Some(&frame)) = (place, origin, frames.last()) {
+            self.call_lines.add(Location::Generated(space, address), frame, origin.calls);
+        }
         self.frames.insert((space, place), frames.clone());
         frames
     }

@@ -1,5 +1,6 @@
 //! From the spool to a profile, with names, lines, assembly and source.
 
+mod call_lines;
 mod cpu;
 pub mod enrich;
 mod live_blocks;

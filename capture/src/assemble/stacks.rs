@@ -97,8 +97,13 @@ impl<'a> Stacks<'a> {
         let mut locations = self.recording.locations_of(raw);
         let Some(Location::Root(ending)) = locations.pop() else { return builder.no_stack() };
         let mut path = Path::default();
+        let mut caller = None;
         for &location in locations.iter().rev() {
+            let caller_depth = path.frames.len().saturating_sub(1);
             self.extend(builder, &mut path, location, time_ns);
+            if let Some(caller) = caller.replace(location) {
+                self.managed.call_lines.settle(builder, caller, &mut path.frames[caller_depth..]);
+            }
         }
 
         let mut work_start = match thread_work {

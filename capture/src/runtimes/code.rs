@@ -1,10 +1,9 @@
 //! Which generated code was at an address at a time.
 
 use super::dotnet::Listener;
-use super::{Held, Namer, logs, runtime_of};
+use super::{Held, Namer, Origin, logs, runtime_of};
 use crate::model::{Managed, Site, SpaceId};
 use crate::os::access::{self, Root, User};
-use emberline_shared::profile::Module;
 use foldhash::HashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -179,8 +178,8 @@ impl<'a> CodeMap<'a> {
         self.namer.sites(&self.codes[code as usize], address)
     }
 
-    pub fn module(&mut self, code: u32) -> Option<Module> {
-        self.namer.module(&self.codes[code as usize])
+    pub fn origin(&mut self, code: u32, address: u64) -> Option<Origin> {
+        self.namer.origin(&self.codes[code as usize], address)
     }
 }
 

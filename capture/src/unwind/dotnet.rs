@@ -53,7 +53,25 @@ pub fn caller(space: &mut AddressSpace, frame: Registers, stack: &mut impl Stack
         Layout::FrameAt { offset } => leave_frame(frame.stack_pointer.checked_add(offset)?, stack),
         Layout::Framed => leave_replaced_frame(space, frame.frame_pointer?, stack),
     };
-    caller.filter(|caller| space.locate(caller.program_counter.wrapping_sub(1)) != Location::Unmapped)
+    caller.filter(|caller| may_return_to(space, caller.program_counter))
+}
+
+fn may_return_to(space: &AddressSpace, address: u64) -> bool {
+    space.locate(address.wrapping_sub(1)) != Location::Unmapped || follows_call(space, address)
+}
+
+/// Whether a .NET process has a call just before an address. It maps code so often, and has so many mappings, that a list
+/// of them which is read from time to time lacks some of its callers.
+pub fn follows_call(space: &AddressSpace, address: u64) -> bool {
+    const LONGEST_CALL_BYTES: usize = 8;
+    if space.dotnet.is_none() {
+        return false;
+    }
+    let code = read_code(space, address.wrapping_sub(LONGEST_CALL_BYTES as u64), LONGEST_CALL_BYTES);
+    (0..code.len()).any(|start| {
+        let instruction = Decoder::new(64, &code[start..], DecoderOptions::NONE).decode();
+        instruction.mnemonic() == Mnemonic::Call && start + instruction.len() == LONGEST_CALL_BYTES
+    })
 }
 
 fn returning_from(slot: u64, frame_pointer: Option<u64>, stack: &mut impl Stack) -> Option<Registers> {
@@ -74,7 +92,7 @@ fn leave_replaced_frame(space: &mut AddressSpace, frame: u64, stack: &mut impl S
     for older in (lowest.next_multiple_of(8)..saved.min(lowest.saturating_add(MOST_FRAME_BYTES))).step_by(8) {
         if stack.word_at(older)? == saved
             && let Some(caller) = leave_frame(older, stack)
-            && space.locate(caller.program_counter) != Location::Unmapped
+            && may_return_to(space, caller.program_counter)
         {
             return Some(caller);
         }

@@ -5,6 +5,7 @@ mod cargo;
 mod comparing;
 mod corpus;
 mod debug_info;
+mod dotnet;
 mod editing;
 mod endurance;
 mod exchange;

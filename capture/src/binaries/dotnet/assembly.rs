@@ -1,5 +1,6 @@
 //! One assembly with its PDB: from a method's row and an IL offset to a name and a line.
 
+use super::calls::{self, PossibleCall};
 use super::metadata::Metadata;
 use super::metadata::fields::{METHOD_ADDRESS, METHOD_NAME};
 use super::methods;
@@ -16,6 +17,20 @@ use std::path::Path;
 
 const IMPORT_STUB: &str = "stub <import>";
 
+/// Where in the source some machine code is.
+#[derive(Clone)]
+pub struct Located {
+    pub site: Site,
+    /// If the site has no line because several are possible, the calls that they make.
+    pub calls: Vec<PossibleCall>,
+}
+
+impl From<Site> for Located {
+    fn from(site: Site) -> Self {
+        Self { site, calls: Vec::new() }
+    }
+}
+
 pub struct Assembly {
     image: PortableExecutable,
     metadata: Metadata,
@@ -28,10 +43,15 @@ pub struct Assembly {
 impl Assembly {
     pub fn read(root: Option<&Root>, path: &Path) -> Option<Self> {
         let image = PortableExecutable::parse(pdb_search::read(root, path)?)?;
+        let pdb = pdb_search::find(root, path, &image);
+        Self::new(image, pdb)
+    }
+
+    pub(super) fn new(image: PortableExecutable, pdb: Option<Pdb>) -> Option<Self> {
         Some(Self {
             metadata: Metadata::parse(image.metadata()?)?,
             pdb_guids: image.pdb_guids(),
-            pdb: pdb_search::find(root, path, &image),
+            pdb,
             precompiled: Precompiled::parse(&image),
             image,
         })
@@ -55,48 +75,59 @@ impl Assembly {
         self.pdb.is_some() && self.precompiled.as_ref().is_some_and(Precompiled::is_newer_than_known)
     }
 
-    pub fn precompiled_site(&self, address: u64) -> Option<Site> {
+    pub fn locate_precompiled(&self, address: u64) -> Option<Located> {
         match self.precompiled.as_ref()?.find(&self.image, address)? {
-            Found::Method { row, il_span } => self.site(row, il_span),
-            Found::Stub => Some(Site::named(IMPORT_STUB)),
+            Found::Method { row, il_span } => self.locate(row, il_span),
+            Found::Stub => Some(Site::named(IMPORT_STUB).into()),
         }
     }
 
-    pub fn site(&self, method: u32, il_span: Option<Range<u32>>) -> Option<Site> {
-        let Some(pdb) = &self.pdb else { return methods::name(&self.metadata, method).map(Site::named) };
+    pub fn locate(&self, method: u32, il_span: Option<Range<u32>>) -> Option<Located> {
+        let Some(pdb) = &self.pdb else { return Some(Site::named(methods::name(&self.metadata, method)?).into()) };
         // An async method or an iterator is compiled to two: one that starts a state machine, and that machine's step.
         let machines = &pdb.details.state_machines;
         let machine = machines.iter().find(|machine| machine.kickoff == method || machine.move_next == method);
         let name = methods::name(&self.metadata, machine.map_or(method, |machine| machine.kickoff))?;
         let Some(first) = points_of(pdb, machine.map_or(method, |machine| machine.move_next)).first() else {
-            return Some(Site::named(name));
+            return Some(Site::named(name).into());
         };
-        let running = il_span.and_then(|span| self.only_point_in(pdb, method, span));
+        let path_of = |point: &SequencePoint| pdb.main.documents[point.document].path.clone();
+        let site = Site { name, path: path_of(first), definition: Line::new(first.line), line: None };
+        let Some(span) = il_span else { return Some(site.into()) };
+        let Some(running) = self.only_point_in(pdb, method, &span) else {
+            return Some(Located { site, calls: self.calls_in(pdb, method, &span, first.document) });
+        };
         // A constructor runs the initialisers of fields, which may be in another file of a partial class.
-        let document = running.unwrap_or(first).document;
-        Some(Site {
-            name,
-            path: pdb.main.documents[document].path.clone(),
-            definition: if document == first.document { Line::new(first.line) } else { None },
-            line: running.and_then(|point| Line::new(point.line)),
-        })
+        let definition = if running.document == first.document { site.definition } else { None };
+        Some(Site { path: path_of(running), definition, line: Line::new(running.line), ..site }.into())
     }
 
     /// The compiler leaves some statements out of its map, and their code then seems to be that of the one before. Those
     /// that call nothing have mostly been optimised away, but one that calls may be what is running.
-    fn only_point_in<'a>(&self, pdb: &'a Pdb, method: u32, span: Range<u32>) -> Option<&'a SequencePoint> {
+    fn only_point_in<'a>(&self, pdb: &'a Pdb, method: u32, span: &Range<u32>) -> Option<&'a SequencePoint> {
         let point = point_at(pdb, method, span.start)?;
         let is_left_out = |other: &&SequencePoint| span.contains(&other.il_offset) && other.line != point.line;
         let Some(left_out) = points_of(pdb, method).iter().find(is_left_out) else { return Some(point) };
-        let body = self.image.method_body(self.metadata.number(METHOD_ADDRESS, method)?)?;
-        let il = body.get(left_out.il_offset as usize..body.len().min(span.end as usize))?;
-        (!may_call(il)).then_some(point)
+        let calls_nothing = calls::find(self.il(method, &(left_out.il_offset..span.end))?).next().is_none();
+        calls_nothing.then_some(point)
     }
-}
 
-/// Looks for `call`, `calli`, `callvirt` or `newobj` before a token, whose last byte is a table of methods or signatures.
-fn may_call(il: &[u8]) -> bool {
-    il.windows(5).any(|bytes| matches!(bytes, [0x28 | 0x29 | 0x6f | 0x73, _, _, _, 0x06 | 0x0a | 0x11 | 0x2b]))
+    /// Only those in `document` have a line.
+    fn calls_in(&self, pdb: &Pdb, method: u32, span: &Range<u32>, document: usize) -> Vec<PossibleCall> {
+        let mut possible = Vec::new();
+        for call in calls::find(self.il(method, span).unwrap_or_default()) {
+            if let Some(callee) = call.callee(&self.metadata) {
+                let point = point_at(pdb, method, span.start + call.offset).filter(|point| point.document == document);
+                possible.push(PossibleCall { callee, line: point.and_then(|point| Line::new(point.line)) });
+            }
+        }
+        possible
+    }
+
+    fn il(&self, method: u32, span: &Range<u32>) -> Option<&[u8]> {
+        let body = self.image.method_body(self.metadata.number(METHOD_ADDRESS, method)?)?;
+        body.get(span.start as usize..body.len().min(span.end as usize))
+    }
 }
 
 fn points_of(pdb: &Pdb, method: u32) -> &[SequencePoint] {

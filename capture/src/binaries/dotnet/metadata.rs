@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 // The numbers of the tables.
 const MODULE: usize = 0x00;
-pub const TYPE_REF: usize = 0x01;
+const TYPE_REF: usize = 0x01;
 pub const TYPE_DEF: usize = 0x02;
 const FIELD: usize = 0x04;
 pub const METHOD_DEF: usize = 0x06;
@@ -23,8 +23,8 @@ const ASSEMBLY_REF: usize = 0x23;
 const FILE: usize = 0x26;
 const EXPORTED_TYPE: usize = 0x27;
 const MANIFEST_RESOURCE: usize = 0x28;
-pub const NESTED_CLASS: usize = 0x29;
-pub const GENERIC_PARAM: usize = 0x2a;
+const NESTED_CLASS: usize = 0x29;
+const GENERIC_PARAM: usize = 0x2a;
 const METHOD_SPEC: usize = 0x2b;
 const GENERIC_PARAM_CONSTRAINT: usize = 0x2c;
 /// Stands for a tag that refers to no table.
@@ -92,6 +92,7 @@ fn columns_of(table: usize) -> Option<&'static [Column]> {
         MANIFEST_RESOURCE => &[Bytes(4), Bytes(4), Text, IMPLEMENTATION],
         NESTED_CLASS => &[Row(&[TYPE_DEF]), Row(&[TYPE_DEF])],
         GENERIC_PARAM => &[Bytes(2), Bytes(2), Row(&[TYPE_DEF, METHOD_DEF]), Text],
+        METHOD_SPEC => &[METHOD_DEF_OR_REF, Blob],
         _ => return None,
     })
 }
@@ -114,6 +115,9 @@ pub mod fields {
     pub const METHOD_ADDRESS: Field = Field { table: METHOD_DEF, column: 0 };
     pub const METHOD_NAME: Field = Field { table: METHOD_DEF, column: 3 };
     pub const METHOD_SIGNATURE: Field = Field { table: METHOD_DEF, column: 4 };
+    pub const MEMBER_REF_NAME: Field = Field { table: MEMBER_REF, column: 1 };
+    /// A row, then one bit that is set if it is a reference's and clear if it is a definition's.
+    pub const METHOD_SPEC_METHOD: Field = Field { table: METHOD_SPEC, column: 0 };
     pub const NESTED_TYPE: Field = Field { table: NESTED_CLASS, column: 0 };
     pub const ENCLOSING_TYPE: Field = Field { table: NESTED_CLASS, column: 1 };
     /// A row, then one bit that is set if it is a method's and clear if it is a type's.
@@ -150,7 +154,7 @@ impl Metadata {
             }
         }
         let mut tables = Vec::new();
-        for (table, &row_count) in row_counts[..=GENERIC_PARAM].iter().enumerate() {
+        for (table, &row_count) in row_counts[..=METHOD_SPEC].iter().enumerate() {
             if row_count == 0 {
                 tables.push(Table::default());
                 continue;

@@ -1,6 +1,7 @@
 //! .NET's assemblies: their methods' names, their precompiled code, and their Portable PDBs.
 
 mod assembly;
+mod calls;
 mod il_map;
 mod metadata;
 mod methods;
@@ -10,8 +11,11 @@ mod portable_executable;
 mod precompiled;
 mod signatures;
 mod spelling;
+#[cfg(test)]
+mod tests;
 
-pub use assembly::Assembly;
+pub use assembly::{Assembly, Located};
+pub use calls::PossibleCall;
 pub use il_map::{Boundary, IlMap};
 pub use spelling::{Name, spell};
 

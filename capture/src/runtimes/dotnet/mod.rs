@@ -5,6 +5,8 @@ mod diagnostics;
 mod listener;
 mod namer;
 mod nettrace;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 pub use listener::{Listener, Target};

@@ -7,11 +7,11 @@ use super::assemblies::{Assemblies, Loaded};
 use super::nettrace;
 use super::trace::{Method, Trace};
 use crate::binaries::Binary;
-use crate::binaries::dotnet::{Name, spell};
+use crate::binaries::dotnet::{Located, Name, spell};
 use crate::model::Site;
-use crate::runtimes::Namer;
 use crate::runtimes::code::{Code, Detail, Logs};
-use emberline_shared::profile::{Module, SourceFile};
+use crate::runtimes::{Namer, Origin};
+use emberline_shared::profile::SourceFile;
 use emberline_shared::text::base_name;
 use foldhash::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -34,7 +34,7 @@ pub struct DotnetNamer<'a> {
 
 #[derive(Clone)]
 struct Named {
-    site: Site,
+    located: Located,
     assembly: Option<Rc<Loaded>>,
 }
 
@@ -92,26 +92,26 @@ impl<'a> DotnetNamer<'a> {
                 Some(guid) => loaded.assembly.pdb_guids.contains(&guid),
                 None => loaded.assembly.pdb_guids.is_empty() && loaded.assembly.has_method(row, &method.name),
             }
-            && let Some(site) = loaded.assembly.site(row, method.il_map.il_span((address - method.range.start) as u32))
+            && let Some(located) = loaded.assembly.locate(row, method.il_map.il_span((address - method.range.start) as u32))
         {
-            return Named { site, assembly: Some(loaded) };
+            return Named { located, assembly: Some(loaded) };
         }
-        Named { site: by_name_alone(&classes, &method.name), assembly: None }
+        Named { located: by_name_alone(&classes, &method.name).into(), assembly: None }
     }
 
     /// Overloads cannot be told apart by a name, so they get no definition.
     fn name_logged(&mut self, name: &str) -> Named {
         let Some(LoggedName { assembly, classes, method }) = LoggedName::parse(name) else {
-            return Named { site: Site::named(name), assembly: None };
+            return Named { located: Site::named(name).into(), assembly: None };
         };
         let assembly = self.assembly_named(assembly);
         if let Some(loaded) = &assembly
             && let [row] = loaded.assembly.methods_named(&classes, method)[..]
-            && let Some(site) = loaded.assembly.site(row, None)
+            && let Some(located) = loaded.assembly.locate(row, None)
         {
-            return Named { site, assembly };
+            return Named { located, assembly };
         }
-        Named { site: by_name_alone(&classes, method), assembly }
+        Named { located: by_name_alone(&classes, method).into(), assembly }
     }
 
     fn assembly_named(&mut self, name: &str) -> Option<Rc<Loaded>> {
@@ -125,16 +125,18 @@ impl<'a> DotnetNamer<'a> {
 
 impl Namer for DotnetNamer<'_> {
     fn sites(&mut self, code: &Code, address: u64) -> Vec<Site> {
-        vec![self.name(code, address).site]
+        vec![self.name(code, address).located.site]
     }
 
-    fn module(&mut self, code: &Code) -> Option<Module> {
-        Some(self.name(code, code.range.start).assembly?.module())
+    fn origin(&mut self, code: &Code, address: u64) -> Option<Origin> {
+        let Named { located, assembly } = self.name(code, address);
+        Some(Origin { module: assembly?.module(), calls: located.calls })
     }
 
-    fn precompiled(&mut self, binary: &Binary, address: u64) -> Option<(Site, Module)> {
+    fn precompiled(&mut self, binary: &Binary, address: u64) -> Option<(Site, Origin)> {
         let loaded = self.assemblies.at(&binary.path).filter(|loaded| binary.inode == Some(loaded.inode))?;
-        Some((loaded.assembly.precompiled_site(address)?, loaded.module()))
+        let Located { site, calls } = loaded.assembly.locate_precompiled(address)?;
+        Some((site, Origin { module: loaded.module(), calls }))
     }
 
     fn describe(&self, path: &str) -> Option<(SourceFile, Option<Vec<u8>>)> {
