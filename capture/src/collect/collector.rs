@@ -282,7 +282,8 @@ impl Collector {
             Trigger::Counter { index, count } => Cost::Counter { index, count },
             Trigger::Clock(clock) => {
                 self.ledger.add_sample(task, self.header.period_ns());
-                self.ledger.add_depth(task.pid, walk.has_overrun);
+                let space = self.tasks.space(task.pid).id;
+                self.ledger.add_depth(task.pid, walk.has_overrun && !self.runtimes.was_being_asked(space, time_ns));
                 Cost::Cpu(clock)
             }
             Trigger::Stop { period_ns } => {

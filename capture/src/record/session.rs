@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
 fn reach_of(plan: &Plan) -> Reach {
     match plan.subject {
         Subject::Command if plan.settings.runtime_setup => Reach::Launched,
-        Subject::Process(..) if plan.settings.runtime_setup => Reach::Attached,
+        Subject::Processes(..) if plan.settings.runtime_setup => Reach::Attached,
         _ => Reach::None,
     }
 }

@@ -102,6 +102,12 @@ impl Runtimes {
         self.held.values().filter_map(|held| held.listener.as_deref())
     }
 
+    /// Whether a process was answering our questions at a time, so that its stacks then say nothing of its usual ones.
+    pub fn was_being_asked(&self, space: SpaceId, time_ns: u64) -> bool {
+        let listener = self.held.get(&space).and_then(|held| held.listener.as_ref());
+        listener.is_some_and(|listener| listener.heard().asked_ns.contains(&time_ns))
+    }
+
     /// Hears the processes out, and leaves them as they were.
     pub fn let_go(&self) {
         for listener in self.listeners() {

@@ -9,6 +9,7 @@ const DRIVE: &str = "Work.Lines.Drive";
 const NO_SECOND_TIER: &str = "DOTNET_TC_CallCountingDelayMs=FFFFFF";
 const NO_REPLACED_LOOPS: &str = "DOTNET_TC_OnStackReplacement_InitialCounter=7FFFFFFF";
 const LIBRARY: &str = "public static class Library {
+    [System.Runtime.CompilerServices.MethodImpl(System.Runtime.CompilerServices.MethodImplOptions.NoInlining)]
     public static long Spin(long state) {
         for (long turn = 0; turn < 1000000; turn++) state = state * state + turn; // in the library
         return state;

@@ -1,6 +1,7 @@
 //! One assembly with its PDB: from a method's row and an IL offset to a name and a line.
 
 use super::calls::{self, PossibleCall};
+use super::il_map::InIl;
 use super::metadata::Metadata;
 use super::metadata::fields::{METHOD_ADDRESS, METHOD_NAME};
 use super::methods;
@@ -77,12 +78,12 @@ impl Assembly {
 
     pub fn locate_precompiled(&self, address: u64) -> Option<Located> {
         match self.precompiled.as_ref()?.find(&self.image, address)? {
-            Found::Method { row, il_span } => self.locate(row, il_span),
+            Found::Method { row, in_il } => self.locate(row, in_il),
             Found::Stub => Some(Site::named(IMPORT_STUB).into()),
         }
     }
 
-    pub fn locate(&self, method: u32, il_span: Option<Range<u32>>) -> Option<Located> {
+    pub fn locate(&self, method: u32, in_il: Option<InIl>) -> Option<Located> {
         let Some(pdb) = &self.pdb else { return Some(Site::named(methods::name(&self.metadata, method)?).into()) };
         // An async method or an iterator is compiled to two: one that starts a state machine, and that machine's step.
         let machines = &pdb.details.state_machines;
@@ -93,8 +94,16 @@ impl Assembly {
         };
         let path_of = |point: &SequencePoint| pdb.main.documents[point.document].path.clone();
         let site = Site { name, path: path_of(first), definition: Line::new(first.line), line: None };
-        let Some(span) = il_span else { return Some(site.into()) };
-        let Some(running) = self.only_point_in(pdb, method, &span) else {
+        let running = match &in_il {
+            Some(InIl::Span(span)) => self.only_point_in(pdb, method, span),
+            Some(InIl::Between { before, after }) => {
+                let line_before = self.only_point_in(pdb, method, before).map(|point| point.line);
+                self.only_point_in(pdb, method, after).filter(|point| Some(point.line) == line_before)
+            }
+            None => None,
+        };
+        let Some(running) = running else {
+            let Some(InIl::Span(span)) = in_il else { return Some(site.into()) };
             return Some(Located { site, calls: self.calls_in(pdb, method, &span, first.document) });
         };
         // A constructor runs the initialisers of fields, which may be in another file of a partial class.
@@ -105,11 +114,15 @@ impl Assembly {
     /// The compiler leaves some statements out of its map, and their code then seems to be that of the one before. Those
     /// that call nothing have mostly been optimised away, but one that calls may be what is running.
     fn only_point_in<'a>(&self, pdb: &'a Pdb, method: u32, span: &Range<u32>) -> Option<&'a SequencePoint> {
-        let point = point_at(pdb, method, span.start)?;
-        let is_left_out = |other: &&SequencePoint| span.contains(&other.il_offset) && other.line != point.line;
-        let Some(left_out) = points_of(pdb, method).iter().find(is_left_out) else { return Some(point) };
-        let calls_nothing = calls::find(self.il(method, &(left_out.il_offset..span.end))?).next().is_none();
-        calls_nothing.then_some(point)
+        let calls_nothing = |il: Range<u32>| self.il(method, &il).is_some_and(|il| calls::find(il).next().is_none());
+        let mut inside = points_of(pdb, method).iter().filter(|point| span.contains(&point.il_offset));
+        // F# often loads a call's arguments before the call's statement begins.
+        let point = point_at(pdb, method, span.start)
+            .or_else(|| inside.next().filter(|first| calls_nothing(span.start..first.il_offset)))?;
+        match inside.find(|other| other.line != point.line) {
+            Some(left_out) if !calls_nothing(left_out.il_offset..span.end) => None,
+            _ => Some(point),
+        }
     }
 
     /// Only those in `document` have a line.

@@ -4,6 +4,18 @@ use std::ops::Range;
 
 /// This and the offsets above it stand for an epilogue, a prologue, and code of no instruction.
 pub const FIRST_SPECIAL_OFFSET: u32 = 0xffff_fffd;
+const NO_MAPPING: u32 = 0xffff_ffff;
+
+/// Where some machine code came from. A span runs from the IL offset that it is mapped to, up to the next that any code is.
+#[derive(Debug, PartialEq)]
+pub enum InIl {
+    Span(Range<u32>),
+    /// The compiler added it between the code of two spans, as it does to count the turns of a loop.
+    Between {
+        before: Range<u32>,
+        after: Range<u32>,
+    },
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Boundary {
@@ -24,11 +36,18 @@ impl IlMap {
         Self { boundaries }
     }
 
-    /// From the instruction that the code is mapped to, up to the next that any code is. `None` for code that the compiler
-    /// added, such as a prologue.
-    pub fn il_span(&self, native_offset: u32) -> Option<Range<u32>> {
+    /// `None` in a prologue or an epilogue.
+    pub fn find(&self, native_offset: u32) -> Option<InIl> {
         let count = self.boundaries.partition_point(|boundary| boundary.native_offset <= native_offset);
-        let start = self.boundaries[..count].last()?.il_offset;
+        let index = count.checked_sub(1)?;
+        if self.boundaries[index].il_offset != NO_MAPPING {
+            return self.span_at(index).map(InIl::Span);
+        }
+        Some(InIl::Between { before: self.span_at(index.checked_sub(1)?)?, after: self.span_at(index + 1)? })
+    }
+
+    fn span_at(&self, index: usize) -> Option<Range<u32>> {
+        let start = self.boundaries.get(index)?.il_offset;
         let later = self.boundaries.iter().map(|boundary| boundary.il_offset).filter(|&offset| offset > start);
         (start < FIRST_SPECIAL_OFFSET).then(|| start..later.min().unwrap_or(FIRST_SPECIAL_OFFSET))
     }

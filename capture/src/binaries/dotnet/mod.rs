@@ -16,6 +16,8 @@ mod tests;
 
 pub use assembly::{Assembly, Located};
 pub use calls::PossibleCall;
+#[cfg(test)]
+pub use il_map::InIl;
 pub use il_map::{Boundary, IlMap};
 pub use spelling::{Name, spell};
 

@@ -2,14 +2,13 @@
 //!
 //! The layout is that of `readytorun-format.md`, in the runtime's design documents.
 
-use super::il_map::{Boundary, FIRST_SPECIAL_OFFSET, IlMap};
+use super::il_map::{Boundary, FIRST_SPECIAL_OFFSET, IlMap, InIl};
 use super::metadata::compressed;
 use super::native_format::{Nibbles, SparseArray, hash_table_values, unsigned};
 use super::portable_executable::PortableExecutable;
 use super::signatures::{Type, read_type};
 use emberline_shared::formats::binary::Reader;
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 const SIGNATURE: &[u8] = b"RTR\0";
 /// That of .NET 10. The maps to IL have changed with versions, so those of a later one are not read.
@@ -39,7 +38,7 @@ const HAS_FUNCTION_ENDS: bool = cfg!(target_arch = "x86_64");
 pub enum Found {
     Method {
         row: u32,
-        il_span: Option<Range<u32>>,
+        in_il: Option<InIl>,
     },
     /// Code between the methods, which leads to those of other assemblies.
     Stub,
@@ -109,8 +108,8 @@ impl Precompiled {
             return None;
         }
         let native_offset = address - self.functions[main_body as usize].start;
-        let il_span = self.il_map(image, main_body).and_then(|map| map.il_span(native_offset));
-        Some(Found::Method { row: row?, il_span })
+        let in_il = self.il_map(image, main_body).and_then(|map| map.find(native_offset));
+        Some(Found::Method { row: row?, in_il })
     }
 
     fn il_map(&self, image: &PortableExecutable, main_body: u32) -> Option<IlMap> {

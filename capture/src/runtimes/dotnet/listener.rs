@@ -5,9 +5,10 @@
 
 use super::diagnostics::{PATIENCE, Session, Socket, Topic, read_session_id};
 use crate::os::access::Root;
-use crate::os::{console, process};
+use crate::os::{clock, console, process};
 use std::io::{self, ErrorKind, Read};
 use std::net::Shutdown;
+use std::ops::Range;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,6 +17,9 @@ use std::time::{Duration, Instant};
 
 /// A runtime opens its socket early in its start. After this long, it is taken to have none, and is asked less often.
 const LONGEST_START: Duration = Duration::from_millis(500);
+/// Asking costs the process some tens of milliseconds. A command that is over sooner than this is spared them, and a longer
+/// one does not have them added to its start.
+const HEAD_START: Duration = Duration::from_millis(100);
 const SHORT_PAUSE: Duration = Duration::from_millis(10);
 const LONG_PAUSE: Duration = Duration::from_millis(200);
 const MOST_STREAM_BYTES: usize = 256 << 20;
@@ -35,6 +39,8 @@ pub struct Heard {
     pub new_code: Vec<u8>,
     /// Why some of it is missing, and the cure.
     pub failure: Option<String>,
+    /// When the process was busy with our first questions. It has no end yet while it still is.
+    pub asked_ns: Range<u64>,
 }
 
 #[derive(Default)]
@@ -94,6 +100,7 @@ impl Drop for Listener {
 
 fn run(target: &Target, shared: &Shared) {
     let Err(error) = listen(target, shared) else { return };
+    shared.heard().asked_ns = 0..0;
     let has_hung_up = matches!(
         error.kind(),
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::ConnectionRefused | ErrorKind::BrokenPipe
@@ -133,7 +140,11 @@ fn sentence(reason: &str, cure: &str) -> String {
 }
 
 fn listen(target: &Target, shared: &Shared) -> io::Result<()> {
+    if target.is_launched {
+        thread::park_timeout(HEAD_START);
+    }
     let Some(socket) = wait_for_socket(target, shared)? else { return Ok(()) };
+    shared.heard().asked_ns = clock::monotonic_ns()..u64::MAX;
     // This session comes first, so that no method falls between the two.
     let new_code = socket.start(Topic::NewCode)?;
     if !target.is_launched {
@@ -147,6 +158,7 @@ fn listen(target: &Target, shared: &Shared) -> io::Result<()> {
     thread::scope(|threads| {
         let receiving = threads.spawn(|| receive(&new_code.events, shared, |heard| &mut heard.new_code));
         let listed = list_existing_code(&socket, shared);
+        shared.heard().asked_ns.end = clock::monotonic_ns();
         while listed.is_ok() && !shared.is_ending() && !receiving.is_finished() {
             thread::park_timeout(LONG_PAUSE);
         }

@@ -92,7 +92,7 @@ impl<'a> DotnetNamer<'a> {
                 Some(guid) => loaded.assembly.pdb_guids.contains(&guid),
                 None => loaded.assembly.pdb_guids.is_empty() && loaded.assembly.has_method(row, &method.name),
             }
-            && let Some(located) = loaded.assembly.locate(row, method.il_map.il_span((address - method.range.start) as u32))
+            && let Some(located) = loaded.assembly.locate(row, method.il_map.find((address - method.range.start) as u32))
         {
             return Named { located, assembly: Some(loaded) };
         }
