@@ -79,7 +79,10 @@ impl<'a> ManagedFrames<'a> {
         let found = self.maps.of(space).map(|map| map.find(address, time_ns)).unwrap_or_default();
         let frames = match found.code {
             Some(code) => self.frames_at(builder, space, Place::Compiled { code, address }),
-            None => unnamed_code(builder),
+            None => match self.maps.of(space).and_then(|map| map.namer.unlisted()) {
+                Some(site) => [self.frame(builder, &site, space, None, false)].into(),
+                None => unnamed_code(builder),
+            },
         };
         Generated { frames, depends_on_time: found.depends_on_time }
     }

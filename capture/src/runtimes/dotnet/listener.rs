@@ -36,6 +36,7 @@ pub struct Target {
 #[derive(Default)]
 pub struct Heard {
     pub existing_code: Vec<u8>,
+    pub has_all_existing_code: bool,
     pub new_code: Vec<u8>,
     /// Why some of it is missing, and the cure.
     pub failure: Option<String>,
@@ -204,7 +205,9 @@ fn list_existing_code(socket: &Socket, shared: &Shared) -> io::Result<()> {
     session.events.set_read_timeout(Some(4 * PATIENCE))?;
     let mut answer = socket.stop(&session)?;
     receive(&session.events, shared, |heard| &mut heard.existing_code)?;
-    read_session_id(&mut answer).map(drop)
+    read_session_id(&mut answer)?;
+    shared.heard().has_all_existing_code = true;
+    Ok(())
 }
 
 fn receive(mut events: &UnixStream, shared: &Shared, stream_in: fn(&mut Heard) -> &mut Vec<u8>) -> io::Result<()> {

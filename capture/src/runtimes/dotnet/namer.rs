@@ -25,6 +25,8 @@ const UNKNOWN_PRECOMPILED_CODE: &str = "Precompiled .NET code lacks lines: its f
 pub struct DotnetNamer<'a> {
     trace: Trace,
     has_unknown_events: bool,
+    /// Whether the trace has every method of the process.
+    is_complete: bool,
     assemblies: Assemblies<'a>,
     /// Where an assembly is sought of which only the name is known.
     folders: Vec<PathBuf>,
@@ -43,12 +45,14 @@ impl<'a> DotnetNamer<'a> {
     pub fn new(logs: &Logs<'a>, codes: &mut Vec<Code>) -> Self {
         let mut trace = Trace::default();
         let mut has_unknown_events = false;
+        let mut is_complete = false;
         if let Some(listener) = logs.listener() {
             let heard = listener.heard();
             for stream in [&heard.new_code, &heard.existing_code] {
                 has_unknown_events |= !nettrace::is_known(stream);
                 trace.read(stream);
             }
+            is_complete = heard.has_all_existing_code && heard.failure.is_none() && !trace.methods.is_empty();
         }
         let traced: HashSet<_> = trace.methods.iter().map(|method| &method.range).collect();
         codes.retain(|code| !traced.contains(&code.range));
@@ -63,6 +67,7 @@ impl<'a> DotnetNamer<'a> {
         Self {
             trace,
             has_unknown_events,
+            is_complete,
             assemblies: Assemblies::new(logs.root(), logs.user()),
             folders: programs.filter_map(|(_, path)| Some(managed.folder.join(Path::new(path).parent()?))).collect(),
             by_logged_name: HashMap::default(),
@@ -131,6 +136,11 @@ impl Namer for DotnetNamer<'_> {
     fn origin(&mut self, code: &Code, address: u64) -> Option<Origin> {
         let Named { located, assembly } = self.name(code, address);
         Some(Origin { module: assembly?.module(), calls: located.calls })
+    }
+
+    /// Besides methods, the runtime generates only stubs.
+    fn unlisted(&self) -> Option<Site> {
+        self.is_complete.then(|| Site::named("stub <runtime>"))
     }
 
     fn precompiled(&mut self, binary: &Binary, address: u64) -> Option<(Site, Origin)> {
