@@ -186,7 +186,11 @@ impl Runtimes {
     /// What was changed about the runtimes that were met.
     pub fn announcements(&self) -> Vec<&'static str> {
         let met: BTreeSet<_> = self.known.values().map(|managed| managed.runtime).collect();
-        met.into_iter().filter_map(|runtime| self.launch.announcement(runtime)).collect()
+        let mut sentences: Vec<_> = met.into_iter().filter_map(|runtime| self.launch.announcement(runtime)).collect();
+        if self.reach == Reach::Launched {
+            sentences.extend(self.listeners().find_map(Listener::announcement));
+        }
+        sentences
     }
 
     /// Removes what the runtimes wrote outside the scratch folder because they were asked to.

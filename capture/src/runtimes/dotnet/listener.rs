@@ -78,6 +78,11 @@ impl Listener {
         self.shared.heard()
     }
 
+    /// What was done to a launched process, if anything was.
+    pub fn announcement(&self) -> Option<&'static str> {
+        (!self.heard().new_code.is_empty()).then_some(".NET was asked for its lines through its diagnostics socket")
+    }
+
     pub fn ask_to_end(&self) {
         self.shared.is_ending.store(true, Ordering::Relaxed);
         self.waker.unpark();

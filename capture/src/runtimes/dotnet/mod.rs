@@ -32,7 +32,7 @@ impl Runtime for Dotnet {
         }
         launch.variables.push((ENABLED.into(), "1".into()));
         launch.variables.push((FOLDER.into(), scratch.into()));
-        Some(".NET ran with DOTNET_PerfMapEnabled=1, and was asked for its lines through its diagnostics socket")
+        Some(".NET ran with DOTNET_PerfMapEnabled=1")
     }
 
     fn namer<'a>(&self, logs: &Logs<'a>, codes: &mut Vec<Code>) -> Option<Box<dyn Namer + 'a>> {
