@@ -22,7 +22,7 @@ const IMPORT_STUB: &str = "stub <import>";
 #[derive(Clone)]
 pub struct Located {
     pub site: Site,
-    /// If the site has no line because several are possible, the calls that they make.
+    /// If the code may be that of several lines, the calls that they make.
     pub calls: Vec<PossibleCall>,
 }
 
@@ -92,23 +92,31 @@ impl Assembly {
         let Some(first) = points_of(pdb, machine.map_or(method, |machine| machine.move_next)).first() else {
             return Some(Site::named(name).into());
         };
-        let path_of = |point: &SequencePoint| pdb.main.documents[point.document].path.clone();
-        let site = Site { name, path: path_of(first), definition: Line::new(first.line), line: None };
         let running = match &in_il {
-            Some(InIl::Span(span)) => self.only_point_in(pdb, method, span),
+            Some(InIl::Span { span, .. }) => self.only_point_in(pdb, method, span),
             Some(InIl::Between { before, after }) => {
                 let line_before = self.only_point_in(pdb, method, before).map(|point| point.line);
                 self.only_point_in(pdb, method, after).filter(|point| Some(point.line) == line_before)
             }
             None => None,
         };
-        let Some(running) = running else {
-            let Some(InIl::Span(span)) = in_il else { return Some(site.into()) };
-            return Some(Located { site, calls: self.calls_in(pdb, method, &span, first.document) });
-        };
         // A constructor runs the initialisers of fields, which may be in another file of a partial class.
-        let definition = if running.document == first.document { site.definition } else { None };
-        Some(Site { path: path_of(running), definition, line: Line::new(running.line), ..site }.into())
+        let document = running.unwrap_or(first).document;
+        let site = Site {
+            name,
+            path: pdb.main.documents[document].path.clone(),
+            definition: if document == first.document { Line::new(first.line) } else { None },
+            line: running.and_then(|point| Line::new(point.line)),
+        };
+        let Some(InIl::Span { span, previous }) = in_il else { return Some(site.into()) };
+        // A statement whose value is used only by the next one can be moved into that one's code.
+        let is_left_out = |point: &&SequencePoint| Some(point.il_offset) > previous && point.il_offset < span.start;
+        let calls = match points_of(pdb, method).iter().find(is_left_out) {
+            Some(left_out) => self.calls_in(pdb, method, &(left_out.il_offset..span.end), document),
+            None if running.is_none() => self.calls_in(pdb, method, &span, document),
+            None => Vec::new(),
+        };
+        Some(Located { site, calls })
     }
 
     /// The compiler leaves some statements out of its map, and their code then seems to be that of the one before. Those

@@ -9,12 +9,10 @@ const NO_MAPPING: u32 = 0xffff_ffff;
 /// Where some machine code came from. A span runs from the IL offset that it is mapped to, up to the next that any code is.
 #[derive(Debug, PartialEq)]
 pub enum InIl {
-    Span(Range<u32>),
+    /// `previous` is the IL offset at which the span before this one starts.
+    Span { span: Range<u32>, previous: Option<u32> },
     /// The compiler added it between the code of two spans, as it does to count the turns of a loop.
-    Between {
-        before: Range<u32>,
-        after: Range<u32>,
-    },
+    Between { before: Range<u32>, after: Range<u32> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +39,10 @@ impl IlMap {
         let count = self.boundaries.partition_point(|boundary| boundary.native_offset <= native_offset);
         let index = count.checked_sub(1)?;
         if self.boundaries[index].il_offset != NO_MAPPING {
-            return self.span_at(index).map(InIl::Span);
+            let span = self.span_at(index)?;
+            let earlier =
+                self.boundaries.iter().map(|boundary| boundary.il_offset).filter(|&offset| offset < span.start);
+            return Some(InIl::Span { previous: earlier.max(), span });
         }
         Some(InIl::Between { before: self.span_at(index.checked_sub(1)?)?, after: self.span_at(index + 1)? })
     }
