@@ -176,9 +176,9 @@ impl<'a> Stacks<'a> {
         for (depth, &frame) in frames.iter().enumerate() {
             let function = profile.frames[frame].function;
             let name = profile.function_name(function);
-            if let Some(work) =
-                *self.work_of_function.entry(function).or_insert_with(|| runtime_work::of_function(name))
-            {
+            let find =
+                || runtime_work::of_function(name).or_else(|| runtime_work::of_module(module_path(profile, frame)?));
+            if let Some(work) = *self.work_of_function.entry(function).or_insert_with(find) {
                 return Some(WorkStart { depth, work });
             }
         }

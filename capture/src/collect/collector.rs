@@ -387,6 +387,9 @@ impl Collector {
         if walk.chain.iter().any(|location| matches!(location, Location::Generated(..))) {
             self.runtimes.notice_generated_code(task.pid, space.id);
         }
+        if walk.chain.iter().any(|location| matches!(location, Location::Script(_))) {
+            self.runtimes.notice_reading(space.id);
+        }
         self.runtimes.notice_sample(task.pid, space.id);
         self.write_runtime_news();
         walk

@@ -59,6 +59,8 @@ pub struct Runtimes {
     searched_ns: HashMap<SpaceId, u64>,
     /// When the open files of each space are next listed.
     listing_due_ns: HashMap<SpaceId, u64>,
+    /// The runtimes of which frames have been read from memory.
+    read: BTreeSet<RuntimeId>,
 }
 
 impl Runtimes {
@@ -129,6 +131,11 @@ impl Runtimes {
         self.meet(pid, space, None);
     }
 
+    /// A stack of the process has frames that were read from its runtime's memory.
+    pub fn notice_reading(&mut self, space: SpaceId) {
+        self.read.extend(self.known.get(&space).and_then(|managed| managed.runtime));
+    }
+
     /// Notes the libraries that a process has open, now and then. Only that shows what a class loader of its own reads.
     pub fn notice_sample(&mut self, pid: i32, space: SpaceId) {
         let Some(managed) = self.known.get_mut(&space).filter(|_| self.is_live) else { return };
@@ -189,6 +196,10 @@ impl Runtimes {
         let mut sentences: Vec<_> = met.into_iter().filter_map(|runtime| self.launch.announcement(runtime)).collect();
         if self.reach == Reach::Launched {
             sentences.extend(self.listeners().find_map(Listener::announcement));
+        }
+        if self.reach == Reach::Attached {
+            let read = super::all().filter(|(id, _)| self.read.contains(id));
+            sentences.extend(read.filter_map(|(_, runtime)| runtime.attached_announcement()));
         }
         sentences
     }

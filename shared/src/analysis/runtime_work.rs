@@ -90,3 +90,8 @@ pub fn of_thread(name: &str) -> Option<Work> {
 pub fn of_function(name: &str) -> Option<Work> {
     find(&FUNCTIONS, name)
 }
+
+/// .NET's compiler is a library of its own, which ships without the names of its functions.
+pub fn of_module(path: &str) -> Option<Work> {
+    path.ends_with("/libclrjit.so").then_some(Work::Compilation)
+}

@@ -70,6 +70,14 @@ impl Runtime for Java {
         })
     }
 
+    fn attached_announcement(&self) -> Option<&'static str> {
+        Some(
+            "a JVM's compiled code has only the lines of its calls, unless it was started with \
+             -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints. Nothing was loaded into it: its threads were \
+             stopped and its memory read",
+        )
+    }
+
     fn is_its_library(&self) -> Option<fn(&Path) -> bool> {
         Some(is_jar)
     }

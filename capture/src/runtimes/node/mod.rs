@@ -109,6 +109,14 @@ impl Runtime for Node {
         })
     }
 
+    fn attached_announcement(&self) -> Option<&'static str> {
+        Some(
+            "Node has lines only for functions that it has optimised at some time, unless it was started with \
+             --no-enable-lazy-source-positions. Nothing was loaded into it, and no port was opened: its threads were \
+             stopped and its memory read",
+        )
+    }
+
     fn litters_with_jitdump(&self) -> bool {
         true
     }
