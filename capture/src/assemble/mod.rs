@@ -25,6 +25,7 @@ pub fn profile(mut recording: Recording, runtimes: &Runtimes, finder: &mut Finde
     let mut builder = ProfileBuilder::default();
     let resolved = resolve(&mut builder, &mut recording, runtimes, finder);
     builder.profile.meta = recording.header.meta.clone();
+    builder.profile.meta.add_claims(finder.claims());
     streams::add(&mut builder, &recording, resolved);
     builder.finish()
 }

@@ -9,7 +9,8 @@ use super::{local, memory};
 use crate::binaries::debuginfod::Debuginfod;
 use crate::binaries::{self, Binary, DebugSearch};
 use crate::os::access::{self, User};
-use emberline_shared::analysis::{Kind, classify};
+use emberline_shared::analysis::Kind;
+use emberline_shared::analysis::classify::Classifier;
 use emberline_shared::profile::*;
 use emberline_shared::source::supply::Accepted;
 use emberline_shared::source::{Landmarks, policy};
@@ -124,6 +125,10 @@ impl Finder {
         self.options.sources
     }
 
+    pub fn claims(&self) -> &[Claim] {
+        self.options.claims.all()
+    }
+
     pub fn debug_search(&self) -> DebugSearch<'_> {
         DebugSearch { folders: &self.options.debug_dir, debuginfod: &self.debuginfod }
     }
@@ -134,15 +139,15 @@ impl Finder {
             file.checksum = self.checksums.get(&file.path).cloned();
         }
         let landmarks = Landmarks::of_files(profile);
+        let kinds = self.kinds_of_files(profile, &builds);
         for (build, mut requests) in builds {
             self.memory.iter().for_each(|(_, memory)| memory.recall(profile, &build, &mut requests));
             if requests.is_empty() && self.memory.is_some() {
                 continue;
             }
-            // All of a system library is library code, whatever its paths look like.
             let wanted = |&(id, _): &Request| {
                 let file = profile.files[id].clone();
-                Wanted { kind: classify::kind_of_file(&file.path, build.path), file, landmarks: landmarks[id].clone() }
+                Wanted { kind: kinds[id], file, landmarks: landmarks[id].clone() }
             };
             let wanted: Vec<_> = requests.iter().map(wanted).collect();
             let found = self.find(&build, &wanted, &requests);
@@ -159,8 +164,21 @@ impl Finder {
         }
     }
 
+    /// Whose each requested file is. All of a system library is library code, whatever its paths look like.
+    fn kinds_of_files(&self, profile: &Profile, builds: &[(Build, Vec<Request>)]) -> Table<FileId, Kind> {
+        let classifier = Classifier::new(profile, self.claims());
+        let by_functions = classifier.kinds_of_files();
+        let mut kinds = Table::filled(Kind::Unknown, profile.files.len());
+        for (build, requests) in builds {
+            for &(file, _) in requests {
+                kinds[file] = by_functions[file].unwrap_or_else(|| classifier.kind_by_paths(file, build.path));
+            }
+        }
+        kinds
+    }
+
     fn keeps_text_of(&self, wanted: &Wanted) -> bool {
-        self.options.sources == Keep::All || self.options.sources == Keep::Mine && wanted.kind == Kind::Mine
+        self.options.sources.includes(wanted.kind)
     }
 
     fn find(&mut self, build: &Build, wanted: &[Wanted], requests: &[Request]) -> Vec<Found> {

@@ -1,6 +1,8 @@
 //! What the user can say about where source is, and how much of it to keep.
 
-use emberline_shared::analysis::{Kind, classify};
+use super::claims::Claims;
+use emberline_shared::analysis::Kind;
+use emberline_shared::analysis::classify::Classifier;
 use emberline_shared::profile::{Forge, Profile, Trust};
 use emberline_shared::source::links::web_address;
 use std::path::{Path, PathBuf};
@@ -14,6 +16,12 @@ pub enum Keep {
     Mine,
     /// No source text and no machine code
     None,
+}
+
+impl Keep {
+    pub fn includes(self, kind: Kind) -> bool {
+        self == Self::All || self == Self::Mine && kind == Kind::Mine
+    }
 }
 
 #[derive(Clone, Default, clap::Args)]
@@ -43,6 +51,8 @@ pub struct Options {
     /// The kind of a self-hosted forge, where its address does not tell
     #[arg(long, value_name = "github|gitlab|bitbucket|azure|gitea")]
     pub forge: Option<Forge>,
+    #[command(flatten)]
+    pub claims: Claims,
 }
 
 impl Options {
@@ -53,11 +63,13 @@ impl Options {
 
     /// Takes out the text that `--sources` does not keep.
     pub fn drop_unwanted(&self, profile: &mut Profile) {
-        let is_kept = |path: &str| {
-            self.sources == Keep::All || self.sources == Keep::Mine && classify::kind_of_path(path) == Kind::Mine
-        };
-        for file in profile.files.rows_mut().iter_mut().filter(|file| file.content.is_some() && !is_kept(&file.path)) {
-            (file.content, file.trust, file.evidence) = (None, Trust::Missing, "It was left out by --sources.".into());
+        let kinds = Classifier::new(profile, self.claims.all()).kinds_of_all_files();
+        for (file, &kind) in profile.files.rows_mut().iter_mut().zip(kinds.rows()) {
+            if file.content.is_some() && !self.sources.includes(kind) {
+                file.content = None;
+                file.trust = Trust::Missing;
+                file.evidence = "It was left out by --sources.".into();
+            }
         }
         profile.forget_unused_sources();
     }

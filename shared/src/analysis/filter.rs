@@ -1,6 +1,6 @@
 //! What to count, and how to reshape the stacks first.
 
-use crate::profile::{FunctionId, LabelKey, Profile, SideName, StackId, ThreadId};
+use crate::profile::{CLAIMS_KEY, Claim, FunctionId, LabelKey, Profile, SideName, StackId, ThreadId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub struct SampleFilter {
     /// None listed means all.
     pub threads: Vec<ThreadId>,
     pub range_ns: Option<(u64, u64)>,
-    /// Keys and values that a sample must have.
+    /// Keys and values that a sample must have. The filter's [claims](Filter::claims) are kept here too.
     pub labels: Vec<(String, String)>,
 }
 
@@ -32,6 +32,35 @@ impl Filter {
         };
         self.samples.threads.iter().all(|&thread| profile.threads.has(thread))
             && self.shape.transforms.iter().all(exists)
+    }
+
+    /// What it says of whose code is whose. These overrule the profile's own claims.
+    pub fn claims(&self) -> Vec<Claim> {
+        let labels = self.samples.labels.iter();
+        labels.filter(|(key, _)| key == CLAIMS_KEY).filter_map(|(_, text)| Claim::parse(text)).collect()
+    }
+
+    pub fn add_claims(&mut self, added: &[Claim]) {
+        let mut claims = self.claims();
+        Claim::append(&mut claims, added);
+        self.set_claims(&claims);
+    }
+
+    pub fn set_claims(&mut self, claims: &[Claim]) {
+        self.samples.labels.retain(|(key, _)| key != CLAIMS_KEY);
+        self.samples.labels.extend(claims.iter().map(|claim| (CLAIMS_KEY.into(), claim.to_string())));
+    }
+
+    /// A filter with the same claims, which keeps every sample and frame.
+    pub fn only_claims(&self) -> Self {
+        let mut filter = Self::default();
+        filter.set_claims(&self.claims());
+        filter
+    }
+
+    /// Whether it leaves all samples and frames as they are.
+    pub fn keeps_everything(&self) -> bool {
+        *self == self.only_claims()
     }
 
     /// The same filter for one side of a comparison, or for both.
@@ -65,6 +94,17 @@ impl Filter {
 }
 
 impl SampleFilter {
+    /// The keys and values that a sample must have.
+    pub fn required_labels(&self) -> impl Iterator<Item = &(String, String)> {
+        self.labels.iter().filter(|(key, _)| key != CLAIMS_KEY)
+    }
+
+    /// Asks for these labels in place of the present ones, and leaves the claims alone.
+    pub fn require_labels(&mut self, labels: impl IntoIterator<Item = (String, String)>) {
+        self.labels.retain(|(key, _)| key == CLAIMS_KEY);
+        self.labels.splice(0..0, labels);
+    }
+
     /// The times at the two ends of a chart of the chosen samples.
     pub fn axis_ns(&self, span_ns: u64) -> (u64, u64) {
         let (from, to) = self.range_ns.unwrap_or((0, span_ns));

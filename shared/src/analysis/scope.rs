@@ -75,7 +75,8 @@ impl Scope {
         filter.threads.iter().filter(|&&thread| profile.threads.has(thread)).for_each(|&thread| chosen[thread] = true);
         let mut own: Table<StackId, Cost> = Table::filled(Cost::default(), profile.stacks.len());
         let (mut support, mut frameless) = (Support::default(), Cost::default());
-        let keeps_all = shape.keeps_every_stack && filter.threads.is_empty() && filter.labels.is_empty();
+        let keeps_all =
+            shape.keeps_every_stack && filter.threads.is_empty() && filter.required_labels().next().is_none();
         for (stream, metric) in profile.streams_of(&metric.name) {
             support.begin(stream, metric);
             if keeps_all && stream.is_plain() {

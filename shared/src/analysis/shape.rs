@@ -2,15 +2,15 @@
 //! outlives a change of metric, threads or time range.
 
 use super::paths::Paths;
-use super::{GroupBy, Kind, ShapeFilter, classify};
+use super::{GroupBy, Kind, ShapeFilter, classify, labels};
 use crate::profile::*;
-use crate::text::{base_name, names};
+use crate::text::names;
 use foldhash::HashMap;
 
 /// The frames that are shown as one.
 pub struct Group {
     pub name: String,
-    /// The name cut down to what fits a box.
+    /// The name cut down to what fits a box, but no further than tells it from the others.
     pub label: String,
     pub kind: Kind,
     /// One of its frames.
@@ -34,7 +34,7 @@ pub(super) struct Callees {
     stacks: Vec<StackId>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Identity<'a> {
     Function(FunctionId, Option<(Option<FileId>, Line)>),
     /// By path: each binary has its own row for a file.
@@ -60,16 +60,25 @@ impl Shape {
         if my_code {
             paths.keep_my_code(profile, kinds);
         }
-        let mut groups = Table::default();
+        let mut groups = Table::<GroupId, Group>::default();
+        let mut identities = Vec::new();
         let mut known = HashMap::default();
         let mut group_of = |(id, frame): (FrameId, &Frame)| {
             let identity = identify(profile, paths.canonical[frame.function], frame, group_by);
-            *known.entry(identity).or_insert_with_key(|identity| {
-                let (name, label) = name_and_label(profile, identity, paths.generics_merged, group_by);
-                groups.push(Group { name, label, kind: kinds[frame.function], frame: id })
-            })
+            let kind = kinds[frame.function];
+            let group = *known.entry(identity).or_insert_with(|| {
+                identities.push(identity);
+                groups.push(Group { name: String::new(), label: String::new(), kind, frame: id })
+            });
+            groups[group].kind = groups[group].kind.nearer_to_mine(kind);
+            group
         };
         let group_of_frame: Table<FrameId, GroupId> = profile.frames.iter().map(&mut group_of).collect();
+        let texts = names_and_labels(profile, &identities, &paths, group_by);
+        for (group, (name, label)) in groups.rows_mut().iter_mut().zip(texts) {
+            group.name = name;
+            group.label = label;
+        }
         let group_of_stack = profile.stacks.map(|stack| group_of_frame[stack.frame]);
         if matches!(group_by, GroupBy::File | GroupBy::Module) {
             paths.join_runs(|stack| group_of_stack[stack]);
@@ -147,21 +156,40 @@ fn identify<'a>(profile: &'a Profile, function: FunctionId, frame: &Frame, group
     }
 }
 
-fn name_and_label(profile: &Profile, identity: &Identity, generic: bool, group_by: GroupBy) -> (String, String) {
-    match *identity {
-        Identity::Function(function, place) => {
-            let name = profile.function_name(function);
-            let label = names::short(name);
-            let name = if generic { names::generic(name) } else { name.into() };
-            match place {
-                Some((_, line)) => (format!("{name}:{line}"), format!("{label}:{line}")),
-                None => (name, label),
+/// The names and labels of all that is shown. They are made together, since no two may look the same.
+fn names_and_labels(
+    profile: &Profile,
+    identities: &[Identity],
+    paths: &Paths,
+    group_by: GroupBy,
+) -> Vec<(String, String)> {
+    let mut functions = Vec::new();
+    let mut index_of_function = Table::filled(None, profile.functions.len());
+    let mut files = Vec::new();
+    for identity in identities {
+        match *identity {
+            Identity::Function(function, _) if index_of_function[function].is_none() => {
+                index_of_function[function] = Some(functions.len());
+                let name = profile.function_name(function);
+                functions.push((function, if paths.generics_merged { names::generic(name) } else { name.into() }));
             }
+            Identity::File(path) => files.push(path),
+            Identity::Function(..) | Identity::Package(_) => {}
         }
-        Identity::File(path) => (path.into(), base_name(path).into()),
+    }
+    let function_labels = labels::of_functions(profile, &functions);
+    let mut file_labels = labels::of_paths(&files).into_iter();
+    let name_and_label = |identity: &Identity| match *identity {
+        Identity::Function(function, place) => {
+            let index = index_of_function[function].unwrap_or_default();
+            let line = place.map(|(_, line)| format!(":{line}")).unwrap_or_default();
+            (functions[index].1.clone() + &line, function_labels[index].clone() + &line)
+        }
+        Identity::File(path) => (path.into(), file_labels.next().unwrap_or_default()),
         Identity::Package(name) if group_by == GroupBy::File && !name.starts_with('[') => {
             (format!("[{name}, no file]"), format!("[{name}]"))
         }
         Identity::Package(name) => (name.into(), name.into()),
-    }
+    };
+    identities.iter().map(name_and_label).collect()
 }

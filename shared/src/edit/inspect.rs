@@ -38,11 +38,12 @@ enum Section {
     Checksums,
     Measures,
     Functions,
+    Claims,
 }
 
 /// Each with its title, and the option that removes it. Scripts read these as JSON, so those up to "Also" keep
 /// their places and the form of their items.
-const SECTIONS: [(Section, &str, Option<&str>); 19] = [
+const SECTIONS: [(Section, &str, Option<&str>); 20] = [
     (Section::Command, "Command line", Some("--arguments")),
     (Section::Labels, "Labels, and names of compared files", Some("--arguments")),
     (Section::Calls, "Arguments and results of calls", Some("--arguments")),
@@ -62,6 +63,7 @@ const SECTIONS: [(Section, &str, Option<&str>); 19] = [
     (Section::Checksums, "Checksums of files", None),
     (Section::Measures, "What was measured, and by which tool", None),
     (Section::Functions, "Names of functions, parameters and types", None),
+    (Section::Claims, "Patterns that say which code is yours", None),
 ];
 
 pub(crate) fn disclosed(profile: &Profile) -> Vec<Disclosed> {
@@ -101,6 +103,7 @@ impl Decisions for Lister<'_> {
                     self.add(Section::Host, format!("{key}={text}"));
                 }
             }
+            TextKind::Claim => self.add_name(Section::Claims, text),
             TextKind::SideName(_) => self.add(Section::Labels, text),
             TextKind::Caveat => self.add_name(Section::Caveats, text),
             TextKind::TaskName => self.add_name(Section::Tasks, text),

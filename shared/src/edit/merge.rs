@@ -190,9 +190,10 @@ fn added_facts(first: Meta, second: Meta) -> Meta {
     fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
         a?.checked_add(b?)
     }
+    let claims = [first.claims(), second.claims()].concat();
     let is_new_kind = |caveat: &Caveat| first.caveats.iter().all(|known| known.kind != caveat.kind);
     let new_caveats: Vec<Caveat> = second.caveats.into_iter().filter(is_new_kind).collect();
-    Meta {
+    let mut sum_of_both = Meta {
         origin: if first.origin == second.origin { first.origin } else { "merged".into() },
         command: same(first.command, second.command),
         started_unix_ms: first.started_unix_ms.min(second.started_unix_ms),
@@ -211,5 +212,7 @@ fn added_facts(first: Meta, second: Meta) -> Meta {
         runs: None,
         sides: None,
         calls: Calls::default(),
-    }
+    };
+    sum_of_both.add_claims(&claims);
+    sum_of_both
 }

@@ -2,7 +2,7 @@
 
 use super::folders::{argument_without_folders, without_folders};
 use super::rewrite::{Decisions, Edit, SourceEdit, TextKind, rewrite};
-use crate::analysis::classify;
+use crate::analysis::classify::{self, Classifier};
 use crate::analysis::runtime_work::Work;
 use crate::profile::*;
 use crate::text::base_name;
@@ -41,8 +41,17 @@ impl Redaction {
             let line = without_folders(&profile.meta.command.join(" "));
             profile.meta.command = line.split_whitespace().map(String::from).collect();
         }
-        let mut redactor = Redactor::new(self, &profile.meta);
+        let classifier = Classifier::new(profile, &[]);
+        let kinds = classifier.kinds();
+        let mut redactor = Redactor {
+            folders_of_files: classifier.kinds_of_all_files().map(|kind| kind.stand_in_folder()),
+            folders_of_modules: profile.modules.map(|module| classifier.stand_in_folder_of_module(&module.path)),
+            ..Redactor::new(self, &profile.meta)
+        };
         *profile = rewrite(std::mem::take(profile), &mut redactor);
+        // Whose code is whose may have rested on patterns and folders that are now gone.
+        let claims = classify::claims_that_restore(profile, &kinds);
+        profile.meta.add_claims(&claims);
     }
 }
 
@@ -51,6 +60,9 @@ pub(crate) struct Redactor {
     left_out: Redaction,
     /// The names of the machine that are to go. There are none unless the host is left out.
     hosts: Vec<String>,
+    /// Stand-in folders keep library code from passing for the user's own. Text outside a profile gets none.
+    folders_of_files: Table<FileId, &'static str>,
+    folders_of_modules: Table<ModuleId, &'static str>,
 }
 
 pub(super) fn is_host_key(key: &str) -> bool {
@@ -87,7 +99,15 @@ impl Redactor {
             hosts.extend(meta.labels.iter().filter(|(key, _)| is_host_key(key)).map(|(_, value)| value.clone()));
             hosts.retain(|host| !host.is_empty());
         }
-        Self { left_out, hosts }
+        Self { left_out, hosts, folders_of_files: Table::default(), folders_of_modules: Table::default() }
+    }
+
+    /// Whether a search or a pattern can stay. Nothing says what it is part of: one word can be a folder, a host or an
+    /// argument.
+    pub(crate) fn keeps_pattern(&self, pattern: &str) -> bool {
+        let Redaction { source, paths, arguments, host } = self.left_out;
+        let may_be_source = pattern.to_ascii_lowercase().contains("regexp");
+        !(paths || arguments || host || source && may_be_source)
     }
 
     /// What is left of a piece of text. `None` if nothing is.
@@ -100,18 +120,20 @@ impl Redactor {
             TextKind::LabelKey if arguments || host && is_host_key(text) => return None,
             TextKind::SampleLabel { key } if is_own_label(key, text) => text.into(),
             TextKind::SampleLabel { .. } if arguments => return None,
+            TextKind::Claim if self.keeps_pattern(text) => text.into(),
+            TextKind::Claim => return None,
             TextKind::SideName(side) if arguments => side.to_string(),
             TextKind::Evidence if paths => "Where it came from was redacted.".into(),
             // The old form of every string that was redacted is among these.
             TextKind::Unused => return None,
 
-            TextKind::FilePath(_) if paths => {
-                // A stand-in folder keeps library code from passing for the user's own.
-                let folder = classify::kind_of_path(text).stand_in_folder();
+            TextKind::FilePath(file) if paths => {
+                let folder = self.folders_of_files.get(file).unwrap_or(&"");
                 format!("{folder}{}", self.without_hosts(base_name(text)))
             }
-            TextKind::ModulePath(_) if paths => {
-                format!("{}{}", classify::stand_in_folder_of_module(text), self.without_hosts(base_name(text)))
+            TextKind::ModulePath(module) if paths => {
+                let folder = self.folders_of_modules.get(module).unwrap_or(&"");
+                format!("{folder}{}", self.without_hosts(base_name(text)))
             }
             TextKind::Program | TextKind::Argument | TextKind::ProfileLabel { .. } if paths => {
                 self.without_hosts(&argument_without_folders(text))

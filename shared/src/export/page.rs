@@ -40,7 +40,7 @@ impl PageHeading {
             (false, _) => redactor.redacted(TextKind::SideName(SideName::Before), &self.name).unwrap_or_default(),
         };
         let mut view = self.view;
-        redact_view(&mut view, left_out, &redactor);
+        redact_view(&mut view, &redactor);
         Self { name, view }
     }
 
@@ -52,7 +52,8 @@ impl PageHeading {
         }
         let samples = &self.view.filter.samples;
         items.extend(samples.metric.iter().map(|metric| format!("Metric: {metric}")));
-        items.extend(samples.labels.iter().map(|(key, value)| format!("Label: {key}={value}")));
+        items.extend(samples.required_labels().map(|(key, value)| format!("Label: {key}={value}")));
+        items.extend(self.view.filter.claims().iter().map(|claim| format!("My code: {claim}")));
         for transform in &mut self.view.filter.shape.transforms.clone() {
             items.extend(name_in(transform).map(|(_, name)| format!("Filter: {name}")));
         }
@@ -61,18 +62,23 @@ impl PageHeading {
 }
 
 /// Names in the view are changed as they are in the profile, so that they still match. Ids need no change.
-fn redact_view(view: &mut View, left_out: Redaction, redactor: &Redactor) {
-    // Nothing says what a search is part of: one word can be a folder, a host or an argument.
-    let may_be_source = view.search.to_ascii_lowercase().contains("regexp");
-    if left_out.paths || left_out.arguments || left_out.host || left_out.source && may_be_source {
+fn redact_view(view: &mut View, redactor: &Redactor) {
+    if !redactor.keeps_pattern(&view.search) {
         view.search.clear();
     }
+    // A redacted profile holds the effect of the view's claims.
+    let mut claims = view.filter.claims();
+    if !claims.iter().all(|claim| redactor.keeps_pattern(claim.pattern())) {
+        claims.clear();
+    }
+    view.filter.set_claims(&[]);
     let samples = &mut view.filter.samples;
     samples.metric = samples.metric.as_ref().and_then(|metric| redactor.redacted(TextKind::Measure, metric));
     for (key, value) in std::mem::take(&mut samples.labels) {
         let new_key = redactor.redacted(TextKind::LabelKey, &key);
         samples.labels.extend(new_key.zip(redactor.redacted(TextKind::SampleLabel { key: &key }, &value)));
     }
+    view.filter.set_claims(&claims);
     for transform in &mut view.filter.shape.transforms {
         if let Some((kind, name)) = name_in(transform) {
             *name = redactor.redacted(kind, name).unwrap_or_default();
@@ -111,6 +117,7 @@ pub(crate) fn write_page(
     } else {
         let mut redacted = profile.clone();
         redacted.meta.caveats.extend(unknown_parts.map(UnknownParts::caveat));
+        redacted.meta.add_claims(&heading.view.filter.claims());
         left_out.apply(&mut redacted);
         bundle::write(&redacted, &mut bytes)?;
     }

@@ -287,7 +287,9 @@ impl Stream {
                 .iter()
                 .any(|label| label.key == *key && label.values[row].is_some_and(|found| strings.get(found) == value))
         };
-        reaching.chain(first..last).filter(move |&row| labels.iter().all(|label| has_label(row, label)))
+        // A filter's claims stand among its labels, but choose no samples.
+        let wanted: Vec<_> = labels.iter().filter(|(key, _)| key != super::CLAIMS_KEY).collect();
+        reaching.chain(first..last).filter(move |&row| wanted.iter().all(|label| has_label(row, label)))
     }
 
     /// The weight of a row's part in a range of time.

@@ -19,6 +19,7 @@ use std::io::{self, Write};
 pub fn filtered(session: &mut Session, filter: &Filter) -> Profile {
     let mut profile = edit::filter(&session.scope(filter), &filter.samples);
     profile.meta.caveats.extend(session.unknown_parts().map(UnknownParts::caveat));
+    profile.meta.add_claims(&filter.claims());
     profile
 }
 
@@ -36,6 +37,11 @@ impl ExportFormat {
             }
             Self::Bundle if *filter == Filter::default() => {
                 bundle::write_copy(&session.profile, session.unknown_parts(), out).map(drop)
+            }
+            Self::Bundle if filter.keeps_everything() => {
+                let mut profile = Profile::clone(&session.profile);
+                profile.meta.add_claims(&filter.claims());
+                bundle::write_copy(&profile, session.unknown_parts(), out).map(drop)
             }
             Self::Bundle => bundle::write(&filtered(session, filter), out),
             Self::Pprof => formats::pprof::write(&filtered(session, filter), out),

@@ -20,7 +20,7 @@ impl HistoryEntry {
     pub fn of(file: &str, profile: &Profile) -> Option<Self> {
         let (started_unix_ms, duration_ns) = (profile.meta.started_unix_ms?, profile.meta.duration_ns?.max(1));
         let cpus = Support::of_metric(profile, MetricName::Cpu.as_str()).total / duration_ns as f64;
-        Some(Self { file: file.into(), started_unix_ms, duration_ns, cpus, labels: profile.meta.labels.clone() })
+        Some(Self { file: file.into(), started_unix_ms, duration_ns, cpus, labels: profile.meta.plain_labels() })
     }
 
     pub fn ended_unix_ms(&self) -> u64 {

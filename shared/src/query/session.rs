@@ -35,7 +35,9 @@ impl<K: PartialEq, V> Recent<K, V> {
 
 pub struct Session {
     pub profile: Rc<Profile>,
+    /// With the claims of the filter that was last asked about.
     pub kinds: Table<FunctionId, Kind>,
+    claims: Vec<Claim>,
     /// Overrides the recording's own minimum in the verdict.
     minimum_samples: Option<u64>,
     unknown_parts: Option<UnknownParts>,
@@ -61,6 +63,7 @@ impl Session {
     pub fn new(profile: Profile, minimum_samples: Option<u64>) -> Self {
         Self {
             kinds: classify::kinds(&profile),
+            claims: Vec::new(),
             profile: Rc::new(profile),
             minimum_samples,
             unknown_parts: None,
@@ -96,9 +99,21 @@ impl Session {
         self.shapes.get(filter.clone(), 3, || Shape::new(&self.profile, &self.kinds, filter))
     }
 
+    /// As [`Self::shape`], with the filter's claims obeyed.
+    pub(super) fn shape_as_claimed(&mut self, filter: &Filter) -> Rc<Shape> {
+        let claims = filter.claims();
+        if claims != self.claims {
+            self.kinds = classify::Classifier::new(&self.profile, &claims).kinds();
+            self.claims = claims;
+            // Every other stage that depends on the kinds is keyed on the whole filter.
+            self.shapes = Recent::default();
+        }
+        self.shape(&filter.shape)
+    }
+
     /// A metric that the profile lacks gives the default one; the scope says which it used.
     pub fn scope(&mut self, filter: &Filter) -> Rc<Scope> {
-        let shape = self.shape(&filter.shape);
+        let shape = self.shape_as_claimed(filter);
         self.scopes.get(filter.clone(), 3, || {
             Scope::new(self.profile.clone(), shape, metric_of(&self.profile, filter), &filter.samples)
         })
@@ -117,7 +132,7 @@ impl Session {
     /// Depends on the filter's metric and labels alone.
     pub fn timeline(&mut self, filter: &Filter) -> Rc<Timeline> {
         let Metric { name, unit, .. } = metric_of(&self.profile, filter);
-        let labels = &filter.samples.labels;
+        let labels: &Vec<_> = &filter.samples.required_labels().cloned().collect();
         self.timelines
             .get((name.clone(), labels.clone()), 3, || Timeline::new(self.profile.clone(), name, unit, labels))
     }
@@ -143,7 +158,7 @@ impl Session {
     }
 
     pub fn search(&mut self, filter: &Filter, pattern: &str) -> Rc<Search> {
-        let shape = self.shape(&filter.shape);
+        let shape = self.shape_as_claimed(filter);
         self.searches.get((filter.shape.clone(), pattern.into()), 2, || Search::new(&shape, pattern))
     }
 

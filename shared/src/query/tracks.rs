@@ -107,7 +107,7 @@ impl Query for MomentQuery {
     type Answer = MomentAnswer;
 
     fn answer(&self, session: &mut Session) -> MomentAnswer {
-        let (timeline, shape) = (session.timeline(&self.filter), session.shape(&self.filter.shape));
+        let (timeline, shape) = (session.timeline(&self.filter), session.shape_as_claimed(&self.filter));
         let threads = timeline.tracks.get(self.track as usize).map_or(&[][..], |track| &track.threads);
         let moment_in = |timeline: &timeline::Timeline, thread: ThreadId| {
             let (moment, _) =

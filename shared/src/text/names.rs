@@ -38,10 +38,16 @@ fn short_of_one(name: &str) -> String {
 
 /// `java.util.HashMap.put` gives `HashMap.put`. With a package of one word, it could as well be a method in Go.
 fn without_java_package(name: &str) -> Option<&str> {
+    let package = java_package(name).filter(|package| package.contains('.'))?;
+    Some(&name[package.len() + 1..])
+}
+
+/// `java.util` of `java.util.HashMap.put`.
+pub(crate) fn java_package(name: &str) -> Option<&str> {
     let (owner, _) = name.rsplit_once('.')?;
     let (package, class) = owner.rsplit_once('.')?;
-    let is_package = package.contains('.') && package.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_' | '.'));
-    (is_package && class.starts_with(|c: char| c.is_ascii_uppercase())).then(|| &name[package.len() + 1..])
+    let is_package = package.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_' | '.'));
+    (is_package && class.starts_with(|c: char| c.is_ascii_uppercase())).then_some(package)
 }
 
 /// `net/http.(*conn).serve` gives `http.(*conn).serve`.
@@ -55,6 +61,64 @@ fn without_go_path(name: &str) -> Option<&str> {
 /// The name without generic arguments or parameters, which all its instances share.
 pub fn generic(name: &str) -> String {
     for_each_function(name, |name| path_parts(name).join("::"))
+}
+
+/// The last two parts of a name with their generic arguments: `lib::Vec<std::string>::push(int)` gives
+/// `Vec<string>::push`.
+pub(crate) fn with_arguments(name: &str) -> String {
+    let mut cut = Unqualified::of(name);
+    cut.text.truncate(cut.parameters.unwrap_or(cut.text.len()));
+    cut.text.split_off(cut.last_two_parts)
+}
+
+/// As [`with_arguments`], with the parameters too.
+pub(crate) fn with_parameters(name: &str) -> String {
+    let mut cut = Unqualified::of(name);
+    cut.text.split_off(cut.last_two_parts)
+}
+
+/// A name in which the types in brackets have lost their namespaces, and where its parts start.
+struct Unqualified {
+    text: String,
+    last_two_parts: usize,
+    /// Where the parameters of the last part start.
+    parameters: Option<usize>,
+}
+
+impl Unqualified {
+    fn of(name: &str) -> Self {
+        let mut cut = Self { text: String::new(), last_two_parts: 0, parameters: None };
+        let mut last_part = 0;
+        let mut depth = 0usize;
+        for (index, piece) in name.replace("(anonymous namespace)::", "").split("::").enumerate() {
+            let before_word = cut.text.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len();
+            if depth > 0 && before_word < cut.text.len() {
+                cut.text.truncate(before_word);
+            } else if index > 0 {
+                cut.text += "::";
+                if depth == 0 {
+                    cut.last_two_parts = last_part;
+                    last_part = cut.text.len();
+                    cut.parameters = None;
+                }
+            }
+            for c in piece.chars() {
+                let is_operator = cut.text.trim_end_matches(['<', '>', '-']).ends_with("operator");
+                // Go writes a method's receiver in parentheses, after a dot.
+                if c == '(' && depth == 0 && cut.text.len() > last_part && !cut.text.ends_with('.') {
+                    cut.parameters = Some(cut.text.len());
+                }
+                match c {
+                    '<' | '>' if is_operator || cut.text.ends_with('-') => {}
+                    '<' | '(' | '[' | '{' => depth += 1,
+                    '>' | ')' | ']' | '}' => depth = depth.saturating_sub(1),
+                    _ => {}
+                }
+                cut.text.push(c);
+            }
+        }
+        cut
+    }
 }
 
 /// The Rust crate or C++ namespace that a name starts with.
@@ -214,6 +278,7 @@ mod tests {
         for _ in 0..20_000 {
             let name: String = (0..random.usize(1..9)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             assert!(!short(&name).is_empty(), "{name}");
+            assert!(with_parameters(&name).starts_with(&with_arguments(&name)), "{name}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::analysis::*;
-use crate::profile::StackId;
+use crate::profile::{Claim, StackId};
 
 const TABS: [(&str, Tab); 7] = [
     ("flame", Tab::Flame),
@@ -161,9 +161,13 @@ impl View {
             ("thread", self.time_thread.map(|thread| u32::from(thread).to_string())),
         ];
         let given = pairs.into_iter().filter_map(|(key, value)| Some((key, value?)));
-        let labels = samples.labels.iter().map(|(key, value)| ("label", format!("{key}={value}")));
+        let labels = samples.required_labels().map(|(key, value)| ("label", format!("{key}={value}")));
+        let claims = self.filter.claims();
+        let claims =
+            claims.iter().map(|claim| (if claim.is_mine() { "is-mine" } else { "not-mine" }, claim.pattern().into()));
         let transforms = shape.transforms.iter().map(|transform| ("t", transform_text(transform)));
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(given.chain(labels).chain(transforms)).finish()
+        let all = given.chain(labels).chain(claims).chain(transforms);
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(all).finish()
     }
 
     /// Takes the fragment alone, or a whole URL.
@@ -181,6 +185,9 @@ impl View {
                 "label" => samples.labels.extend(text.split_once('=').map(|(key, value)| (key.into(), value.into()))),
                 "by" => shape.group_by = value(&GROUPS, &text).unwrap_or_default(),
                 "mine" => shape.my_code = on,
+                "is-mine" | "not-mine" if !text.is_empty() => {
+                    view.filter.add_claims(&[Claim::new(key == "is-mine", &text)])
+                }
                 "t" => shape.transforms.extend(parse_transform(&text)),
                 "heaviest" if on => view.order = Order::Heaviest,
                 "inverted" => view.inverted = on,

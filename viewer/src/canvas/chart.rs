@@ -5,6 +5,7 @@ use super::palette::{Palette, SHADES, TRENDS};
 use super::viewport::{Rectangle, Viewport};
 use emberline_shared::analysis::Kind;
 use emberline_shared::query::{Chart, ChartBox, Place};
+use emberline_shared::source::policy::check_name;
 use emberline_shared::text::clip;
 use wasm_bindgen::JsCast;
 use web_sys::{CanvasPattern, CanvasRenderingContext2d, HtmlCanvasElement};
@@ -131,11 +132,7 @@ fn fit(label: &str, room: f64, measure: impl Fn(&str) -> f64) -> String {
     if measure(label) <= room {
         return label.into();
     }
-    let label = match label.rsplit_once("::") {
-        // A last part such as `{closure#0}` says nothing by itself.
-        Some((_, last)) if !last.starts_with('{') => last,
-        _ => label,
-    };
+    let label = last_part(label);
     let mut kept = label.chars().count();
     loop {
         let text = clip(label, kept);
@@ -151,6 +148,20 @@ fn fit(label: &str, room: f64, measure: impl Fn(&str) -> f64) -> String {
     }
 }
 
+/// The function's own name, without its class or package.
+fn last_part(label: &str) -> &str {
+    if let Some((_, last)) = label.rsplit_once("::") {
+        // A last part such as `{closure#0}` says nothing by itself. Ruby's `Shop::Cart#total` has one part more.
+        return if last.starts_with('{') { label } else { last_part(last) };
+    }
+    let Some((_, last)) = label.rsplit_once(['.', '#']) else { return label };
+    // The label may be that of a file or a library, or of a part of a function: `main.go`, `libc.so.6`, `parse.cold`.
+    let word = last.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or(last);
+    let is_ending = ["so", "dll", "node", "out", "cold"].contains(&word) || check_name(&format!(".{word}")).is_ok();
+    let is_name = word.starts_with(|c: char| c.is_alphabetic() || c == '_') && !is_ending;
+    if is_name { last } else { label }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -164,6 +175,14 @@ mod tests {
     fn a_label_loses_its_path_first_and_then_its_end() {
         let labels = [150.0, 149.0, 79.0, 20.0, 19.0].map(|room| fitted("lexer::tokenise", room));
         assert_eq!(labels, ["lexer::tokenise", "tokenise", "tokeni…", "t…", ""]);
+    }
+
+    #[test]
+    fn a_method_outlasts_its_class_but_an_ending_does_not_outlast_its_file() {
+        let methods = ["JavacParser.term3", "http.(*conn).serve", "Shop::Cart#total:12", "ArrayList.<init>"];
+        assert_eq!(methods.map(|label| fitted(label, 80.0)), ["term3", "serve", "total:12", "ArrayLi…"]);
+        let files = ["JavacParser.java", "libcrypto.so.3", "[libpython.so]", "tokenise.cold"];
+        assert_eq!(files.map(|label| fitted(label, 80.0)), ["JavacPa…", "libcryp…", "[libpyt…", "tokenis…"]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use crate::engine::Notice;
 use crate::state::loading::{self, Origin};
 use crate::state::supply::Supply;
 use crate::state::{OpenProfile, use_preferences, use_window_event};
+use emberline_shared::query::{ExportFormat, ExportQuery, View};
 use std::rc::Rc;
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
@@ -75,6 +76,19 @@ impl Reducible for State {
             Change::Dismissed => (state.failure, state.supplied) = (None, None),
         }
         state.into()
+    }
+}
+
+/// Downloads the open bundle, with what the view in the address says of whose code is whose.
+async fn save_bundle(profile: Rc<OpenProfile>) {
+    let name = format!("{}.ember", profile.name.trim_end_matches(".ember"));
+    let view = View::from_fragment(&gloo::utils::window().location().hash().unwrap_or_default());
+    if view.filter.claims().is_empty() {
+        crate::browser::download(&name, &profile.file);
+    } else if let Some(Ok(bytes)) =
+        profile.engine.ask(ExportQuery(view.filter.only_claims(), ExportFormat::Bundle)).await
+    {
+        crate::browser::download(&name, &gloo::file::Blob::new(&bytes[..]).into());
     }
 }
 
@@ -179,7 +193,7 @@ pub fn App() -> Html {
     let supplied = state.supplied.as_ref().zip(state.open.clone()).map(|((message, added), (_, profile))| {
         let (dispatcher, is_comparison) = (state.dispatcher(), profile.overview.meta.sides.is_some());
         let save = move |_| {
-            crate::browser::download(&format!("{}.ember", profile.name.trim_end_matches(".ember")), &profile.file);
+            wasm_bindgen_futures::spawn_local(save_bundle(profile.clone()));
         };
         html! {
             <div class="failure supplied" role="status">

@@ -3,8 +3,11 @@
 use super::dialogs;
 use crate::browser;
 use crate::state::{Page, select, use_page, use_window_event};
-use emberline_shared::analysis::{FunctionRef, GroupBy, Order, ShapeFilter, Subtree, Transform, TreeKind};
+use emberline_shared::analysis::classify::Field;
+use emberline_shared::analysis::{FunctionRef, GroupBy, Kind, Order, ShapeFilter, Subtree, Transform, TreeKind};
+use emberline_shared::profile::Claim;
 use emberline_shared::query::{Details, DetailsQuery, Panel, Tab, Target, View};
+use emberline_shared::text::{base_name, clip};
 use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
 use yew::prelude::*;
@@ -71,7 +74,12 @@ pub const SWITCHES: [Command; 4] = [
     command("p", "Hide plumbing", Edit(|view| toggle(view, Transform::HidePlumbing))),
 ];
 
-pub const ON_FRAME: [Command; 9] = [
+const CLAIM_MODULE: Command =
+    command("X", "Count its module as my code, or not", OnFrame(|page, frame| claim(page, frame, module_of(frame))));
+const CLAIM_FILE: Command =
+    command("x", "Count its file as my code, or not", OnFrame(|page, frame| claim(page, frame, file_of(frame))));
+
+pub const ON_FRAME: [Command; 11] = [
     command("F", "Focus on this subtree", OnFrame(|page, frame| add(page, subtree(page, frame)))),
     command(
         "f",
@@ -93,6 +101,8 @@ pub const ON_FRAME: [Command; 9] = [
         "Collapse its module",
         OnFrame(|page, frame| add(page, Transform::CollapseModule(frame.package.clone()))),
     ),
+    CLAIM_MODULE,
+    CLAIM_FILE,
     command("w", "Show callers and callees", OnFrame(show_sandwich)),
     command("e", "Open the line in an editor", OnFrame(open_in_editor)),
     command("c", "Copy the name", OnFrame(|_, frame| browser::copy(&frame.name))),
@@ -144,7 +154,22 @@ impl Command {
     /// A box of a file or module holds many functions, so what acts on one function does not act on it.
     pub fn applies(&self, view: &View, target: &Target) -> bool {
         let needs_function = "fmd".contains(self.key) || self.key == "F" && target.tree != Some(TreeKind::TopDown);
+        if self.key == CLAIM_FILE.key {
+            return view.filter.shape.group_by != GroupBy::Module;
+        }
         !needs_function || matches!(view.filter.shape.group_by, GroupBy::Function | GroupBy::Line)
+    }
+
+    /// What the menu calls it, once the frame is known.
+    pub fn label_for(&self, frame: Option<&Details>) -> String {
+        let Some(frame) = frame else { return self.label.into() };
+        let claimed = match self.key {
+            key if key == CLAIM_MODULE.key => module_of(frame),
+            key if key == CLAIM_FILE.key => file_of(frame),
+            _ => return self.label.into(),
+        };
+        let verb = if frame.kind == Kind::Mine { "is not" } else { "is" };
+        format!("{} {verb} my code", clip(claimed.name, MOST_CLAIMED_CHARS))
     }
 
     pub fn run(&self, page: &Page, target: Option<Target>) {
@@ -199,6 +224,31 @@ fn add(page: &Page, transform: Transform) {
         view.filter.shape.transforms.push(transform.clone());
         view.zoom = None;
     });
+}
+
+const MOST_CLAIMED_CHARS: usize = 22;
+
+/// The code around a frame that can be made the user's, or taken from them.
+struct Claimed<'a> {
+    name: &'a str,
+    pattern: String,
+}
+
+fn module_of(frame: &Details) -> Claimed<'_> {
+    Claimed { name: &frame.package, pattern: Field::Package.pattern(&frame.package) }
+}
+
+/// The function alone, if it has no file.
+fn file_of(frame: &Details) -> Claimed<'_> {
+    match &frame.source {
+        Some(source) => Claimed { name: base_name(&source.file.path), pattern: Field::File.pattern(&source.file.path) },
+        None => Claimed { name: &frame.label, pattern: Field::Function.pattern(&frame.name) },
+    }
+}
+
+fn claim(page: &Page, frame: &Details, claimed: Claimed) {
+    let claims = [Claim::new(frame.kind != Kind::Mine, &claimed.pattern)];
+    page.store.edit(&|view| view.filter.add_claims(&claims));
 }
 
 /// Where a frame stands for many call paths, its subtree is all of them.

@@ -18,8 +18,7 @@ pub fn LabelChoice(StatusProps { status }: &StatusProps) -> Html {
     let (texts, store) = (["Any label".into()].into_iter().chain(texts).collect(), page.store.clone());
     let choose = Callback::from(move |index: usize| {
         store.edit(&|view| {
-            view.filter.samples.labels =
-                Vec::from_iter(labels.get(index.wrapping_sub(1)).map(|(label, _)| label.clone()))
+            view.filter.samples.require_labels(labels.get(index.wrapping_sub(1)).map(|(label, _)| label.clone()))
         })
     });
     choice("label", "Label", texts, chosen.map_or(0, |index| index + 1), choose)

@@ -3,7 +3,8 @@
 use super::commands::{Command, ON_FRAME, SWITCHES};
 use super::preview::placement;
 use crate::browser;
-use crate::state::{Pointed, use_page, use_window_event};
+use crate::state::{Pointed, use_page, use_query, use_window_event};
+use emberline_shared::query::DetailsQuery;
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement};
 use yew::prelude::*;
@@ -28,7 +29,11 @@ pub fn Menu() -> Html {
         }),
     );
     use_effect_with((*pointed).clone(), |_| browser::focus(".menu button"));
+    let about =
+        |target| DetailsQuery { filter: page.view.filter.clone(), target, order: page.view.order, whole: false };
+    let details = use_query(&page, pointed.as_ref().map(|pointed| about(pointed.target)));
     let Some(Pointed { target, anchor, .. }) = *pointed else { return html! {} };
+    let frame = details.as_deref().and_then(Option::as_ref).filter(|frame| frame.target == target);
 
     let (runner, setter) = (page.clone(), pointed.setter());
     let close = Callback::from(move |command: Option<&'static Command>| {
@@ -54,7 +59,7 @@ pub fn Menu() -> Html {
         event.stop_propagation();
     };
     let items = commands().filter(|command| command.applies(&page.view, &target)).map(|command| {
-        html! { <button role="menuitem" onclick={close.reform(move |_| Some(command))}>{command.label}<kbd>{command.key}</kbd></button> }
+        html! { <button role="menuitem" onclick={close.reform(move |_| Some(command))}>{command.label_for(frame)}<kbd>{command.key}</kbd></button> }
     });
-    html! { <div class="card menu" role="menu" aria-label="Frame" ~style={placement(anchor, 260.0, 380.0)} {onkeydown}>{for items}</div> }
+    html! { <div class="card menu" role="menu" aria-label="Frame" ~style={placement(anchor, 260.0, 440.0)} {onkeydown}>{for items}</div> }
 }

@@ -8,7 +8,7 @@ use crate::state::use_page;
 use emberline_shared::analysis::Order;
 use emberline_shared::profile::MetricName;
 use emberline_shared::query::{Panel, Tab, View};
-use emberline_shared::text::units;
+use emberline_shared::text::{clip, units};
 use yew::prelude::*;
 
 #[component]
@@ -76,8 +76,17 @@ pub fn Breadcrumbs(StatusProps { status }: &StatusProps) -> Html {
             page.on(|view| view.filter.samples.threads.clear()),
         ));
     }
-    for (key, value) in samples.labels.iter().filter(|_| !page.is_comparison()) {
-        crumbs.push(crumb(format!("{key}: {value}"), page.on(|view| view.filter.samples.labels.clear())));
+    for (key, value) in samples.required_labels().filter(|_| !page.is_comparison()) {
+        crumbs.push(crumb(format!("{key}: {value}"), page.on(|view| view.filter.samples.require_labels(None))));
+    }
+    for claim in page.view.filter.claims() {
+        let text = format!("{}: {}", if claim.is_mine() { "Mine" } else { "Not mine" }, clip(claim.pattern(), 80));
+        let remove = move |view: &mut View| {
+            let mut claims = view.filter.claims();
+            claims.retain(|other| *other != claim);
+            view.filter.set_claims(&claims);
+        };
+        crumbs.push(crumb(text, page.on(remove)));
     }
     let texts = status.iter().flat_map(|status| &status.breadcrumbs).take(page.view.filter.shape.transforms.len());
     for (index, text) in texts.enumerate() {

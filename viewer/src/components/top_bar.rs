@@ -51,8 +51,8 @@ pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
     let listed = names.clone();
     let choose = Callback::from(move |index: usize| {
         store.edit(&|view| {
-            (view.filter.samples.metric, view.filter.samples.labels) =
-                (names.get(index).filter(|_| index > 0).cloned(), Vec::new())
+            view.filter.samples.metric = names.get(index).filter(|_| index > 0).cloned();
+            view.filter.samples.require_labels(None);
         })
     });
     html! {

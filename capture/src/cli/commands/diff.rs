@@ -6,9 +6,10 @@ use crate::cli::terminal::comparison as print;
 use crate::os::Output;
 use anyhow::{Context, Result, anyhow};
 use emberline_shared::analysis::comparison::Verdict;
+use emberline_shared::edit;
+use emberline_shared::export::ExportFormat;
 use emberline_shared::profile::Profile;
 use emberline_shared::query::{ComparisonQuery, Query};
-use emberline_shared::{bundle, edit};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -101,6 +102,7 @@ impl Diff {
         let mut session = self.open_comparison()?.into_session(None);
         let filter = self.filters.resolve(&session.profile)?;
         let format = if self.json { Format::Json } else { self.format };
+        let claims = filter.only_claims();
         let query = ComparisonQuery {
             filter,
             shares: self.shares,
@@ -110,7 +112,7 @@ impl Diff {
         let compared =
             query.answer(&mut session).context("that file is no comparison. Give two: emberline diff BEFORE AFTER")?;
         if let Some(output) = output {
-            output.write(|out| bundle::write_copy(&session.profile, session.unknown_parts(), out).map(drop))?;
+            output.write(|out| ExportFormat::Bundle.write(&mut session, &claims, out))?;
         }
 
         let source = print::worst_source(&mut session, &query, &compared);
@@ -122,7 +124,7 @@ impl Diff {
         }
         if self.open {
             let mut bytes = Vec::new();
-            bundle::write_copy(&session.profile, session.unknown_parts(), &mut bytes)?;
+            ExportFormat::Bundle.write(&mut session, &claims, &mut bytes)?;
             Serving::default().serve("comparison.ember".as_ref(), bytes)?;
         }
         Ok(match self.fail_above.and(Some(compared.verdict)) {

@@ -1,5 +1,6 @@
 //! The page's filters and transforms, as options.
 
+use crate::sources::claims::Claims;
 use anyhow::{Result, bail};
 use emberline_shared::analysis::*;
 use emberline_shared::profile::{Process, Profile, Thread, ThreadId};
@@ -64,6 +65,8 @@ pub struct Filters {
     /// Charge library time to your own line that called it
     #[arg(long)]
     my_code: bool,
+    #[command(flatten)]
+    claims: Claims,
 }
 
 impl Filters {
@@ -113,6 +116,8 @@ impl Filters {
         }
         filter.shape.transforms.extend(self.transforms(profile)?);
         filter.shape.my_code |= self.my_code;
+        self.claims.warn_of_unmatched(profile);
+        filter.add_claims(self.claims.all());
         Ok(filter)
     }
 

@@ -28,6 +28,7 @@ impl Import {
     pub fn run(self) -> Result<()> {
         let output = Output::prepare(&self.output)?;
         let mut original = Original::open_with(&self.file, &self.sources)?;
+        self.sources.claims.store_in(&mut original.profile);
         for root in self.sources.roots() {
             terminal::note(&folders::attach(&mut original.profile, root));
         }

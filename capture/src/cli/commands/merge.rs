@@ -1,6 +1,7 @@
 use crate::cli::load::Original;
 use crate::cli::terminal;
 use crate::os::Output;
+use crate::sources::claims::Claims;
 use anyhow::{Context, Result, anyhow};
 use emberline_shared::bundle;
 use emberline_shared::edit::Merger;
@@ -22,6 +23,8 @@ pub struct Merge {
     /// Add up this metric instead of each file's default
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
+    #[command(flatten)]
+    claims: Claims,
 }
 
 fn merged(paths: &[PathBuf], metric: Option<&str>) -> Result<Profile> {
@@ -38,7 +41,8 @@ fn merged(paths: &[PathBuf], metric: Option<&str>) -> Result<Profile> {
 impl Merge {
     pub fn run(self) -> Result<()> {
         let output = Output::prepare(&self.output)?;
-        let profile = merged(&self.files, self.metric.as_deref())?;
+        let mut profile = merged(&self.files, self.metric.as_deref())?;
+        self.claims.store_in(&mut profile);
         output.write(|out| bundle::write(&profile, out))?;
         for caveat in &profile.meta.caveats {
             terminal::warning(&caveat.message);

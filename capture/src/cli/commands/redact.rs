@@ -1,6 +1,7 @@
 use crate::cli::load::Original;
 use crate::cli::terminal;
 use crate::os::Output;
+use crate::sources::claims::Claims;
 use anyhow::Result;
 use emberline_shared::bundle;
 use emberline_shared::edit::Redaction;
@@ -29,6 +30,8 @@ pub struct Redact {
     /// Remove the host name, and labels that name a machine
     #[arg(long)]
     host: bool,
+    #[command(flatten)]
+    claims: Claims,
 }
 
 impl Redact {
@@ -45,6 +48,7 @@ impl Redact {
             terminal::warning(&parts.caveat().message);
         }
         let mut profile = original.without_unknown_parts();
+        self.claims.store_in(&mut profile);
         redaction.apply(&mut profile);
         Output::prepare(&self.output)?.write(|out| bundle::write(&profile, out))?;
         terminal::note(&format!("wrote {}. `emberline inspect` lists what is left in it.", self.output.display()));

@@ -2,6 +2,7 @@ use crate::cli::load::Original;
 use crate::cli::terminal;
 use crate::cli::viewer;
 use crate::os::files;
+use crate::sources::claims::Claims;
 use anyhow::Result;
 use emberline_shared::query::{Query, Session, StatusQuery};
 use emberline_shared::text::{clip, escape_html, units};
@@ -21,6 +22,8 @@ pub struct Site {
     /// Profiles to publish, in any format, with all that they hold
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    claims: Claims,
 }
 
 impl Site {
@@ -29,7 +32,8 @@ impl Site {
         let mut bundles = BTreeMap::new();
         let mut index = String::new();
         for path in &self.files {
-            let original = Original::open(path)?;
+            let mut original = Original::open(path)?;
+            self.claims.store_in(&mut original.profile);
             let mut bytes = Vec::new();
             original.write_copy(&mut bytes)?;
             let name = free_name(path, |name| bundles.keys().any(|taken: &String| taken.eq_ignore_ascii_case(name)));

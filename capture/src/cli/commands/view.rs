@@ -1,6 +1,7 @@
-use crate::cli::load;
+use crate::cli::load::Original;
 use crate::cli::server;
 use crate::os::files;
+use crate::sources::claims::Claims;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +13,8 @@ pub struct View {
     file: PathBuf,
     #[command(flatten)]
     serving: Serving,
+    #[command(flatten)]
+    claims: Claims,
 }
 
 #[derive(clap::Args, Default)]
@@ -36,7 +39,12 @@ impl Serving {
 
 impl View {
     pub fn run(self) -> Result<()> {
+        let has_claims = !self.claims.all().is_empty();
         if self.file.is_dir() {
+            anyhow::ensure!(
+                !has_claims,
+                "--mine and --not-mine do not apply to a folder. Give them to `emberline watch`, or use a frame's menu"
+            );
             let mut history = crate::cli::watching::folder::History::new(&self.file);
             anyhow::ensure!(
                 !history.entries().is_empty(),
@@ -47,13 +55,14 @@ impl View {
         }
         // A bad file is better refused here than in a browser tab.
         let mut bytes = files::read(&self.file)?;
-        let profile = load::parse(&self.file, &bytes)?;
-        if profile.meta.origin == "perf.data" {
-            // The browser cannot read the binaries that name its addresses, so it is given a bundle.
+        let mut original = Original::parse(&self.file, &bytes)?;
+        self.claims.store_in(&mut original.profile);
+        // The browser cannot read the binaries that name the addresses of perf.data, so it is given a bundle.
+        if has_claims || original.profile.meta.origin == "perf.data" {
             bytes.clear();
-            emberline_shared::bundle::write(&profile, &mut bytes)?;
+            original.write_copy(&mut bytes)?;
         }
-        drop(profile);
+        drop(original);
         self.serving.serve(&self.file, bytes)
     }
 }

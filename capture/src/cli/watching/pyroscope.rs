@@ -49,7 +49,7 @@ pub fn request(mut profile: Profile) -> Result<Vec<u8>> {
     ensure!(!profile.streams.is_empty(), "it has no metric named cpu, which is the one that is pushed");
     let mut raw = Vec::new();
     pprof::write(&profile, &mut raw)?;
-    let mut labels = profile.meta.labels;
+    let mut labels = profile.meta.plain_labels();
     if let Some(service) = labels.remove("service") {
         labels.entry("service_name".into()).or_insert(service);
     }

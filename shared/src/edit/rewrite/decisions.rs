@@ -33,6 +33,8 @@ pub(crate) enum TextKind<'a> {
     SampleLabel {
         key: &'a str,
     },
+    /// One [`Claim`], as it is written. Its pattern can hold any part of a path or a name.
+    Claim,
     /// The name of a compared file.
     SideName(SideName),
     /// The kind or the message of a caveat.

@@ -79,7 +79,13 @@ impl Copier<'_> {
     fn profile_labels(&mut self, labels: BTreeMap<String, String>) -> BTreeMap<String, String> {
         let mut kept = BTreeMap::new();
         for (key, value) in labels {
-            if let Some(new_key) = self.optional_text(TextKind::LabelKey, Some(&key))
+            if key == CLAIMS_KEY {
+                let claims: Vec<_> =
+                    value.lines().filter_map(|claim| self.optional_text(TextKind::Claim, Some(claim))).collect();
+                if !claims.is_empty() {
+                    kept.insert(key, claims.join("\n"));
+                }
+            } else if let Some(new_key) = self.optional_text(TextKind::LabelKey, Some(&key))
                 && let Some(new_value) = self.optional_text(TextKind::ProfileLabel { key: &key }, Some(&value))
             {
                 kept.insert(new_key, new_value);

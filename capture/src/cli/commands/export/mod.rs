@@ -81,7 +81,7 @@ impl Export {
                 terminal::warning(message);
             }
         }
-        let is_edited = self.no_source || self.format == Format::Ember && filter != Filter::default();
+        let is_edited = self.no_source || self.format == Format::Ember && !filter.keeps_everything();
         if is_edited && let Some(parts) = session.unknown_parts() {
             terminal::warning(&parts.caveat().message);
         }
@@ -117,7 +117,7 @@ impl Export {
         if self.min_samples.is_some() && is_test {
             terminal::warning("--min-samples is ignored: a test is made of calls, not of samples.");
         }
-        if *filter != Filter::default() && is_test {
+        if !filter.keeps_everything() && is_test {
             terminal::warning("the filters are ignored by --format test. Apply them first, with --format ember.");
         }
     }

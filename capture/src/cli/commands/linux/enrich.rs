@@ -53,6 +53,7 @@ impl Enrich {
         let mut places = self.binary.clone();
         places.push(".".into());
         original.profile = enrich(original.profile, &places, &mut finder);
+        self.sources.claims.store_in(&mut original.profile);
         output.write(|out| original.write_copy(out))?;
 
         let after = Completeness::of(&original.profile);
