@@ -153,10 +153,10 @@ pub fn read(root: Option<&Root>, path: &Path) -> Result<OnDisk, String> {
     let file = open(root, path).map_err(describe)?;
     // The path is asked of the open file, so that a link made after the check cannot lead anywhere else.
     let path = std::fs::read_link(own_path(&file)).map_err(describe)?;
-    policy::check_name(&path.to_string_lossy())?;
+    policy::check_before_reading(&path.to_string_lossy())?;
     let mut bytes = Vec::new();
     (&file).take(policy::MOST_SOURCE_BYTES + 1).read_to_end(&mut bytes).map_err(describe)?;
-    policy::check_content(&bytes)?;
+    policy::check_file(&path.to_string_lossy(), &bytes)?;
     Ok(OnDisk { bytes, modified: file.metadata().and_then(|metadata| metadata.modified()).ok(), path })
 }
 

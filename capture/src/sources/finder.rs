@@ -185,7 +185,7 @@ impl Finder {
         let options = &self.options;
         let locally = || {
             let mut local = local::Local::new(options, build);
-            let allowed = |wanted: &&Wanted| policy::check_name(&wanted.file.path).is_ok();
+            let allowed = |wanted: &&Wanted| policy::check_before_reading(&wanted.file.path).is_ok();
             wanted
                 .iter()
                 .map(|wanted| Some(wanted).filter(allowed).map(|wanted| local.find(wanted)).unwrap_or_default())
@@ -200,8 +200,7 @@ impl Finder {
         let keys: foldhash::HashSet<_> = wanted.iter().map(|wanted| archives::key(&wanted.file.path)).collect();
         let archived = self.archives.of_build(build.build_id.as_deref(), &|key| keys.contains(key));
         for ((wanted, found), (_, embedded)) in wanted.iter().zip(&mut found).zip(requests) {
-            let is_sound =
-                |text: &&Vec<u8>| policy::check_name(&wanted.file.path).and(policy::check_content(text)).is_ok();
+            let is_sound = |text: &&Vec<u8>| policy::check_file(&wanted.file.path, text).is_ok();
             if let Some(bytes) = embedded.as_ref().filter(is_sound) {
                 // A runtime that brings a text says where it is from.
                 let (trust, evidence) = match wanted.file.evidence.as_str() {
@@ -244,7 +243,7 @@ impl Finder {
         if file.content.is_none() {
             file.trust = Trust::Missing;
         }
-        match (policy::check_name(&file.path), found.text, found.stale) {
+        match (policy::check_before_reading(&file.path), found.text, found.stale) {
             (Err(reason), ..) => file.evidence = format!("It was not read: it {reason}."),
             _ if !self.keeps_text_of(wanted) => file.evidence = "It was left out by --sources.".into(),
             (_, Some(accepted), _) => accepted.attach(profile, id),

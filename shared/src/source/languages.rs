@@ -71,7 +71,7 @@ static LANGUAGES: [Language; 7] = [
         ..C
     },
     Language {
-        extensions: "py pyx pyi",
+        extensions: "py pyx pyi pyw wsgi",
         keywords: "False None True and as assert async await break class continue def del elif else except finally \
                    for from global if import in is lambda not or pass raise return try while with yield",
         line_comment: Some("#"),
@@ -79,7 +79,7 @@ static LANGUAGES: [Language; 7] = [
         ..PLAIN
     },
     Language {
-        extensions: "rb",
+        extensions: "rb rake ru gemspec",
         keywords: "and begin break case class def do else elsif end ensure false for if in module next nil not or \
                    rescue return self then true unless until when while yield",
         line_comment: Some("#"),

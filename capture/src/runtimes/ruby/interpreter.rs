@@ -1,5 +1,6 @@
 //! Learns from a binary which Ruby it is, and where its state will be.
 
+use super::core_classes::CoreClasses;
 use super::layout::Layout;
 use super::symbols::TableFinder;
 use crate::binaries::{Binary, Image, Loaded};
@@ -19,6 +20,7 @@ pub struct Interpreter {
     /// The function through which C runs Ruby code.
     pub evaluation: Function,
     pub symbols: TableFinder,
+    pub core_classes: CoreClasses,
 }
 
 /// Gives the interpreter with the addresses that it has in the process.
@@ -31,6 +33,7 @@ pub fn find(files: &[Loaded]) -> Result<Interpreter, String> {
                 machine_pointer: interpreter.machine_pointer.wrapping_add(file.bias),
                 evaluation: interpreter.evaluation.loaded(file.bias),
                 symbols: interpreter.symbols.loaded(file.bias),
+                core_classes: interpreter.core_classes.loaded(file.bias),
             });
         }
     }
@@ -53,7 +56,7 @@ fn examine(binary: &Binary) -> Result<Option<Interpreter>, String> {
     };
     let evaluation = evaluation(image, &exports).map(|body| Function::new(image, body)).unwrap_or_default();
     let symbols = TableFinder::within(variables(image).unwrap_or_default());
-    Ok(Some(Interpreter { layout, machine_pointer, evaluation, symbols }))
+    Ok(Some(Interpreter { layout, machine_pointer, evaluation, symbols, core_classes: CoreClasses::of(&exports) }))
 }
 
 /// From 3.3 on it is not exported, but it is the only variable that `ruby_vm_at_exit` reads.

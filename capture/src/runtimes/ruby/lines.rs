@@ -38,6 +38,17 @@ pub fn line_at(body: u64, position: u64, layout: &Layout, pages: &mut Pages) -> 
     line(pages.int(entries, (rank - 1) * layout.line_entry_bytes)?.into())
 }
 
+/// The line of code that is all on one, as many blocks are. It is right wherever in that code a thread is.
+pub fn only_line(body: u64, layout: &Layout, pages: &mut Pages) -> Option<Line> {
+    const MOST_ENTRIES: u64 = 1000;
+    let info = body + layout.line_info;
+    let count = u64::try_from(pages.int(info, ENTRY_COUNT)?).ok().filter(|count| (1..=MOST_ENTRIES).contains(count))?;
+    let entries = pages.field(info, ENTRIES)?;
+    let first = pages.int(entries, 0)?;
+    let is_alone = (1..count).all(|index| pages.int(entries, index * layout.line_entry_bytes) == Some(first));
+    if is_alone { line(first.into()) } else { None }
+}
+
 /// `word` gives a word of the table by its index.
 fn rank(position: u64, mut word: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
     let Some(rest) = position.checked_sub(DIRECT_POSITIONS) else {

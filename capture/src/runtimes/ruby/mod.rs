@@ -3,6 +3,7 @@
 //! `interpreter` learns the version and `layout` from the binary. At each sample `threads` finds the thread's execution
 //! context, `frames` reads its control frames, `sites` names them, and `reader` puts them among the native frames.
 
+mod core_classes;
 mod frames;
 mod interpreter;
 mod layout;

@@ -6,7 +6,7 @@
 use super::frames::{Frame, Kind};
 use super::interpreter::Interpreter;
 use super::layout::Layout;
-use super::lines::line_at;
+use super::lines::{line_at, only_line};
 use super::objects::{Internal, Owner, Text, WORD_BYTES, element, is_internal};
 use crate::model::Site;
 use crate::runtimes::outside::Pages;
@@ -116,8 +116,11 @@ impl Sites {
             name: full_name(owner.as_ref(), &label),
             path: String::from_utf8_lossy(&path).into_owned(),
             definition: if is_whole_text { None } else { line(code.first_line.into()) },
-            // The program counter is already past the start of the instruction that runs.
-            line: position.and_then(|position| line_at(code.body, position.saturating_sub(1), layout, pages)),
+            line: match position {
+                // The program counter is already past the start of the instruction that runs.
+                Some(position) => line_at(code.body, position.saturating_sub(1), layout, pages),
+                None => only_line(code.body, layout, pages),
+            },
         });
         self.known.insert(key, Known { site: site.clone(), label, path, owner });
         Some(site)
@@ -139,7 +142,8 @@ impl Sites {
         let label = interpreter.symbols.name_of(id, layout, pages).and_then(|name| name.read(pages));
         let owner = OwnerName::read(owner, pages);
         let name = full_name(owner.as_ref(), label.as_deref().unwrap_or(UNKNOWN_C_METHOD));
-        let site = Arc::new(Site::named(name + " [c function]"));
+        let prefix = if owner.is_none() { interpreter.core_classes.prefix_of(class, pages) } else { None };
+        let site = Arc::new(Site::named(format!("{}{name} [c function]", prefix.unwrap_or_default())));
         if let Some(label) = label {
             self.known.insert(key, Known { site: site.clone(), label, path: Vec::new(), owner });
         }
