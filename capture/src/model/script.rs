@@ -19,6 +19,8 @@ pub struct StillThread<'a> {
     pub thread_pointer: Option<u64>,
     /// Innermost first. It is never empty, but it can be cut short.
     pub native: &'a [NativeFrame],
+    /// Whether `native` stops at machine code that was made of the script. See [`StackReader::compiles_scripts`].
+    pub ends_in_compiled_script: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +36,12 @@ pub trait StackReader: Send {
     ///
     /// The error is a sentence for the user. Part of a stack is never passed off as the whole.
     fn read(&mut self, thread: &StillThread) -> Result<Vec<ScriptFrame>, String>;
+
+    /// Whether generated code in its process is the script's own. The script's frames then stand for that code, and
+    /// for all beyond it, since it leaves nothing to unwind by.
+    fn compiles_scripts(&self) -> bool {
+        false
+    }
 }
 
 /// What a stop shows of a thread, beyond the registers that unwinding needs.

@@ -3,7 +3,7 @@
 use super::dialogs;
 use crate::browser;
 use crate::state::{Page, select, use_page, use_window_event};
-use emberline_shared::analysis::classify::Field;
+use emberline_shared::analysis::classify::{Field, NO_PACKAGE};
 use emberline_shared::analysis::{FunctionRef, GroupBy, Kind, Order, ShapeFilter, Subtree, Transform, TreeKind};
 use emberline_shared::profile::Claim;
 use emberline_shared::query::{Details, DetailsQuery, Panel, Tab, Target, View};
@@ -160,16 +160,17 @@ impl Command {
         !needs_function || matches!(view.filter.shape.group_by, GroupBy::Function | GroupBy::Line)
     }
 
-    /// What the menu calls it, once the frame is known.
-    pub fn label_for(&self, frame: Option<&Details>) -> String {
-        let Some(frame) = frame else { return self.label.into() };
+    /// What the menu calls it, once the frame is known. `None` if the frame has no such part.
+    pub fn label_for(&self, frame: Option<&Details>) -> Option<String> {
+        let Some(frame) = frame else { return Some(self.label.into()) };
         let claimed = match self.key {
+            key if key == CLAIM_MODULE.key && frame.package == NO_PACKAGE => return None,
             key if key == CLAIM_MODULE.key => module_of(frame),
             key if key == CLAIM_FILE.key => file_of(frame),
-            _ => return self.label.into(),
+            _ => return Some(self.label.into()),
         };
         let verb = if frame.kind == Kind::Mine { "is not" } else { "is" };
-        format!("{} {verb} my code", clip(claimed.name, MOST_CLAIMED_CHARS))
+        Some(format!("{} {verb} my code", clip(claimed.name, MOST_CLAIMED_CHARS)))
     }
 
     pub fn run(&self, page: &Page, target: Option<Target>) {

@@ -58,8 +58,9 @@ pub fn Menu() -> Html {
         event.prevent_default();
         event.stop_propagation();
     };
-    let items = commands().filter(|command| command.applies(&page.view, &target)).map(|command| {
-        html! { <button role="menuitem" onclick={close.reform(move |_| Some(command))}>{command.label_for(frame)}<kbd>{command.key}</kbd></button> }
+    let items = commands().filter(|command| command.applies(&page.view, &target)).filter_map(|command| {
+        let label = command.label_for(frame)?;
+        Some(html! { <button role="menuitem" onclick={close.reform(move |_| Some(command))}>{label}<kbd>{command.key}</kbd></button> })
     });
     html! { <div class="card menu" role="menu" aria-label="Frame" ~style={placement(anchor, 260.0, 440.0)} {onkeydown}>{for items}</div> }
 }

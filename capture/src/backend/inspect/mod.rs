@@ -179,11 +179,20 @@ impl Inspector {
             .iter()
             .map(|frame| NativeFrame { address: frame.address, stack_pointer: frame.stack_pointer })
             .collect();
-        let read =
-            view.reader(scripts).and_then(|reader| reader.read(&StillThread { task, thread_pointer, native: &native }));
-        match read {
+        let is_generated =
+            |frame: &Walked| matches!(frame.location, Location::Generated(..) | Location::Interpreted(..));
+        let compiles_scripts = view.reader(scripts).is_ok_and(|reader| reader.compiles_scripts());
+        let compiled = if compiles_scripts { self.walked.iter().position(is_generated) } else { None };
+        let native = &native[..compiled.map_or(native.len(), |depth| depth + 1)];
+        let thread = StillThread { task, thread_pointer, native, ends_in_compiled_script: compiled.is_some() };
+        match view.reader(scripts).and_then(|reader| reader.read(&thread)) {
             Ok(frames) => {
                 view.failures = 0;
+                if let Some(depth) = compiled
+                    && !frames.is_empty()
+                {
+                    self.walked.truncate(depth);
+                }
                 frames
             }
             Err(reason) => {

@@ -23,9 +23,16 @@ pub enum Position {
 
 pub fn has_any(state: u64, layout: &Layout, pages: &mut Pages) -> Option<bool> {
     let top = pages.field(state, layout.threads.top)?;
-    match layout.frames.chain {
-        Chain::Objects | Chain::Shims => Some(top != 0),
-        Chain::CFrames(offsets) => Some(top != 0 && top != state + offsets.root),
+    if top == 0 {
+        return Some(false);
+    }
+    match (layout.frames.chain, layout.frames.entry) {
+        (Chain::CFrames(offsets), _) => Some(top != state + offsets.root),
+        // From 3.15 on, even an idle thread has a shim, at which its chain ends.
+        (Chain::Shims, EntryMark::Shim { owner }) => {
+            Some(pages.byte(top, owner)? < FIRST_SHIM_OWNER || pages.field(top, layout.frames.caller)? != 0)
+        }
+        (Chain::Objects | Chain::Shims, _) => Some(true),
     }
 }
 

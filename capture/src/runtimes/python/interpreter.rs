@@ -13,7 +13,7 @@ const FIRST_EXPORTS: [(&str, Version); 5] = [
     ("_PyRuntime", Version { major: 3, minor: 7 }),
     ("_PyEval_EvalFrameDefault", Version { major: 3, minor: 6 }),
 ];
-const READABLE_VERSIONS: &str = "Emberline reads the stacks of CPython 2.7 and 3.6 to 3.14";
+const READABLE_VERSIONS: &str = "Emberline reads the stacks of CPython 2.7 and 3.6 to 3.15";
 /// The evaluation function links its frame within this many bytes of its start.
 const PROLOGUE_BYTES: u64 = 512;
 

@@ -245,12 +245,44 @@ struct Groups {
     type_object: usize,
     bytes: usize,
     unicode: usize,
+    in_thread: InThread,
 }
 
-const GROUPS_3_13: Groups =
-    Groups { interpreter: 6, thread: 19, frame: 28, code: 34, object: 44, type_object: 46, bytes: 64, unicode: 67 };
+const GROUPS_3_13: Groups = Groups {
+    interpreter: 6,
+    thread: 19,
+    frame: 28,
+    code: 34,
+    object: 44,
+    type_object: 46,
+    bytes: 64,
+    unicode: 67,
+    in_thread: IN_THREAD_3_13,
+};
 const GROUPS_3_14: Groups =
-    Groups { interpreter: 6, thread: 22, frame: 31, code: 39, object: 50, type_object: 52, bytes: 74, unicode: 77 };
+    Groups { thread: 22, frame: 31, code: 39, object: 50, type_object: 52, bytes: 74, unicode: 77, ..GROUPS_3_13 };
+const GROUPS_3_15: Groups = Groups {
+    frame: 39,
+    code: 47,
+    object: 58,
+    type_object: 60,
+    bytes: 86,
+    unicode: 89,
+    in_thread: IN_THREAD_3_15,
+    ..GROUPS_3_14
+};
+
+/// What moves within the group of the thread's state.
+struct InThread {
+    /// The places of `thread_id` and `datastack_chunk` in the group
+    pthread: usize,
+    chunk: usize,
+    /// `exc_info` is not published, but lies this many bytes after `current_frame`.
+    current_frame_to_exception_state: u64,
+}
+
+const IN_THREAD_3_13: InThread = InThread { pthread: 5, chunk: 7, current_frame_to_exception_state: 48 };
+const IN_THREAD_3_15: InThread = InThread { pthread: 8, chunk: 10, current_frame_to_exception_state: 72 };
 
 const COOKIE: &[u8] = b"xdebugpy";
 const FREE_THREADED_WORD: usize = 2;
@@ -258,7 +290,6 @@ const FIRST_INTERPRETER_WORD: usize = 5;
 /// These fields are not published, but lie at fixed distances from some that are.
 const FIRST_LINE_TO_FRAME_WORDS: u64 = 8;
 const FIRST_LINE_TO_SERIAL: u64 = 24;
-const CURRENT_FRAME_TO_EXCEPTION_STATE: u64 = 48;
 const CHUNK_TO_TOP: u64 = 8;
 /// A string that is not ASCII has two more words in its header, for its UTF-8 form.
 const WIDE_HEADER_EXTRA: u64 = 16;
@@ -276,6 +307,7 @@ impl Layout {
             (3, 12) => Some(PYTHON_3_12),
             (3, 13) => Self::published(version, runtime, &GROUPS_3_13),
             (3, 14) => Self::published(version, runtime, &GROUPS_3_14),
+            (3, 15) => Self::published(version, runtime, &GROUPS_3_15),
             _ => None,
         }
     }
@@ -293,13 +325,13 @@ impl Layout {
             next_interpreter: word(groups.interpreter + 2)?,
             first_thread: word(groups.interpreter + 3)?,
             next_thread: word(groups.thread + 2)?,
-            pthread: word(groups.thread + 5)?,
+            pthread: word(groups.thread + groups.in_thread.pthread)?,
             top: word(groups.thread + 4)?,
         };
         let first_line = word(groups.code + 5)?;
-        let chunk = word(groups.thread + 7)?;
+        let chunk = word(groups.thread + groups.in_thread.chunk)?;
         let resuming = ResumingLayout {
-            exception_state: threads.top + CURRENT_FRAME_TO_EXCEPTION_STATE,
+            exception_state: threads.top + groups.in_thread.current_frame_to_exception_state,
             chunk,
             chunk_top: chunk + CHUNK_TO_TOP,
             frame_words: first_line + FIRST_LINE_TO_FRAME_WORDS,

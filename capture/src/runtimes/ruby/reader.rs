@@ -46,12 +46,23 @@ impl Reader {
 }
 
 impl StackReader for Reader {
+    fn compiles_scripts(&self) -> bool {
+        true
+    }
+
     fn read(&mut self, thread: &StillThread) -> Result<Vec<ScriptFrame>, String> {
         self.pages.begin(thread.task.tid);
         let context =
             self.threads.context(thread, &self.interpreter, &mut self.pages).map_err(|Unreadable| NO_THREADS)?;
         let Some(context) = context else { return Ok(Vec::new()) };
         let mut frames = frames::read(context, &self.interpreter.layout, &mut self.pages).ok_or(DAMAGED_STACK)?;
+        if let Some(innermost) = frames.first_mut() {
+            // A call of the evaluation function inside all compiled code shows that the innermost frame is interpreted,
+            // even if it was entered as machine code.
+            let is_interpreted = self.interpreter.evaluation.depths_in(thread.native).next().is_some();
+            let may_be_compiled = innermost.has_stale_position || thread.ends_in_compiled_script;
+            innermost.has_stale_position = may_be_compiled && !is_interpreted && innermost.may_be_unfinished;
+        }
         let mut sites = Vec::with_capacity(frames.len());
         for frame in &frames {
             match self.sites.site_of(frame, &mut self.interpreter, &mut self.pages) {

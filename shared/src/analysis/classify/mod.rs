@@ -10,7 +10,7 @@ mod symbols;
 #[cfg(test)]
 mod tests;
 
-pub use packages::package;
+pub use packages::{NO_PACKAGE, package};
 pub(crate) use patterns::claims_that_restore;
 pub use patterns::{Field, matches_any};
 pub use places::{kind_of_file, kind_of_path};
