@@ -1,10 +1,10 @@
-//! Cuts C++, Rust, Java and Go names down to the part that matters.
+//! Cuts C++, Rust, Java, Go and Ruby names down to the part that matters.
 
 /// Code that stands for several functions is named `one | other (folded)`.
 const FOLDED_SEPARATOR: &str = " | ";
 const FOLDED_ENDING: &str = " (folded)";
 
-/// `<alloc::vec::Vec<T> as core::clone::Clone>::clone` gives `Vec::clone`. A Java name keeps its class and method, and a Go
+/// `<alloc::vec::Vec<T> as core::clone::Clone>::clone` gives `Vec::clone`. A Java or Ruby name keeps its class and method, and a Go
 /// name the last part of its package's path. Names of other languages are left as they are.
 pub fn short(name: &str) -> String {
     for_each_function(name, short_of_one)
@@ -19,7 +19,9 @@ fn for_each_function(name: &str, cut: fn(&str) -> String) -> String {
 }
 
 fn short_of_one(name: &str) -> String {
-    if let Some(short) = without_java_package(name).or_else(|| without_go_path(name)) {
+    if let Some(short) =
+        without_java_package(name).or_else(|| without_go_path(name)).or_else(|| without_ruby_modules(name))
+    {
         return short.into();
     }
     let parts = path_parts(name);
@@ -56,6 +58,17 @@ fn without_go_path(name: &str) -> Option<&str> {
     let (folders, last) = name.split(|c| !is_in_path(c)).next()?.rsplit_once('/')?;
     let is_go = name.starts_with(|c: char| c.is_ascii_lowercase()) && last.contains('.') && !name.contains([' ', ':']);
     is_go.then(|| &name[folders.len() + 1..])
+}
+
+/// `Shop::Cart#<<` gives `Cart#<<`, and so does that itself. The signs in such a name are no brackets.
+fn without_ruby_modules(name: &str) -> Option<&str> {
+    let (owner, method) = name.split_once(['#', '.'])?;
+    let is_constant =
+        |part: &str| part.starts_with(char::is_uppercase) && part.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let is_ruby = owner.split("::").all(is_constant)
+        && (owner.contains("::") || name[owner.len()..].starts_with('#'))
+        && !method.contains("::");
+    is_ruby.then(|| &name[owner.rfind("::").map_or(0, |at| at + "::".len())..])
 }
 
 /// The name without generic arguments or parameters, which all its instances share.
@@ -140,7 +153,7 @@ fn path_parts(name: &str) -> Vec<String> {
     // Java's `List.<init>` has no generic arguments.
     let native = native && (name.contains("::") || !name.contains(".<"));
     let mut parts = Vec::new();
-    if native {
+    if native && without_ruby_modules(name).is_none() {
         let name = name.replace("(anonymous namespace)::", "");
         let (owner, rest) = split_owner(&name);
         push_parts(owner, &mut parts);
@@ -257,6 +270,9 @@ mod tests {
             ("com.sun.tools.javac.comp.Attr$1.visitApply", "Attr$1.visitApply"),
             ("java.util.ArrayList.<init>", "ArrayList.<init>"),
             ("Node.<clinit>", "Node.<clinit>"),
+            ("Shop::Carts::Cart#[]", "Cart#[]"),
+            ("Shop::Cart.load", "Cart.load"),
+            ("Cart#<=>", "Cart#<=>"),
             ("read /etc/hosts.allow", "read /etc/hosts.allow"),
             ("<img src=x onerror=alert(1)>", "<img src=x onerror=alert(1)>"),
         ] {
