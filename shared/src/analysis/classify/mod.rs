@@ -7,8 +7,6 @@ mod patterns;
 mod places;
 mod plumbing;
 mod symbols;
-#[cfg(test)]
-mod tests;
 
 pub use packages::{NO_PACKAGE, package};
 pub(crate) use patterns::claims_that_restore;

@@ -1,7 +1,10 @@
-use super::*;
-use crate::analysis::{Filter, GroupBy};
+//! Whose code is whose: by default, as claimed, and in every copy of a profile.
+
+use crate::analysis::classify::{kinds, package};
+use crate::analysis::{Filter, GroupBy, Kind};
 use crate::edit::{self, Merger, Redaction};
 use crate::export::{ExportFormat, PageHeading};
+use crate::profile::*;
 use crate::query::{DisclosureQuery, ExportQuery, Query, Report, Session, ShareQuery};
 use crate::view::View;
 
