@@ -103,7 +103,8 @@ fn under_yjit_calls_have_their_lines_and_no_line_is_wrong() {
     let functions = ruby_functions(&sandbox);
     let command = format!("record -- {} --yjit --yjit-call-threshold=1 lines.rb {SECONDS}", ruby());
     sandbox.assert_calls(&sandbox.run(&command).succeeds().stdout, functions.caller);
-    assert!(sandbox.report("profile.ember").percent(functions.hot, "self") > 80.0, "compiled code is its method's");
+    let nameless = sandbox.report("profile.ember").percent("[generated code]", "total");
+    assert!(nameless < 2.0, "{nameless}% is in compiled code that stands apart from its method");
     // The position that compiled code last stored is that of the call before each loop.
     let report = sandbox.report("--by line profile.ember");
     for phrase in ["began_ns = now_ns", "between_ns = now_ns"] {
