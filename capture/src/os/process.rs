@@ -6,6 +6,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 /// `/proc/PID/stat` counts time in these, whatever the kernel's own tick is.
 const TICKS_A_SECOND: u64 = 100;
@@ -203,10 +204,15 @@ pub fn has_memory(pid: i32) -> bool {
     Stat::of_process(pid).is_some_and(|stat| stat.memory_bytes != 0)
 }
 
+/// The kernel counts it in ticks, so it is rounded up to the next.
+pub fn started(pid: i32) -> Option<SystemTime> {
+    let since_boot_ns = (Stat::of_process(pid)?.started_ticks + 1) * (1_000_000_000 / TICKS_A_SECOND);
+    let booted = SystemTime::now().checked_sub(Duration::from_nanos(super::clock::boot_ns()))?;
+    booted.checked_add(Duration::from_nanos(since_boot_ns))
+}
+
 pub fn started_unix_s(pid: i32) -> Option<u64> {
-    let machine = read_text("/proc/stat")?;
-    let booted_unix_s: u64 = machine.lines().find_map(|line| line.strip_prefix("btime "))?.parse().ok()?;
-    Some(booted_unix_s + Stat::of_process(pid)?.started_ticks / TICKS_A_SECOND)
+    Some(started(pid)?.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs())
 }
 
 fn numbered_entries(folder: &str) -> Vec<i32> {

@@ -74,8 +74,6 @@ impl Plan {
 
     fn launched(&self) -> SystemTime {
         let Subject::Processes(pids) = &self.subject else { return SystemTime::now() };
-        let first_start = pids.iter().filter_map(|&pid| process::started_unix_s(pid)).min();
-        // The start is known to the second, so it is rounded up.
-        SystemTime::UNIX_EPOCH + Duration::from_secs(first_start.unwrap_or(0) + 1)
+        pids.iter().filter_map(|&pid| process::started(pid)).min().unwrap_or(SystemTime::UNIX_EPOCH)
     }
 }

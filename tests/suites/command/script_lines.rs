@@ -26,8 +26,6 @@ fn sandbox_with(workload: &str) -> Sandbox {
 
 #[track_caller]
 fn assert_lines_of_attached(sandbox: &Sandbox, program: &str, arguments: &[&str], functions: LineFunctions) {
-    // A script that is as young as its process cannot be told from one that was edited after it started.
-    sandbox.shell("touch -d '1 minute ago' lines.*");
     let (printed, _) = sandbox.record_attached(sandbox.unprivileged(program).args(arguments));
     sandbox.assert_hot_lines(&printed, functions.hot);
     sandbox.assert_calls(&printed, functions.caller);
