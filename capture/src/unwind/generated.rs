@@ -12,7 +12,7 @@ pub trait FrameReader: Send {
     /// It is asked of each frame that no unwind table covers. `None` if the frame is not the runtime's.
     fn read(&mut self, frame: &RawFrame, thread: &mut Surroundings) -> Option<Step>;
 
-    /// A sentence for the user, once it has found that it can read nothing.
+    /// A sentence for the user, once it has found that there is much that it cannot read.
     fn failure(&self) -> Option<String> {
         None
     }

@@ -159,8 +159,8 @@ fn unresolved_modules(facts: &Facts) -> Option<Caveat> {
     named.extend((modules.len() > MOST_MODULES_NAMED).then_some("others"));
     let is_generated = modules[0].0.is_none() && profile.functions.rows().iter().any(|row| row.space == Space::Jit);
     let cure = if is_generated {
-        "It was generated as the program ran. Node and the JVM are read only once their threads are stopped, which needs \
-         leave to trace them (see `emberline doctor`). Any other JIT must write a perf map or a jitdump."
+        "It was generated as the program ran. Node and the JVM are read only once their threads are stopped: not in the \
+         first moments, nor without leave to trace them (see `emberline doctor`). Any other JIT must write a perf map or a jitdump."
     } else {
         "Install the debug symbols, or record an unstripped build."
     };

@@ -109,3 +109,43 @@ fn libraries_have_their_source_from_beside_them_and_from_the_caches() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs a JDK: tests/run --all"]
+fn a_routine_of_the_jvm_and_a_method_handle_stand_under_their_true_caller() {
+    let sandbox = Sandbox::default();
+    let source = "import java.lang.invoke.*;
+        public class Sines {
+            static double sum;
+            static MethodHandle handle;
+            static void addSine(int turn) { sum += Math.sin(turn); }
+            public static void main(String[] arguments) throws Throwable {
+                handle = MethodHandles.lookup().findStatic(Sines.class, \"addSine\", MethodType.methodType(void.class, int.class));
+                for (int round = 0; ; round++) {
+                    if (round == 300) System.out.println(\"ready\");
+                    sum += System.nanoTime();
+                    for (int turn = 0; turn < 50000; turn++) handle.invokeExact(turn);
+                }
+            }
+        }";
+    sandbox.write("Sines.java", source);
+    sandbox.shell("javac Sines.java");
+    let mut running = Running::start(sandbox.unprivileged("java").arg("Sines"));
+    running.line_with("ready");
+    let report = sandbox.record(&format!("-d 3 -p {}", running.0.id()));
+    assert!(
+        report.percent("Sines.main", "total") > 85.0 && report.percent("Sines.addSine", "total") > 40.0,
+        "{}",
+        report.0
+    );
+    assert!(report.percent("os::javaTimeNanos()", "total") < 3.0, "{}", report.0);
+    for row in report.rows() {
+        let name = row["function"].as_str().unwrap();
+        if name.starts_with("java.lang.invoke.") {
+            assert!(
+                row["kind"] == "standard" && row["file"].as_str().is_none_or(|file| file.ends_with(".java")),
+                "{row}"
+            );
+        }
+    }
+}

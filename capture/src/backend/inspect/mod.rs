@@ -127,7 +127,7 @@ impl Inspector {
         let script = self.read_script(task, of_interpreters.map(|registers| registers.thread_pointer), news);
 
         let view = self.views.entry(task.pid).or_default();
-        if self.walked.iter().any(|frame| matches!(frame.location, Location::Interpreted(..)))
+        if self.walked.iter().any(is_generated)
             && let Some(failure) = view.take_failure_of_frames()
         {
             news.push(Event::Caveat(Caveat::of(CaveatKind::InterpreterUnreadable, failure)));
@@ -179,8 +179,6 @@ impl Inspector {
             .iter()
             .map(|frame| NativeFrame { address: frame.address, stack_pointer: frame.stack_pointer })
             .collect();
-        let is_generated =
-            |frame: &Walked| matches!(frame.location, Location::Generated(..) | Location::Interpreted(..));
         let compiles_scripts = view.reader(scripts).is_ok_and(|reader| reader.compiles_scripts());
         let compiled = if compiles_scripts { self.walked.iter().position(is_generated) } else { None };
         let native = &native[..compiled.map_or(native.len(), |depth| depth + 1)];
@@ -207,6 +205,10 @@ impl Inspector {
             }
         }
     }
+}
+
+fn is_generated(frame: &Walked) -> bool {
+    matches!(frame.location, Location::Generated(..) | Location::Interpreted(..))
 }
 
 fn frame_of(walked: &Walked) -> Frame {

@@ -18,7 +18,8 @@ pub fn print(out: &mut dyn Write, annotation: &Annotation, trust_stale: bool) ->
     if annotation.files.is_empty() {
         writeln!(
             out,
-            "It has no line information. Build with -g (Rust: debug = true in [profile.release]) and record again."
+            "It has no line information. Native code needs -g (Rust: debug = true in [profile.release]); \
+             for the other languages, see the manual's page on them."
         )?;
     }
     for file in &annotation.files {

@@ -3,6 +3,7 @@
 use super::compressed::Stream;
 use super::structs::{Field, Structs, c_string};
 use crate::os::memory::Memory;
+use crate::runtimes::outside::Pages;
 use emberline_shared::formats::binary::Reader;
 use std::ops::Range;
 
@@ -26,6 +27,7 @@ pub enum Kind {
 
 pub struct Blob {
     pub address: u64,
+    heap: Heap,
     pub name: String,
     pub kind: Kind,
     pub instructions: Range<u64>,
@@ -33,6 +35,37 @@ pub struct Blob {
     pub frame_bytes: u64,
     /// The first instruction at which the frame is whole.
     pub frame_complete: u64,
+}
+
+impl Blob {
+    /// Whether the block that holds an address still begins here. A blob that was freed can keep its header, while
+    /// newer ones take the rest of its room.
+    pub fn still_holds(&self, address: u64, pages: &mut Pages) -> bool {
+        self.instructions.contains(&address)
+            && self.heap.blob_around(address, |place| pages.byte(place, 0)) == Some(self.address)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Heap {
+    low: u64,
+    map: u64,
+    segment_bits: u64,
+    block_header_bytes: u64,
+}
+
+impl Heap {
+    fn blob_around(self, address: u64, mut byte_at: impl FnMut(u64) -> Option<u8>) -> Option<u64> {
+        let mut segment = (address - self.low) >> self.segment_bits;
+        for _ in 0..MOST_HOPS {
+            match byte_at(self.map.checked_add(segment)?)? {
+                0 => return Some(self.low + (segment << self.segment_bits) + self.block_header_bytes),
+                FREE_SEGMENT => return None,
+                hop => segment = segment.checked_sub(hop.into())?,
+            }
+        }
+        None
+    }
 }
 
 /// What only a compiled method has.
@@ -201,7 +234,9 @@ impl BlobLayout {
     }
 
     pub fn blob_around(&self, memory: Memory, address: u64) -> Option<Blob> {
-        let blob = self.heap.all(memory)?.into_iter().find_map(|heap| self.heap.blob_in(memory, heap, address))?;
+        let heap =
+            self.heap.all(memory)?.into_iter().find_map(|heap| self.heap.read_if_around(memory, heap, address))?;
+        let blob = heap.blob_around(address, |place| memory.read(place, 1).pop())?;
         let instructions = self.instructions.find(memory, blob)?..blob.checked_add(self.size.read(memory, blob)?)?;
         let name = c_string(memory, self.name.read(memory, blob)?);
         let kind = match name.as_str() {
@@ -212,7 +247,7 @@ impl BlobLayout {
         };
         let frame_bytes = 8 * (self.frame_words.read(memory, blob)? as i32).max(0) as u64;
         let frame_complete = instructions.start.wrapping_add(self.frame_complete.read(memory, blob)?);
-        let blob = Blob { address: blob, name, kind, instructions, frame_bytes, frame_complete };
+        let blob = Blob { address: blob, heap, name, kind, instructions, frame_bytes, frame_complete };
         blob.instructions.contains(&address).then_some(blob)
     }
 
@@ -267,7 +302,7 @@ impl HeapLayout {
             .collect()
     }
 
-    fn blob_in(&self, memory: Memory, heap: u64, address: u64) -> Option<u64> {
+    fn read_if_around(&self, memory: Memory, heap: u64, address: u64) -> Option<Heap> {
         let space = heap.checked_add(self.memory.offset)?;
         let low = self.low.read(memory, space)?;
         if !(low..self.high.read(memory, space)?).contains(&address) {
@@ -275,14 +310,6 @@ impl HeapLayout {
         }
         let map = self.low.read(memory, heap + self.map.offset)?;
         let segment_bits = self.segment_bits.read(memory, heap).filter(|&bits| bits < 32)?;
-        let mut segment = (address - low) >> segment_bits;
-        for _ in 0..MOST_HOPS {
-            match *memory.read(map.checked_add(segment)?, 1).first()? {
-                0 => return Some(low + (segment << segment_bits) + self.block_header_bytes),
-                FREE_SEGMENT => return None,
-                hop => segment = segment.checked_sub(hop.into())?,
-            }
-        }
-        None
+        Some(Heap { low, map, segment_bits, block_header_bytes: self.block_header_bytes })
     }
 }

@@ -13,6 +13,7 @@ use std::ops::Range;
 const HAS_LINES: u64 = 1;
 /// A method has at most 65,535 bytecodes, and each could begin a line.
 const MOST_LINE_TABLE_BYTES: u64 = 1 << 19;
+const MOST_NAME_BYTES: u64 = 1024;
 const MOST_SOURCE_MAP_BYTES: usize = 1 << 16;
 
 pub struct Method {
@@ -42,6 +43,8 @@ pub struct ClassLayout {
     code_size: Field,
     name_index: Field,
     pool_bytes: u64,
+    pool_length: Field,
+    class_pool: Field,
     class: Field,
     class_name: Field,
     file_index: Field,
@@ -67,6 +70,8 @@ impl ClassLayout {
             code_size: structs.field(&["ConstMethod::_code_size"])?,
             name_index: structs.field(&["ConstMethod::_name_index"])?,
             pool_bytes: structs.size("ConstantPool")?,
+            pool_length: structs.field(&["ConstantPool::_length"])?,
+            class_pool: structs.field(&["InstanceKlass::_constants"])?,
             class: structs.field(&["ConstantPool::_pool_holder"])?,
             class_name: structs.field(&["Klass::_name"])?,
             file_index: structs.field(&[file_in_class, "ConstantPool::_source_file_name_index"])?,
@@ -86,13 +91,12 @@ impl ClassLayout {
         let constant_part = self.constant_part.read(memory, method)?;
         let pool = self.pool.read(memory, constant_part)?;
         let class = self.class.read(memory, pool)?;
-        let text_in_pool = |index: u64| self.symbol(memory, memory.word(pool + self.pool_bytes + 8 * index)?);
         let class_name = self.symbol(memory, self.class_name.read(memory, class)?)?;
-        let name = text_in_pool(self.name_index.read(memory, constant_part)?)?;
-        let file = match self.file_index.read(memory, if self.is_file_in_class { class } else { pool })? {
-            0 => String::new(),
-            index => text_in_pool(index)?,
-        };
+        let name = self.text_in_pool(memory, pool, self.name_index.read(memory, constant_part)?)?;
+        // A method that the JVM made itself has a pool of its own, without the file's name.
+        let class_pool = self.class_pool.read(memory, class)?;
+        let file_index = self.file_index.read(memory, if self.is_file_in_class { class } else { class_pool })?;
+        let file = self.text_in_pool(memory, class_pool, file_index).unwrap_or_default();
 
         // The bytecodes follow the record, and the lines follow those.
         let start = constant_part + self.constant_part_bytes;
@@ -114,10 +118,19 @@ impl ClassLayout {
         Some(Method { site: site_of(&class_name, &name, &file), bytecodes, constant_part, lines })
     }
 
+    fn text_in_pool(&self, memory: Memory, pool: u64, index: u64) -> Option<String> {
+        if !(1..self.pool_length.read(memory, pool)?).contains(&index) {
+            return None;
+        }
+        self.symbol(memory, memory.word(pool + self.pool_bytes + 8 * index)?)
+    }
+
+    /// Whatever does not read as a name is other memory of the program, which must not get into a bundle.
     fn symbol(&self, memory: Memory, symbol: u64) -> Option<String> {
         // A pool may mark an entry in the lowest bit.
         let symbol = symbol & !1;
-        let length = self.symbol_length.read(memory, symbol).filter(|&length| length <= u16::MAX.into())?;
-        Some(String::from_utf8_lossy(&memory.read(symbol + self.symbol_text.offset, length as usize)).into())
+        let length = self.symbol_length.read(memory, symbol).filter(|length| (1..=MOST_NAME_BYTES).contains(length))?;
+        let text = String::from_utf8(memory.read(symbol + self.symbol_text.offset, length as usize)).ok()?;
+        (!text.contains(char::is_control)).then_some(text)
     }
 }

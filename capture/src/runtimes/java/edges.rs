@@ -56,6 +56,16 @@ pub fn leaving(code: &[u8]) -> Option<PartialFrame> {
     None
 }
 
+/// For a routine that keeps a frame pointer, while that is not its own yet or any more: how many bytes it has pushed.
+pub fn outside_own_frame(code: &[u8]) -> Option<u64> {
+    let next = instructions(code).next()?;
+    match (next.mnemonic(), next.op0_register(), next.op1_register()) {
+        (Mnemonic::Ret, ..) | (Mnemonic::Push, Register::RBP, _) => Some(0),
+        (Mnemonic::Mov, Register::RBP, Register::RSP) => Some(8),
+        _ => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

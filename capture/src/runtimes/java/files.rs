@@ -82,7 +82,13 @@ impl<'a> Files<'a> {
         let Places { project, libraries } = self.places.get_or_insert_with(|| Places::of(managed, self.root));
         let jar = libraries.jar_of(file);
         let is_the_jdks = jar.is_none() && classify::kind_of_path(file) == Kind::Standard;
-        if !is_the_jdks && let Some(path) = project.locate(file) {
+        // A copy of a library's source in the project may be of another version.
+        let is_others = jar
+            .is_some_and(|jar| !libraries.is_under(jar, &managed.folder) && libraries.source_of(jar, file).is_some());
+        if !is_the_jdks
+            && !is_others
+            && let Some(path) = project.locate(file)
+        {
             return path;
         }
         let is_launched =

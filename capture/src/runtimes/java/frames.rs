@@ -108,7 +108,7 @@ impl Frames {
 
     fn code_at(&mut self, address: u64) -> Option<Arc<Code>> {
         if let Some((_, known)) = self.codes.range(..=address).next_back()
-            && known.value.blob.instructions.contains(&address)
+            && known.value.blob.still_holds(address, &mut self.pages)
             && known.holds(&mut self.pages)
         {
             return Some(known.value.clone());
@@ -165,8 +165,10 @@ impl Frames {
         let after = scopes_of(next).unwrap_or_default();
         let before = next.checked_sub(1).and_then(scopes_of).unwrap_or_default();
         let mut places = self.places_of(&after)?;
-        if !is_in_call && !self.is_described_throughout {
-            // The next call or safepoint can be far away, so only what the last one agrees with is taken.
+        // A call of one of the JVM's own routines is not described either.
+        let is_described_call = is_in_call && compiled.spans.get(next).is_some_and(|span| span.end == address + 1);
+        if !is_described_call && !self.is_described_throughout {
+            // The next call or safepoint can be far away, so only the methods that the last one agrees on are taken.
             places = common_callers(places, &self.places_of(&before)?);
         }
         if places.is_empty() {
@@ -228,8 +230,11 @@ impl Frames {
             caller = self.leave_by_size(blob, frame, thread);
         }
         if frame.is_innermost && caller.is_none() {
-            // Many have no frame, and the others none at their first and last instructions.
-            caller = thread.caller_at(stack_pointer, frame_pointer);
+            // In a frame, the word at the stack pointer can be a return address that is left over from an older call.
+            let is_routine = blob.name.starts_with("StubRoutines");
+            let code = self.memory.read(frame.program_counter, edges::MOST_LEAVING_BYTES);
+            let pushed_bytes = if is_routine { edges::outside_own_frame(&code) } else { Some(0) };
+            caller = pushed_bytes.and_then(|bytes| thread.caller_at(stack_pointer + bytes, frame_pointer));
         }
         let is_near = frame_pointer.checked_sub(stack_pointer).is_some_and(|bytes| bytes < MOST_SMALL_FRAME_BYTES);
         if caller.is_none() && is_near && blob.frame_bytes == 0 && blob.kind != Kind::Adapters {
@@ -239,7 +244,8 @@ impl Frames {
             caller =
                 saved.and_then(|saved| thread.caller_at(frame_pointer + if has_spare_word { 16 } else { 8 }, saved));
         }
-        let place = Place { site: Site::named(&blob.name), in_text: None };
+        let is_entry = caller.is_some_and(|caller| !thread.is_generated(caller.return_address));
+        let place = Place { site: Site::named(if is_entry { "call_stub" } else { &blob.name }), in_text: None };
         Step { places: if self.has_agent { None } else { Some([place].into()) }, caller }
     }
 }
@@ -267,22 +273,23 @@ fn leave_entry(frame: &RawFrame, registers: InterpreterRegisters, thread: &mut S
     Some(Caller { stack_pointer: registers.r13, ..caller? })
 }
 
-/// The outer places that two lists have in common. The first method in which their lines differ is kept without a line.
+/// The outer methods that two lists have in common. The innermost of them has no line even if they agree on one: a loop
+/// has its safepoints on the line of its head, on both sides of its body.
 fn common_callers(places: Vec<Place>, others: &[Place]) -> Vec<Place> {
     let mut common = Vec::new();
-    for (mut place, other) in places.into_iter().rev().zip(others.iter().rev()) {
+    for (place, other) in places.into_iter().rev().zip(others.iter().rev()) {
         if place.site.name != other.site.name {
             break;
         }
         let is_same_line = place.site.line == other.site.line;
-        if !is_same_line {
-            place.site.line = None;
-        }
         common.push(place);
         if !is_same_line {
             break;
         }
     }
     common.reverse();
+    if let Some(innermost) = common.first_mut() {
+        innermost.site.line = None;
+    }
     common
 }

@@ -79,8 +79,11 @@ impl<'a> Libraries<'a> {
             && seen.len() < MOST_JARS
         {
             // Java 8 has its own classes in jars.
-            let is_the_jdks =
-                java.ancestors().nth(2).is_some_and(|home| home.ends_with("jre") && path.starts_with(home));
+            let is_the_jdks = java
+                .ancestors()
+                .skip(2)
+                .take(2)
+                .any(|home| path.starts_with(home.join("jre/lib")) || path == home.join("lib/tools.jar"));
             if !is_the_jdks
                 && seen.insert(path.clone())
                 && let Some(zip) = Zip::open(root, &path)
@@ -148,6 +151,10 @@ impl<'a> Libraries<'a> {
             return file.into();
         }
         format!("{path}!/{file}")
+    }
+
+    pub fn is_under(&self, jar: usize, folder: &Path) -> bool {
+        Path::new(&self.jars[jar].path).starts_with(folder)
     }
 
     pub fn source_in_jdk(&self, file: &str) -> Option<Source> {

@@ -45,8 +45,27 @@ pub fn site_of(class: &str, name: &str, file: &str) -> Site {
     let class = class.split(['+', '.']).next().unwrap_or(class);
     let class = class.split_once("$$Lambda").map_or(class.into(), |(outer, _)| format!("{outer}$$Lambda"));
     let package_folder = &class[..class.rfind('/').map_or(0, |slash| slash + 1)];
-    let path = if file.is_empty() { String::new() } else { format!("{package_folder}{file}") };
+    // A class that was generated names no file, or something that is none.
+    let is_file = file.contains('.') && !file.contains('/');
+    let path = if is_file { format!("{package_folder}{file}") } else { String::new() };
+    let name = if file.ends_with(".scala") { with_scala_signs(name) } else { name.into() };
     Site { name: format!("{}.{name}", class.replace('/', ".")), path, ..Site::default() }
+}
+
+/// Scala spells out the signs in a method's name.
+fn with_scala_signs(name: &str) -> String {
+    let words =
+        "eq greater less plus minus times div bslash percent amp bar up tilde bang qmark colon hash at".split(' ');
+    let signs = "=><+-*/\\%&|^~!?:#@".chars();
+    let mut parts = name.split('$');
+    let mut plain = parts.next().unwrap_or_default().to_string();
+    for part in parts {
+        match words.clone().zip(signs.clone()).find(|&(word, _)| word == part) {
+            Some((_, sign)) => plain.push(sign),
+            None => plain.extend(["$", part]),
+        }
+    }
+    plain
 }
 
 pub struct Methods<'a> {
@@ -132,5 +151,24 @@ impl Namer for Methods<'_> {
 
     fn built(&self) -> Option<SystemTime> {
         self.files.built()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_method_has_the_name_and_the_file_that_were_written() {
+        for (class, name, file, expected) in [
+            ("a/Map$Entry", "<init>", "Map.java", ("a.Map$Entry.<init>", "a/Map.java")),
+            ("a/B$$Lambda$14+0x08001", "run", "", ("a.B$$Lambda.run", "")),
+            ("a/Form$MH+0x08002", "invoke", "Form$MH", ("a.Form$MH.invoke", "")),
+            ("a/List", "$plus$plus$eq", "List.scala", ("a.List.++=", "a/List.scala")),
+            ("a/List", "$anonfun$attach$1", "List.scala", ("a.List.$anonfun$attach$1", "a/List.scala")),
+        ] {
+            let site = site_of(class, name, file);
+            assert_eq!((&*site.name, &*site.path), expected);
+        }
     }
 }

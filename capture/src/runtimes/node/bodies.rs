@@ -78,6 +78,10 @@ impl Body {
         Some(Self { function, positions, inlinings, stuck, known: HashMap::default() })
     }
 
+    pub fn has_positions(&self) -> bool {
+        !self.positions.is_empty()
+    }
+
     /// Innermost first.
     pub fn places_at(&mut self, offset: u64) -> Arc<[Place]> {
         if let Some(places) = self.known.get(&offset) {
@@ -133,7 +137,7 @@ pub struct Code {
     pub instructions: Range<u64>,
     pub kind: Kind,
     /// Whether the quicker of the two optimising compilers made it.
-    is_maglevs: bool,
+    pub is_maglevs: bool,
 }
 
 impl Code {

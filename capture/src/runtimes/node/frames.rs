@@ -27,6 +27,7 @@ const FINGERPRINT_BYTES: usize = 64;
 /// How many words a builtin that has no frame may have put under its return address.
 const MOST_PUSHED_WORDS: u64 = 8;
 const MOST_KNOWN_BODIES: usize = 50_000;
+const BLIND_FRAMES_FOR_CAVEAT: u64 = 50;
 const PAGE_BITS: u32 = 12;
 
 struct Compiled {
@@ -52,6 +53,8 @@ pub struct Frames {
     interpreted: HashMap<u64, Interpreted>,
     /// The pages of code that is not on the heap: WebAssembly, or a copy of the builtins.
     foreign_pages: HashSet<u64>,
+    /// How many frames were in code of Maglev that has no positions, as all of it has in Node 24.
+    blind_frames: u64,
 }
 
 impl FrameReader for Frames {
@@ -75,6 +78,12 @@ impl FrameReader for Frames {
             _ => self.read_builtin(frame, thread),
         }
     }
+
+    fn failure(&self) -> Option<String> {
+        let message = "This Node keeps no lines for the code of its Maglev compiler, so some frames have none, and what \
+                       was inlined there counts for its caller. Run node with --no-maglev to have them all.";
+        (self.blind_frames >= BLIND_FRAMES_FOR_CAVEAT).then(|| message.into())
+    }
 }
 
 impl Frames {
@@ -87,6 +96,7 @@ impl Frames {
             compiled: BTreeMap::new(),
             interpreted: HashMap::default(),
             foreign_pages: HashSet::default(),
+            blind_frames: 0,
         }
     }
 
@@ -146,6 +156,7 @@ impl Frames {
             self.compiled.get_mut(&code.instructions.start)?.body = body;
         }
         let body = self.compiled.get_mut(&code.instructions.start)?.body.as_mut()?;
+        self.blind_frames += u64::from(code.is_maglevs && !body.has_positions());
         Some(body.places_at(frame.address() - code.instructions.start))
     }
 

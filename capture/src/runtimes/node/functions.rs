@@ -17,6 +17,7 @@ const LOCAL_COUNT_SLOT: u64 = 2;
 const FIXED_RANGE_SLOT: u64 = 3;
 /// With this many locals, their names are in one table, and no longer in a slot each.
 const LOCALS_FOR_A_TABLE: u32 = 75;
+const MOST_ATTEMPTS: u32 = 200;
 /// The garbage collector moves a script now and then, which leaves its old address here.
 const MOST_SCRIPTS: usize = 20_000;
 
@@ -51,6 +52,8 @@ impl Function {
 pub struct Functions {
     /// By their addresses.
     scripts: HashMap<u64, Arc<Script>>,
+    /// How often the text of each script could not be read, by its id.
+    failures: HashMap<u64, u32>,
 }
 
 impl Functions {
@@ -84,8 +87,19 @@ impl Functions {
         if let Some(known) = self.scripts.get(&script).filter(|known| known.id == id) {
             return Some(known.clone());
         }
-        let name = heap.string(heap.field(script, NAME_OF_SCRIPT)?).unwrap_or_default();
+        let name = heap.field(script, NAME_OF_SCRIPT)?;
+        // The script of an `eval` has `undefined`.
+        let name =
+            if heap.type_of(name)? < heap.layout.types.first_non_string { heap.string(name)? } else { String::new() };
         let content = if name.is_empty() { None } else { heap.string(heap.field(script, SOURCE_OF_SCRIPT)?) };
+        // A thread can be stopped while it collects garbage, with the text half moved.
+        if content.is_none() && !name.is_empty() {
+            let failures = self.failures.entry(id).or_default();
+            *failures += 1;
+            if *failures < MOST_ATTEMPTS {
+                return None;
+            }
+        }
         let text = content.map(|content| {
             let id = TextId(foldhash::quality::FixedState::default().hash_one(&content));
             Arc::new(Text { id, content })

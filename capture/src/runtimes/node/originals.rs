@@ -164,7 +164,12 @@ impl Files<'_> {
         let at = running.position.and_then(original);
         // A bundle's top level is made of many files, and a module's may begin with the compiler's own lines.
         let is_top_level = running.start == Position::TOP;
-        let start = if is_top_level { Original { line: Line::MIN, ..at? } } else { original(running.start)? };
+        let start = if is_top_level {
+            Original { line: Line::MIN, ..at? }
+        } else {
+            // The compiler's own line, such as the generator that it makes of an async function, comes from nowhere.
+            original(running.start).or_else(|| original(Position { line: running.start.line + 1, column: 1 })).or(at)?
+        };
         let own_name = map.map.original_name(Line::new(running.start.line)?, Line::new(running.start.column)?, name);
         Some(Site {
             name: own_name.unwrap_or(name).into(),

@@ -7,7 +7,7 @@ if (!process.execArgv.includes("--perf-prof")) {
 }
 
 // Maglev, the quicker optimising compiler, loses the lines of a loop whose first turn it compiles apart. Before V8 14 it
-// also loses those of a function that it takes over in the middle of a loop.
+// keeps no lines at all, so a loop that is running is left to the other compiler.
 const v8Release = parseInt(process.versions.v8);
 if (v8Release >= 12 && v8Release <= 14) {
   require("v8").setFlagsFromString("--no-maglev-loop-peeling");

@@ -56,6 +56,12 @@ fn split_tier(marked_name: &str) -> (char, &str) {
     }
 }
 
+/// `JS:inflate-12-liftoff` gives `inflate`, whatever the function's number and compiler.
+fn webassembly_name(code_name: &str) -> Option<&str> {
+    let name = code_name.strip_prefix("JS:")?;
+    Some(name.strip_suffix("-liftoff").or(name.strip_suffix("-turbofan"))?.rsplit_once('-')?.0)
+}
+
 /// Splits `script:line:column`, or `script:line`.
 fn split_position(place: &str) -> Option<(&str, Position)> {
     let (before, last) = place.rsplit_once(':')?;
@@ -160,6 +166,9 @@ fn entry_at(code: &Code, address: u64) -> Option<(Position, &[u8])> {
 impl Namer for Scripts<'_> {
     fn sites(&mut self, code: &Code, address: u64) -> Vec<Site> {
         let Some(Function { tier, name, script, start }) = Function::parse(&code.name) else {
+            if let Some(name) = webassembly_name(&code.name) {
+                return vec![Site::named(name)];
+            }
             // The name of a regular expression's code is its source, which can be long or private.
             let is_regular_expression = code.name.starts_with("RegExp");
             return vec![Site::named(if is_regular_expression { super::REGULAR_EXPRESSION } else { &code.name })];

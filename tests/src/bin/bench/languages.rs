@@ -223,13 +223,14 @@ pub fn real_programs(sandbox: &Sandbox) {
         sandbox.shell_unprivileged(&format!("export PATH=$PWD/runtime/bin:$PATH\n{}", program.record));
         let coverage = Coverage::of(&sandbox.path("profile.ember"));
         let library = coverage.hottest_library.map(|(name, trust)| format!("`{name}`: {}", trust.word()));
+        let percent = |share: f64| if share.is_nan() { "None has a file".into() } else { format!("{share:.1}%") };
         println!(
-            "| {} | {:.1}% | {:.1}% | {:.1}% | {:.1}% | {} |",
+            "| {} | {} | {} | {} | {} | {} |",
             program.name,
-            coverage.named,
-            100.0 - coverage.cut,
-            coverage.with_line,
-            coverage.innermost_with_line,
+            percent(coverage.named),
+            percent(100.0 - coverage.cut),
+            percent(coverage.with_line),
+            percent(coverage.innermost_with_line),
             library.unwrap_or("None has a file".into())
         );
     }
