@@ -130,7 +130,9 @@ fn a_routine_of_the_jvm_and_a_method_handle_stand_under_their_true_caller() {
         }";
     sandbox.write("Sines.java", source);
     sandbox.shell("javac Sines.java");
-    let mut running = Running::start(sandbox.unprivileged("java").arg("Sines"));
+    // An inlined method that only calls a routine leaves no trace in a JVM that was started without our agent.
+    let arguments = ["-XX:CompileCommand=dontinline,Sines::addSine", "Sines"];
+    let mut running = Running::start(sandbox.unprivileged("java").args(arguments));
     running.line_with("ready");
     let report = sandbox.record(&format!("-d 3 -p {}", running.0.id()));
     assert!(

@@ -166,7 +166,7 @@ fn dotnet() {
     // A copy of the runtime, because `nobody` may not be able to reach the tools.
     sandbox.shell("export DOTNET_CLI_HOME=$PWD DOTNET_CLI_TELEMETRY_OPTOUT=1 DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1; dotnet build --disable-build-servers -c Release -o out; \
                    root=$(dirname $(readlink -f $(command -v dotnet))); mkdir runtime; cp -r $root/dotnet $root/host $root/shared runtime");
-    sandbox.record("-- runtime/dotnet out/split.dll 4");
+    sandbox.record("-- runtime/dotnet out/split.dll 9");
     let report = assert_split(&sandbox, |name| format!("Work.Split.{}{}", name[..1].to_uppercase(), &name[1..]));
     assert_eq!(report.row("Work.Split.Heavy")["source"], "verified");
     assert_hot_line(&sandbox, "Work.Split.Heavy", "turn++");
