@@ -39,7 +39,7 @@ pub struct Body {
 }
 
 impl Body {
-    /// V8 works the positions of bytecode out only when something asks for them, so it may have none.
+    /// Node has V8 keep the positions of all bytecode. One that embeds it may not, and then there are none.
     pub fn of_bytecode(heap: Heap, function: Function, bytecode: u64) -> Self {
         let table = heap.field(bytecode, heap.layout.positions_of_bytecodes);
         let positions = table.and_then(|table| positions_in(heap, table)).unwrap_or_default();

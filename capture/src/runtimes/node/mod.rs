@@ -45,7 +45,7 @@ const FIRST_RELEASE_WITH_FLAGS: u32 = 12;
 const PRELOAD: &str = include_str!("preload.js");
 const PRELOAD_NAME: &str = "emberline-preload.cjs";
 const ANNOUNCEMENT: &str = "Node ran with --perf-prof, --perf-basic-prof and --interpreted-frames-native-stack, and with \
-                            a script in NODE_OPTIONS that has V8 keep its lines";
+                            a script in NODE_OPTIONS that hides those and has V8 keep its lines";
 const REGULAR_EXPRESSION: &str = "(regular expression)";
 
 pub struct Node;
@@ -110,11 +110,7 @@ impl Runtime for Node {
     }
 
     fn attached_announcement(&self) -> Option<&'static str> {
-        Some(
-            "Node has lines only for functions that it has optimised at some time, unless it was started with \
-             --no-enable-lazy-source-positions. Nothing was loaded into it, and no port was opened: its threads were \
-             stopped and its memory read",
-        )
+        Some("Node's threads were stopped and its memory read. Nothing was loaded into it, and no port was opened")
     }
 
     fn litters_with_jitdump(&self) -> bool {

@@ -1,11 +1,6 @@
 // Node runs this before the recorded program, in every process and every worker.
 "use strict";
 
-// V8 works out the lines of bytecode only when asked, which nobody outside the process can do.
-if (!process.execArgv.includes("--perf-prof")) {
-  require("v8").setFlagsFromString("--no-enable-lazy-source-positions");
-}
-
 // Maglev, the quicker optimising compiler, loses the lines of a loop whose first turn it compiles apart. Before V8 14 it
 // keeps no lines at all, so a loop that is running is left to the other compiler.
 const v8Release = parseInt(process.versions.v8);

@@ -31,7 +31,8 @@ impl Lines {
     pub fn of(text: &str) -> Self {
         let mut starts = vec![0];
         let mut offset = 0;
-        for line in text.split_inclusive('\n').filter(|line| line.ends_with('\n')) {
+        let separator = if text.contains('\n') { '\n' } else { '\r' };
+        for line in text.split_inclusive(separator).filter(|line| line.ends_with(separator)) {
             offset += if line.is_ascii() { line.len() } else { line.encode_utf16().count() } as u32;
             starts.push(offset);
         }
@@ -140,5 +141,6 @@ mod tests {
         let lines = Lines::of("'😀'\r\nab\n");
         let found = [0, 5, 6, 7, 9].map(|offset| lines.position_of(offset)).map(|at| (at.line, at.column));
         assert_eq!(found, [(1, 1), (1, 6), (2, 1), (2, 2), (3, 1)]);
+        assert_eq!(Lines::of("a\rb").position_of(2), Position { line: 2, column: 1 });
     }
 }
