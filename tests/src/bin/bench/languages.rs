@@ -10,7 +10,7 @@ const SCRIPT_FUNCTIONS: LineFunctions = LineFunctions { hot: "work", caller: "dr
 
 struct Language {
     name: &'static str,
-    /// The oldest release whose lines can be read, then whatever is newest.
+    /// One of the oldest releases that are supported, then whatever is newest.
     packages: &'static [&'static str],
     workload: &'static str,
     /// A script that prints the release and builds the workload, with the runtime's programs on its path.
