@@ -88,11 +88,13 @@ fn stacks_go_on_through_the_lazy_binding_of_a_symbol() {
     let sandbox = Sandbox::default();
     sandbox.write(
         "main.c",
-        "#include <stdlib.h>\nint main(void) { for (int turn = 0; turn < 3000000; turn++) labs(turn); }",
+        "#include <stdlib.h>\nvolatile long kept;\n\
+         int main(void) { for (int turn = 0; turn < 10000000; turn++) kept = labs(turn); }",
     );
     sandbox.shell("gcc -g -fno-builtin -z lazy main.c -o app");
     // The loader then binds the symbol anew at each call.
     let report = sandbox.record("-- env LD_BIND_NOT=1 ./app");
+    assert!(report.samples() > 200.0, "{}", report.0);
     let in_main = report.percent_of_stacks("main");
     let in_binding = in_main - report.percent("main", "self") - report.percent_of_stacks("labs");
     assert!(in_binding > 5.0, "{}", report.0);
