@@ -10,25 +10,25 @@ public class Lines {
 
     static void work(int turns) {
         long state = 3;
-        long began = System.nanoTime();
+        long began = clock.getCurrentThreadCpuTime();
         for (int turn = 0; turn < 3 * turns; turn++) state = state * state + turn; // first hot line
-        long between = System.nanoTime();
+        long between = clock.getCurrentThreadCpuTime();
         for (int turn = 0; turn < turns; turn++) state = state * state - turn; // second hot line
         spent[0] += between - began;
-        spent[1] += System.nanoTime() - between;
+        spent[1] += clock.getCurrentThreadCpuTime() - between;
         kept += state;
     }
 
     static void drive(double untilSeconds) {
         Random random = new Random();
         while (clock.getCurrentThreadCpuTime() < 1e9 * untilSeconds) {
-            int turns = 20000 + random.nextInt(40000);
-            long began = System.nanoTime();
+            int turns = 100000 + random.nextInt(200000);
+            long began = clock.getCurrentThreadCpuTime();
             work(turns); // first call
-            long between = System.nanoTime();
+            long between = clock.getCurrentThreadCpuTime();
             work(3 * turns); // second call
             spent[2] += between - began;
-            spent[3] += System.nanoTime() - between;
+            spent[3] += clock.getCurrentThreadCpuTime() - between;
         }
     }
 

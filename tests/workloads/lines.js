@@ -1,7 +1,12 @@
 // Two hot lines in a function that is called from two lines, each timed. See tests/src/lines.rs.
 const spent = { "first hot line": 0, "second hot line": 0, "first call": 0, "second call": 0 };
-const now = () => Number(process.hrtime.bigint());
 let kept = 0;
+
+// CPU time, since on busy cores the wall clock would count the waits too.
+function now() {
+  const { user, system } = process.cpuUsage();
+  return user + system;
+}
 
 function work(turns) {
   let state = 1;
@@ -15,8 +20,8 @@ function work(turns) {
 }
 
 function drive(untilSeconds) {
-  while (process.cpuUsage().user < 1e6 * untilSeconds) {
-    const turns = 20000 + Math.floor(Math.random() * 40000);
+  while (now() < 1e6 * untilSeconds) {
+    const turns = 100000 + Math.floor(Math.random() * 200000);
     const began = now();
     work(turns); // first call
     const between = now();

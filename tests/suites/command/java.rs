@@ -36,7 +36,7 @@ fn a_jvm_that_runs_already_has_call_lines_and_no_wrong_hot_line() {
 
     // The loops have no call, so the nearest places that the JVM describes are the clock's lines around them.
     let annotated = sandbox.run("annotate profile.ember Lines.work").succeeds().stdout;
-    for line in annotated.lines().filter(|line| line.contains("nanoTime")) {
+    for line in annotated.lines().filter(|line| line.contains("CpuTime")) {
         let own: f64 = line[..7].trim().trim_end_matches('%').parse().unwrap_or(0.0);
         assert!(own < 5.0, "{annotated}");
     }
