@@ -339,11 +339,15 @@ fn parse_timers(text: &str) -> Vec<Timer> {
     text.strip_prefix("ID:").unwrap_or_default().split("\nID:").filter_map(parse).collect()
 }
 
-/// Some processes and their living descendants, each once.
+/// Some processes and their living descendants, each once. The search does not go through the recorder, which may be
+/// a child of what it records.
 pub fn families_of(roots: &[i32]) -> Vec<i32> {
+    let recorder = std::process::id() as i32;
     let mut children = HashMap::<i32, Vec<i32>>::default();
     for pid in all() {
-        if let Some(parent) = parent_of(pid) {
+        if pid != recorder
+            && let Some(parent) = parent_of(pid)
+        {
             children.entry(parent).or_default().push(pid);
         }
     }
@@ -358,11 +362,10 @@ pub fn families_of(roots: &[i32]) -> Vec<i32> {
     family
 }
 
-/// Some processes, then their living descendants. The recorder's own family is left out, since it may be among those.
+/// Some processes, then their living descendants.
 pub fn with_descendants(roots: &[i32]) -> Vec<i32> {
-    let own_family = families_of(&[std::process::id() as i32]);
     let mut descendants = families_of(roots);
-    descendants.retain(|pid| !roots.contains(pid) && !own_family.contains(pid));
+    descendants.retain(|pid| !roots.contains(pid));
     [roots, &descendants].concat()
 }
 

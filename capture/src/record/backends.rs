@@ -70,12 +70,19 @@ pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
     }
     let command_pid = command.as_ref().map(Held::pid);
 
-    let running = running_processes(&plan.subject);
+    let mut running = Vec::new();
+    if let Subject::Processes(pids) = &plan.subject {
+        running = reachable_family(pids);
+    }
 
     let mut perf = None;
     if has_perf {
         let starts_at_exec = plan.starts_at_exec() && settings.sampler != SamplerChoice::Stop;
         perf = Some(Perf::open(&scope_of(&plan.subject, command_pid, &running)?, &settings, starts_at_exec)?);
+    }
+    // Listed once perf is open, so that a process that starts meanwhile is seen by one of the two.
+    if matches!(plan.subject, Subject::Machine | Subject::Cgroup(_)) {
+        running = process::all();
     }
     let ring = perf.as_ref().map(|perf| Ring { sees_kernel: perf.sees_kernel(), bytes: perf.ring_bytes() });
     let mut steering = steer(plan, &settings, perf.as_ref(), command_pid)
@@ -210,14 +217,6 @@ fn scope_of(subject: &Subject, command: Option<i32>, running: &[i32]) -> Result<
             let path = path.display();
             Failure::other(format!("cannot open the cgroup {path}: {error}. Give its folder under /sys/fs/cgroup."))
         }),
-    }
-}
-
-fn running_processes(subject: &Subject) -> Vec<i32> {
-    match subject {
-        Subject::Command => Vec::new(),
-        Subject::Processes(pids) => reachable_family(pids),
-        Subject::Machine | Subject::Cgroup(_) => process::all(),
     }
 }
 

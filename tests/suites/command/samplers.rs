@@ -229,3 +229,15 @@ fn a_program_that_traces_itself_is_left_alone() {
     assert!((4.7e8..6e8).contains(&report["total"].as_f64().unwrap()));
     assert!(report.caveats().contains(&"not_stopped") && !report.caveats().contains(&"left_running"));
 }
+
+#[test]
+fn a_child_from_before_the_delay_is_sampled() {
+    let sandbox = sandbox_with("clocked.c");
+    sandbox.write("start", "timeout 3 sh -c 'while :; do :; done' &\nwait\n");
+    for perf in [Perf::Allowed, Perf::Forbidden] {
+        record(&sandbox, perf, "--delay 1 -d 1 -- sh start");
+        let total_ns = sandbox.report("profile.ember")["total"].as_f64().unwrap();
+        // The child wants a whole core for that second, and its parents only wait. Busy cores give it less.
+        assert!((0.1e9..1.2e9).contains(&total_ns), "perf {perf:?}: {total_ns} ns");
+    }
+}
