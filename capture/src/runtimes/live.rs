@@ -138,7 +138,10 @@ impl Runtimes {
 
     /// Notes the libraries that a process has open, now and then. Only that shows what a class loader of its own reads.
     pub fn notice_sample(&mut self, pid: i32, space: SpaceId) {
-        let Some(managed) = self.known.get_mut(&space).filter(|_| self.is_live) else { return };
+        if !self.is_live {
+            return;
+        }
+        let Some(managed) = self.known.get_mut(&space) else { return };
         let Some(is_library) = runtime_of(managed).and_then(|runtime| runtime.is_its_library()) else { return };
         let began_ns = clock::monotonic_ns();
         let due_ns = self.listing_due_ns.entry(space).or_default();

@@ -31,7 +31,8 @@ fn the_workers_of_several_masters_are_sampled() {
     let sandbox = Sandbox::default();
     let one = start_server(&sandbox, &["serve", "index"]);
     let other = start_server(&sandbox, &["mail"]);
-    let (first, second) = (one.0.id(), other.0.id());
+    let first = one.0.id();
+    let second = other.0.id();
     for options in [format!("-p {first},{second}"), format!("--sampler stop -p {first} -p {second} -p {first}")] {
         let before = [workers_ns(&one), workers_ns(&other)];
         let report = sandbox.record(&format!("{options} -d 3"));

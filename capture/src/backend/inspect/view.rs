@@ -115,7 +115,10 @@ impl View {
 
     /// Why its generated code cannot be read. It says so once.
     pub fn take_failure_of_frames(&mut self) -> Option<String> {
-        let failure = match self.frame_reader.as_ref().filter(|_| !self.has_told_of_frames)? {
+        if self.has_told_of_frames {
+            return None;
+        }
+        let failure = match self.frame_reader.as_ref()? {
             Ok(reader) => reader.failure()?,
             Err(failure) => failure.clone(),
         };

@@ -125,8 +125,7 @@ impl<'a> Places<'a> {
         for entry in &class_path {
             match entry.parent() {
                 Some(folder) if entry.ends_with("*") => {
-                    let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path());
-                    jars.extend(files.filter(|file| super::is_jar(file)));
+                    jars.extend(super::libraries::entries_of(folder).filter(|file| super::is_jar(file)));
                 }
                 _ => jars.push(entry.clone()),
             }

@@ -179,7 +179,7 @@ fn package_of(path: &str) -> &str {
     &path[..path.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
-fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
@@ -190,14 +190,14 @@ fn places_of_sources(jar: &Jar) -> Vec<PathBuf> {
     let own_name = format!("{stem}-sources.jar");
     let mut places = vec![path.with_file_name(&own_name)];
     if jar.path.contains("/files-2.1/") {
-        places.extend(path.ancestors().nth(2).into_iter().flat_map(folders_in).map(|folder| folder.join(&own_name)));
+        places.extend(path.ancestors().nth(2).into_iter().flat_map(entries_of).map(|folder| folder.join(&own_name)));
     }
     if let Some(home) = std::env::home_dir() {
         for Coordinates { group, artifact, version } in &jar.contents {
             let name = format!("{artifact}-{version}-sources.jar");
             places.push(home.join(MAVEN_CACHE).join(group.replace('.', "/")).join(artifact).join(version).join(&name));
             let in_gradle = home.join(GRADLE_CACHE).join(group).join(artifact).join(version);
-            places.extend(folders_in(&in_gradle).map(|folder| folder.join(&name)));
+            places.extend(entries_of(&in_gradle).map(|folder| folder.join(&name)));
         }
         // A jar that Gradle built does not say what it is, but its name still ends in its version.
         let version_start =
@@ -206,8 +206,8 @@ fn places_of_sources(jar: &Jar) -> Vec<PathBuf> {
             && let Some((at, _)) = version_start
         {
             let versions =
-                folders_in(&home.join(GRADLE_CACHE)).map(|group| group.join(&stem[..at]).join(&stem[at + 1..]));
-            places.extend(versions.flat_map(|folder| folders_in(&folder)).map(|folder| folder.join(&own_name)));
+                entries_of(&home.join(GRADLE_CACHE)).map(|group| group.join(&stem[..at]).join(&stem[at + 1..]));
+            places.extend(versions.flat_map(|folder| entries_of(&folder)).map(|folder| folder.join(&own_name)));
         }
     }
     // Some jars hold their own source.

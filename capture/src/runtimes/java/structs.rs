@@ -90,8 +90,9 @@ impl Structs {
         let text = |entry: u64, offset: &str| word(entry, offset).map(|address| c_string(memory, address));
         // Each table ends with an entry that has no name.
         let entries = |table: &str, stride: &str, name: &'static str| {
-            let (table, stride) = (values[table], values[stride]);
-            let all = (0..MOST_ENTRIES).map(move |index| table.wrapping_add(index.wrapping_mul(stride)));
+            let start = values[table];
+            let stride = values[stride];
+            let all = (0..MOST_ENTRIES).map(move |index| start.wrapping_add(index.wrapping_mul(stride)));
             all.map_while(move |entry| Some((entry, text(entry, name).filter(|name| !name.is_empty())?)))
         };
 

@@ -98,7 +98,8 @@ impl Body {
             let entry = if self.positions.is_empty() { None } else { Some(self.function.start()) };
             return vec![self.function.place(entry)];
         };
-        let offset_of = |position: Position| position.script_offset().filter(|_| !self.stuck.contains(&position));
+        let offset_of =
+            |position: Position| if self.stuck.contains(&position) { None } else { position.script_offset() };
         let mut places = Vec::new();
         while let Some(inlining) = position.inlining().and_then(|index| self.inlinings.get(index))
             && places.len() < self.inlinings.len()

@@ -121,13 +121,16 @@ impl Files<'_> {
         let is_compiled = COMPILED_ENDINGS.iter().any(|ending| path.ends_with(ending));
 
         let Some(InText { content, .. }) = text else {
-            let script = on_disk.as_deref().filter(|_| !is_compiled);
+            let script = if is_compiled { None } else { on_disk.as_deref() };
             let written = file.as_ref().and_then(|file| file.modified);
             let map = script.and_then(|script| self.map_of(script, &path, written));
             return Script { path, has_lines: !is_compiled, map };
         };
         let is_the_file = on_disk.as_deref().is_some_and(|on_disk| is_run_as(on_disk, content));
-        let written = file.as_ref().filter(|_| is_the_file).and_then(|file| file.modified);
+        let written = match &file {
+            Some(file) if is_the_file => file.modified,
+            _ => None,
+        };
         let map = self.map_of(content, &path, written);
         let path = match &file {
             Some(file) if is_the_file => {

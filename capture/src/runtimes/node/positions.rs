@@ -16,7 +16,11 @@ pub struct Position(pub u64);
 impl Position {
     pub fn script_offset(self) -> Option<u32> {
         let is_in_a_script = self.0 & 1 == 0;
-        ((self.0 >> 1) as u32 & ((1 << 30) - 1)).checked_sub(1).filter(|_| is_in_a_script)
+        if !is_in_a_script {
+            return None;
+        }
+        let offset_plus_one = (self.0 >> 1) as u32 & ((1 << 30) - 1);
+        offset_plus_one.checked_sub(1)
     }
 
     /// Which inlined call it is in.

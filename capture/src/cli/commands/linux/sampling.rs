@@ -37,7 +37,7 @@ pub struct Sampling {
     /// Take one sample in this many of each -e event
     #[arg(short = 'c', long, value_name = "N", requires = "event", value_parser = clap::value_parser!(u64).range(1..1 << 62))]
     period: Option<u64>,
-    /// Change nothing about how Node, Java or .NET start, ask .NET nothing, and do not read Python's or Ruby's stacks
+    /// Change nothing about how Node, Java or .NET start, ask .NET nothing, and read no runtime's own stacks
     #[arg(long)]
     no_runtime_setup: bool,
     /// How much of the stack is copied for unwinding from the ring; deeper stacks are read by stopping the thread
