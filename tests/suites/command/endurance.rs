@@ -73,7 +73,7 @@ fn a_crash_and_a_full_disk_end_with_what_can_be_saved() {
     sandbox.run("record -- sh crash").fails(139, "crashed (SIGSEGV)");
     assert!(sandbox.report("profile.ember").samples() > 100.0);
 
-    sandbox.write("full", "mkdir small spare; mount -t tmpfs -o size=8k none small; echo old > small/p; TMPDIR=$PWD/spare ./emberline record -o small/p -- ./app 1 || echo $?; ls small; cat small/p; mv spare/* saved");
+    sandbox.write("full", "mkdir small spare; mount -t tmpfs -o size=8k none small; echo old > small/p; TMPDIR=$PWD/spare ./emberline record -o small/p -- ./app 1 || echo $?; ls small; cat small/p; mv spare/*.ember saved");
     let run = sandbox.shell_unprivileged("unshare --user --map-root-user --mount sh full");
     assert_has(&run.stderr, "No space left on device");
     assert_eq!(run.stdout, "125\np\nold\n");

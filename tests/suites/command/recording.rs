@@ -98,9 +98,15 @@ fn a_stack_deeper_than_the_copy_is_marked_as_cut() {
 #[test]
 fn frame_pointers_give_whole_stacks_only_where_there_are_some() {
     let sandbox = Sandbox::default();
-    let without = sandbox.build("split.c", "-g").record("--call-graph fp -- ./app 0.5");
+    let without = sandbox.build("split.c", "-g").record("--call-graph fp -- ./app 1");
     assert!(without.percent_of_stacks("[cut stack]") > 95.0);
-    assert_eq!(without["quality"]["caveat_kind"], "callchain_unavailable");
+    assert!(without.caveats().contains(&"cut_stacks"));
+    // The loader and the kernel's clock keep frame pointers. Now and then a sample falls there, and has a caller.
+    let chains = &without["quality"]["callchains"];
+    let with_caller = chains["sample_count"].as_u64().unwrap() - chains["leaf_only_samples"].as_u64().unwrap();
+    let expected = if with_caller == 0 { "callchain_unavailable".into() } else { serde_json::Value::Null };
+    assert!(with_caller <= 5, "{chains}");
+    assert_eq!(without["quality"]["caveat_kind"], expected);
     let with = sandbox.build("split.c", "-g -O0 -fno-omit-frame-pointer").record("--call-graph fp -- ./app 0.5");
     assert!(with.percent_of_stacks("main") > 95.0 && with.percent("[cut stack]", "total") < 5.0);
 }
