@@ -46,6 +46,29 @@ pub fn focus(selector: &str) {
     let _ = element(selector).map(|element| element.focus());
 }
 
+pub fn click(selector: &str) {
+    if let Some(element) = element(selector) {
+        element.click();
+    }
+}
+
+/// The graph, table or map that the arrow keys are for.
+pub const STAGE: &str = ".stage :is(canvas, .table)[tabindex]";
+
+/// Gives the stage the focus, unless something has it. Nothing does at first, nor once what had it is gone.
+pub fn offer_focus_to_stage() {
+    let is_free = document().active_element().is_none_or(|active| active.tag_name() == "BODY");
+    if is_free && let Some(stage) = element(STAGE) {
+        let options = web_sys::FocusOptions::new();
+        options.set_prevent_scroll(true);
+        let _ = stage.focus_with_options(&options);
+    }
+}
+
+pub fn files(list: Option<web_sys::FileList>) -> Vec<web_sys::File> {
+    list.iter().flat_map(|list| (0..list.length()).filter_map(|index| list.get(index))).collect()
+}
+
 /// Whether an event happened in or on an element that the selector matches.
 pub fn is_within(event: &web_sys::Event, selector: &str) -> bool {
     let target = event.target().and_then(|target| target.dyn_into::<Element>().ok());
@@ -54,8 +77,12 @@ pub fn is_within(event: &web_sys::Event, selector: &str) -> bool {
 
 /// Whether a key press belongs to a field, a dialog or the browser, rather than to a shortcut.
 pub fn is_taken(event: &KeyboardEvent) -> bool {
-    event.ctrl_key()
-        || event.meta_key()
-        || event.alt_key()
-        || is_within(event, "input[type=search], select, dialog[open], [role=menu]")
+    event.ctrl_key() || event.meta_key() || event.alt_key() || is_within(event, "input[type=search], dialog[open]")
+}
+
+/// Opens a drop-down list. An older browser cannot, and leaves that to Space.
+pub fn show_picker(list: &Element) {
+    if let Ok(Ok(show)) = js_sys::Reflect::get(list, &"showPicker".into()).map(JsCast::dyn_into::<js_sys::Function>) {
+        let _ = show.call0(list);
+    }
 }

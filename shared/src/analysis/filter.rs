@@ -63,6 +63,17 @@ impl Filter {
         *self == self.only_claims()
     }
 
+    /// Whether it leaves out no sample of its metric, whatever it does to their frames.
+    pub(crate) fn keeps_all_samples(&self) -> bool {
+        let drops = |transform: &Transform| {
+            matches!(transform, Transform::FocusSubtree(_) | Transform::FocusFunction(_) | Transform::Drop(_))
+        };
+        self.samples.threads.is_empty()
+            && self.samples.range_ns.is_none()
+            && self.samples.required_labels().next().is_none()
+            && !self.shape.transforms.iter().any(drops)
+    }
+
     /// The same filter for one side of a comparison, or for both.
     pub fn on_side(&self, side: Option<SideName>) -> Self {
         let mut filter = self.clone();

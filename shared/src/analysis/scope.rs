@@ -68,11 +68,49 @@ fn add_plain_rows(
     });
 }
 
+/// One row of a stream that a filter keeps.
+pub(crate) struct ChosenRow<'a> {
+    pub stream: &'a Stream,
+    pub metric: &'a Metric,
+    pub index: usize,
+    /// Of its part in the filter's range.
+    pub weight: f64,
+}
+
+fn chosen_threads(profile: &Profile, filter: &SampleFilter) -> Table<ThreadId, bool> {
+    let mut chosen = Table::filled(filter.threads.is_empty(), profile.threads.len());
+    for &thread in filter.threads.iter().filter(|&&thread| profile.threads.has(thread)) {
+        chosen[thread] = true;
+    }
+    chosen
+}
+
+pub(crate) fn each_chosen_row<'a>(
+    profile: &'a Profile,
+    shape: &Shape,
+    metric: &'a str,
+    filter: &SampleFilter,
+    mut visit: impl FnMut(ChosenRow<'a>),
+) {
+    let threads = chosen_threads(profile, filter);
+    for (stream, metric) in profile.streams_of(metric) {
+        for index in stream.rows_matching(&profile.strings, &filter.labels, filter.range_ns) {
+            if threads[stream.thread[index]] && shape.paths.landing[stream.stack[index]] != Landing::Dropped {
+                visit(ChosenRow {
+                    stream,
+                    metric,
+                    index,
+                    weight: stream.weight_within(metric, index, filter.range_ns),
+                });
+            }
+        }
+    }
+}
+
 impl Scope {
     /// `metric` must be one of the profile's.
     pub fn new(profile: Rc<Profile>, shape: Rc<Shape>, metric: &Metric, filter: &SampleFilter) -> Self {
-        let mut chosen = Table::filled(filter.threads.is_empty(), profile.threads.len());
-        filter.threads.iter().filter(|&&thread| profile.threads.has(thread)).for_each(|&thread| chosen[thread] = true);
+        let chosen = chosen_threads(&profile, filter);
         let mut own: Table<StackId, Cost> = Table::filled(Cost::default(), profile.stacks.len());
         let (mut support, mut frameless) = (Support::default(), Cost::default());
         let keeps_all =
@@ -136,17 +174,27 @@ impl Scope {
     /// The weight of each thread's chosen samples that are charged to a wanted stack.
     pub fn weight_by_thread(&self, wanted: impl Fn(StackId) -> bool) -> Table<ThreadId, f64> {
         let mut weights = Table::filled(0.0, self.chosen_threads.len());
-        for (stream, metric) in self.profile.streams_of(&self.metric) {
-            for row in stream
-                .rows_matching(&self.profile.strings, &self.filter.labels, self.filter.range_ns)
-                .filter(|&row| self.chosen_threads[stream.thread[row]])
-            {
-                if self.shape.paths.resolve(stream.stack[row]).is_some_and(&wanted) {
-                    weights[stream.thread[row]] += stream.weight_within(metric, row, self.filter.range_ns);
-                }
+        each_chosen_row(&self.profile, &self.shape, &self.metric, &self.filter, |row| {
+            if self.shape.paths.resolve(row.stream.stack[row.index]).is_some_and(&wanted) {
+                weights[row.stream.thread[row.index]] += row.weight;
             }
-        }
+        });
         weights
+    }
+
+    /// A stack with some cost that stands for the same function, line, file or module as one that may have none now.
+    /// If the transforms have merged all of that away, one that stands for what it was charged to.
+    pub fn settle(&self, stack: StackId) -> Option<StackId> {
+        let with_cost = |stack: StackId| {
+            if self.total.get(stack)?.weight > 0.0 {
+                return Some(stack);
+            }
+            let group = self.shape.group_of(stack);
+            let alike =
+                self.total.iter().filter(|&(other, total)| total.weight > 0.0 && self.shape.group_of(other) == group);
+            alike.max_by(|a, b| a.1.weight.total_cmp(&b.1.weight)).map(|(other, _)| other)
+        };
+        with_cost(stack).or_else(|| with_cost(self.shape.paths.resolve(stack).filter(|&landing| landing != stack)?))
     }
 
     pub fn frame(&self, stack: StackId) -> &Frame {

@@ -8,6 +8,11 @@ pub struct Search {
 }
 
 impl Search {
+    /// Why a pattern is no regular expression, and so is looked for only as plain text.
+    pub fn fault_in(pattern: &str) -> Option<String> {
+        regex_lite::Regex::new(pattern).err().map(|error| error.to_string())
+    }
+
     /// Ignores case. A name matches if it holds the pattern as plain text or as a regular
     /// expression, so that `operator()` and a half-typed `(parse|` both do something useful.
     pub fn new(shape: &Shape, pattern: &str) -> Self {

@@ -132,17 +132,21 @@ impl Timeline {
         let with_end = move |index: usize| {
             let moment = self.moment(rows[index]);
             let next = rows.get(index + 1).map(|&row| self.moment(row).time_ns);
-            let until_next = next.filter(|next| next - moment.time_ns <= 2 * self.interval_ns);
-            (
-                moment,
-                moment
-                    .lasted_ns
-                    .map(|ns| moment.time_ns + ns)
-                    .or(until_next)
-                    .unwrap_or(moment.time_ns + self.interval_ns),
-            )
+            if let Some(lasted_ns) = moment.lasted_ns {
+                return (moment, moment.time_ns + lasted_ns);
+            }
+            // A sampler that stops threads looks less often than the recording's rate says, and its samples weigh more.
+            let interval_ns = self.interval_ns.max(self.time_of(&moment));
+            let until_next = next.filter(|next| next - moment.time_ns <= 2 * interval_ns);
+            (moment, until_next.unwrap_or(moment.time_ns.saturating_add(interval_ns)))
         };
         (first..rows.len()).map(with_end).skip_while(move |&(_, end)| end <= time_ns)
+    }
+
+    /// The time that a sample stands for. Zero if its metric is no time.
+    pub(crate) fn time_of(&self, moment: &Moment) -> u64 {
+        let sampled = || self.unit_ns.filter(|_| moment.samples > 0).map_or(0.0, |unit_ns| moment.weight * unit_ns);
+        moment.lasted_ns.unwrap_or_else(|| (sampled() as u64).min(1 << 62))
     }
 
     pub fn all(&self, thread: ThreadId) -> impl Iterator<Item = Moment> {

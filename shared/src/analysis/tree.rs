@@ -89,7 +89,7 @@ impl Tree {
                 scope.own.iter().filter(|(_, own)| own.weight > 0.0).map(|(stack, &own)| member(stack, own)).collect()
             }
             TreeKind::Callees(centre) | TreeKind::Callers(centre) => {
-                let group = scope.profile.stacks.has(centre).then(|| scope.shape.group_of(centre));
+                let group = scope.settle(centre).map(|centre| scope.shape.group_of(centre));
                 let calls = scope.outermost(|stack| Some(scope.shape.group_of(stack)) == group);
                 calls.into_iter().map(|stack| member(stack, scope.total[stack])).collect()
             }
@@ -227,6 +227,17 @@ impl Tree {
         path.into_iter().try_fold(Self::root(), |node, group| {
             self.children(node).find(|&child| self.nodes[child].group == Some(group))
         })
+    }
+
+    /// In the inverted tree, a frame that has no cost of its own is found above the heaviest leaf that it leads to.
+    pub(crate) fn locate_from_any_leaf(&mut self, stack: StackId) -> Option<NodeId> {
+        let scope = self.scope.clone();
+        let mut leaf = scope.shape.paths.resolve(stack)?;
+        while self.kind == TreeKind::BottomUp && scope.own[leaf].weight <= 0.0 {
+            leaf =
+                scope.callees(Some(leaf)).max_by(|&a, &b| scope.total[a].weight.total_cmp(&scope.total[b].weight))?;
+        }
+        self.locate(Spot { stack, from: Some(leaf) })
     }
 
     /// A node, then each node above it up to the root.

@@ -25,6 +25,6 @@ pub use merge::{Adopted, MergeError, Merger};
 pub use redact::Redaction;
 pub(crate) use redact::Redactor;
 pub(crate) use rewrite::TextKind;
-pub(crate) use supply::wanted_names;
 pub use supply::{Gather, complete_from};
+pub(crate) use supply::{remove_source, replace_source, wanted_names};
 pub use symbols::replace_frames;

@@ -5,7 +5,7 @@ use crate::bundle::{self, UnknownParts};
 use crate::edit::{Disclosed, Redaction, Redactor, TextKind};
 use crate::formats::html::{self, Page};
 use crate::profile::{FunctionId, Meta, ModuleId, Profile, SideName};
-use crate::view::View;
+use crate::view::{Extras, View};
 use std::io::{self, Write};
 
 /// What a shared page holds besides its viewer and its profile: its title, and the view that it opens at. Both can
@@ -13,18 +13,23 @@ use std::io::{self, Write};
 pub struct PageHeading {
     name: String,
     view: View,
+    extras: Extras,
 }
 
 impl PageHeading {
     /// `name` is that of the profile's file, or files.
     pub fn new(name: &str, view: View) -> Self {
-        Self { name: name.into(), view }
+        Self { name: name.into(), view, extras: Extras::default() }
+    }
+
+    pub(crate) fn of_fragment(name: &str, fragment: &str) -> Self {
+        Self { name: name.into(), view: View::from_fragment(fragment), extras: Extras::from_fragment(fragment) }
     }
 
     /// `None` if the bytes are not those of a shared page.
     pub fn of_page(bytes: &[u8]) -> Option<Self> {
         let name = html::heading_attribute(bytes, "content")?;
-        Some(Self { name, view: View::from_fragment(&html::heading_attribute(bytes, "data-view")?) })
+        Some(Self::of_fragment(&name, &html::heading_attribute(bytes, "data-view")?))
     }
 
     pub fn name(&self) -> &str {
@@ -41,7 +46,7 @@ impl PageHeading {
         };
         let mut view = self.view;
         redact_view(&mut view, &redactor);
-        Self { name, view }
+        Self { name, view, extras: self.extras }
     }
 
     /// All of it that is text, in the form in which a profile's content is listed.
@@ -121,6 +126,6 @@ pub(crate) fn write_page(
         left_out.apply(&mut redacted);
         bundle::write(&redacted, &mut bytes)?;
     }
-    let PageHeading { name, view } = heading.redacted(left_out, &profile.meta);
-    Page { name: &name, fragment: &view.to_fragment(), bundle: &bytes, viewer }.write(out)
+    let PageHeading { name, view, extras } = heading.redacted(left_out, &profile.meta);
+    Page { name: &name, fragment: &extras.to_fragment(&view), bundle: &bytes, viewer }.write(out)
 }

@@ -29,6 +29,26 @@ pub(super) fn further(facts: &Facts) -> Vec<Caveat> {
         .collect()
 }
 
+/// Makes the caveats of a whole recording those of a selection of it.
+pub(super) fn narrow(caveats: &mut Vec<Caveat>, facts: &Facts) {
+    let of_stacks = [CaveatKind::UnequalWeights, CaveatKind::CutStacks, CaveatKind::UnresolvedModules];
+    caveats.retain(|caveat| !of_stacks.iter().any(|&kind| caveat.is(kind)));
+    for caveat in caveats.iter_mut() {
+        mark_if_of_whole(&caveat.kind, &mut caveat.message);
+    }
+    caveats.extend([unequal_weights, cut_stacks, unresolved_modules].iter().filter_map(|rule| rule(facts)));
+}
+
+/// Keeps the figures in a message from passing for those of a selection.
+pub(super) fn mark_if_of_whole(kind: &str, message: &mut String) {
+    use CaveatKind::*;
+    let with_figures =
+        [SamplesLost, CallchainSampleMismatch, InStepWithSampling, Throttled, UnseenCpuTime, WaitStacksMissed];
+    if with_figures.iter().any(|known| known.as_str() == kind) {
+        message.insert_str(0, "Of the whole recording: ");
+    }
+}
+
 fn in_step(facts: &Facts) -> Option<Caveat> {
     let found = in_step::find(facts.profile, facts.metric)?;
     let name = names::short(facts.profile.function_name(found.function));

@@ -2,7 +2,7 @@
 
 use super::callchains::samples_by_stack;
 use super::{Callchains, DEFAULT_MINIMUM_SAMPLES, Sampler, Support, caveats, half_width_percent, least_cpu_time_ns};
-use crate::profile::{Caveat, CaveatKind, Profile};
+use crate::profile::{Caveat, CaveatKind, Profile, StackId, Table};
 use crate::text::units;
 use serde::{Deserialize, Serialize};
 
@@ -156,6 +156,25 @@ impl Quality {
             caveat_message: Some(message),
             ..narrowed
         }
+    }
+
+    /// As [`Self::narrowed_to`], with all that the selection's own stacks can tell worked out anew. `samples` has its
+    /// count on each stack. What is known only of the whole recording says so.
+    pub(crate) fn of_selection(
+        &self,
+        profile: &Profile,
+        metric: &str,
+        support: &Support,
+        samples: &Table<StackId, u64>,
+    ) -> Self {
+        let mut quality = self.narrowed_to(support.samples);
+        quality.callchains = Callchains::measure(profile, samples);
+        let facts = caveats::Facts { profile, metric, support, chains: &quality.callchains, samples };
+        caveats::narrow(&mut quality.caveats, &facts);
+        if let (Some(kind), Some(message)) = (&quality.caveat_kind, &mut quality.caveat_message) {
+            caveats::mark_if_of_whole(kind, message);
+        }
+        quality
     }
 
     fn demote_deciding_caveat(&mut self) {

@@ -44,6 +44,7 @@ pub fn annotate(session: &mut Session, filter: &Filter, name: &str) -> Vec<Annot
     tallies.arrange_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight));
     let annotation = |(function, tally): (FunctionId, Tally)| {
         let costs = lines::of_all_paths(&scope, |stack| function_of(stack) == function);
+        let costs = session.without_strays(function, costs);
         let Function { file, line, .. } = scope.profile.functions[function];
         let mut files: Vec<_> = costs.chunk_by(|a, b| a.file == b.file).map(|costs| (costs[0].file, costs)).collect();
         if files.is_empty() && line.is_some() {
@@ -52,7 +53,7 @@ pub fn annotate(session: &mut Session, filter: &Filter, name: &str) -> Vec<Annot
         let annotated = |(id, costs)| {
             let definition = line.filter(|_| file == Some(id)).map(Line::get);
             let lines = annotated_lines(session.text(id).as_ref().as_ref(), costs, definition);
-            AnnotatedFile { file: scope.profile.files[id].clone(), lines }
+            AnnotatedFile { file: session.file_for(id, Some(function)), lines }
         };
         Annotation {
             name: scope.profile.function_name(function).into(),

@@ -130,8 +130,8 @@ impl Query for AssemblyQuery {
         let mut rows: Vec<_> = rows.into_iter().skip(self.rows.start as usize).take(self.rows.len()).collect();
         for row in &mut rows {
             if let AssemblyRow::Source { file, line, spans, .. } = row
-                && let Some(text) =
-                    session.text(*file).as_ref().as_ref().filter(|_| profile.files[*file].trust != Trust::Stale)
+                && session.file_for(*file, Some(scope.frame(resolved.stack).function)).trust != Trust::Stale
+                && let Some(text) = session.text(*file).as_ref()
             {
                 *spans = text.spans(*line);
             }

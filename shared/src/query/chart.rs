@@ -206,7 +206,15 @@ fn place_of(tree: &Tree, node: NodeId) -> Place {
 /// Where a selection made in any view is in this tree.
 pub(super) fn locate_selection(tree: &mut Tree, target: Target) -> Option<NodeId> {
     let from = target.spot.from.filter(|_| target.tree == Some(tree.kind));
-    tree.locate(Spot { from, ..target.spot })
+    if let Some(node) = tree.locate(Spot { from, ..target.spot }) {
+        return Some(node);
+    }
+    if target.tree == Some(tree.kind) && tree.scope.profile.meta.sides.is_some() {
+        return None;
+    }
+    // Its call path is gone, or is none of this tree's, but its function may be there.
+    let stack = tree.scope.settle(target.spot.stack)?;
+    tree.locate_from_any_leaf(stack)
 }
 
 impl ChartQuery {
@@ -260,7 +268,11 @@ impl ChartQuery {
         let chart = &mut painter.chart;
         // Below the rows asked for, only the deepest stack's height is known.
         chart.rows = if deepest < self.rows.end { deepest + 1 } else { tree.scope.depth + 1 - hidden_rows(tree.kind) };
-        chart.zoomed = self.zoom.and_then(|spot| tree.locate(spot)).map(|node| place_of(tree, node));
+        let zoomed = self.zoom.and_then(|spot| match spot.from {
+            Some(_) => tree.locate(spot),
+            None => tree.locate(spot).or_else(|| tree.locate_from_any_leaf(spot.stack)),
+        });
+        chart.zoomed = zoomed.map(|node| place_of(tree, node));
         chart.selected =
             self.selection.and_then(|target| locate_selection(tree, target)).map(|node| place_of(tree, node));
         chart.exhausted = tree.exhausted;

@@ -10,7 +10,6 @@ use crate::formats::{self, archives};
 use crate::profile::{FileId, Profile};
 use crate::source::supply::Offers;
 use crate::text::base_name;
-use crate::view::View;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -83,7 +82,7 @@ pub struct ShareQuery {
 
 impl ShareQuery {
     pub fn write(&self, session: &Session, out: &mut dyn Write) -> io::Result<()> {
-        let heading = PageHeading::new(&self.name, View::from_fragment(&self.fragment));
+        let heading = PageHeading::of_fragment(&self.name, &self.fragment);
         export::write_page(&session.profile, session.unknown_parts(), heading, self.left_out, &self.viewer, out)
     }
 }
@@ -193,6 +192,34 @@ impl Query for CompleteQuery {
         let (added, message) = completed.unwrap_or_else(|message| (0, message));
         let completion = Completion { message, bundle: None, wanted: edit::wanted_names(&profile) };
         if added > 0 { completion.with_bundle(&profile, session) } else { completion }
+    }
+}
+
+/// Gives one file the text that the user has picked for it, whatever it has now, or takes its text away.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct EditSourceQuestion {
+    pub file: FileId,
+    /// Its name and its bytes. `None` removes the text.
+    pub text: Option<(String, Vec<u8>)>,
+}
+
+impl EditSourceQuestion {
+    pub(super) fn answer(&self, session: &Session) -> Completion {
+        let Some(file) = session.profile.files.get(self.file) else { return Completion::default() };
+        let name = base_name(&file.path);
+        let profile = Profile::clone(&session.profile);
+        let said = |message| Completion { message, ..Completion::default() };
+        let Some((chosen, bytes)) = &self.text else {
+            return said(format!("Removed the text of {name}."))
+                .with_bundle(&edit::remove_source(profile, self.file), session);
+        };
+        match edit::replace_source(profile, self.file, chosen, bytes) {
+            Ok(edited) => {
+                let trust = edited.files[self.file].trust.word();
+                said(format!("{name} now has the text of {chosen}, and is {trust}.")).with_bundle(&edited, session)
+            }
+            Err(reason) => said(format!("{chosen} cannot stand for {name}, which {reason}.")),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! One frame in full: its figures, its lines and its source.
 
+use super::standing::{function_shown, is_misplaced};
 use super::{Query, Scale, Session, Target};
 use crate::analysis::lines::{self, LineCost};
 use crate::analysis::*;
@@ -76,11 +77,24 @@ impl Source {
 /// What a target comes to: stacks, their cost, and their lines.
 pub(super) struct Resolved {
     pub group: GroupId,
+    /// One of its stacks, the target's own if that is left.
+    pub stack: StackId,
     /// Each with the part of its own and total cost that belongs to the target.
     pub members: Vec<(StackId, Cost, Cost)>,
     pub own: Cost,
     pub total: Cost,
     pub lines: Vec<LineCost>,
+}
+
+impl Resolved {
+    /// The costliest line, unless more is spent on lines that the profile does not give.
+    pub fn hot_line(&self, scope: &Scope) -> Option<LineCost> {
+        let costliest = lines::costliest(&self.lines)?;
+        let unplaced = self.members.iter().filter(|(stack, ..)| scope.frame(*stack).line.is_none());
+        let in_unplaced_calls: f64 = unplaced.map(|(_, own, total)| total.weight - own.weight).sum();
+        let has_call_lines = self.lines.iter().any(|line| line.total.weight > line.own.weight);
+        (has_call_lines || in_unplaced_calls <= costliest.total.weight).then_some(costliest)
+    }
 }
 
 pub(super) fn resolve(session: &mut Session, filter: &Filter, target: Target, order: Order) -> Option<Resolved> {
@@ -91,15 +105,19 @@ pub(super) fn resolve(session: &mut Session, filter: &Filter, target: Target, or
         let members =
             tree.members(node).iter().map(|member| (member.stack, tree.own_of(member), member.total)).collect();
         let (group, own, total) = (tree.nodes[node].group?, tree.nodes[node].own, tree.nodes[node].total);
-        return Some(Resolved { group, members, own, total, lines: lines::of_node(tree, node) });
+        let stack = tree.scope.shape.paths.resolve(target.spot.stack)?;
+        let lines = session.without_strays(tree.scope.frame(stack).function, lines::of_node(tree, node));
+        return Some(Resolved { group, stack, members, own, total, lines });
     }
     let scope = session.scope(filter);
-    let group = scope.shape.group_of(scope.shape.paths.resolve(target.spot.stack)?);
+    let stack = scope.settle(target.spot.stack)?;
+    let group = scope.shape.group_of(stack);
     let (_, tally) = *session.groups(filter).iter().find(|(id, _)| *id == group)?;
     let in_group = |stack| scope.shape.group_of(stack) == group;
     let stacks = scope.total.ids().filter(|&stack| in_group(stack) && scope.total[stack].weight > 0.0);
     let members = stacks.map(|stack| (stack, scope.own[stack], scope.total[stack])).collect();
-    Some(Resolved { group, members, own: tally.own, total: tally.total, lines: lines::of_all_paths(&scope, in_group) })
+    let lines = session.without_strays(scope.frame(stack).function, lines::of_all_paths(&scope, in_group));
+    Some(Resolved { group, stack, members, own: tally.own, total: tally.total, lines })
 }
 
 impl Query for DetailsQuery {
@@ -108,13 +126,19 @@ impl Query for DetailsQuery {
 
     fn answer(&self, session: &mut Session) -> Option<Details> {
         let resolved = resolve(session, &self.filter, self.target, self.order)?;
+        Some(self.describe(session, &resolved))
+    }
+}
+
+impl DetailsQuery {
+    pub(super) fn describe(&self, session: &mut Session, resolved: &Resolved) -> Details {
         let scope = session.scope(&self.filter);
         let (profile, shape) = (&scope.profile, &scope.shape);
-        let (group, stack) = (&shape.groups[resolved.group], shape.paths.resolve(self.target.spot.stack)?);
-        let frame = scope.frame(stack);
+        let group = &shape.groups[resolved.group];
+        let frame = scope.frame(resolved.stack);
         let function = &profile.functions[frame.function];
-        let callers = shape.paths.ancestry(stack).take(if self.whole { MOST_STACK_FRAMES } else { 0 });
-        Some(Details {
+        let callers = shape.paths.ancestry(resolved.stack).take(if self.whole { MOST_STACK_FRAMES } else { 0 });
+        Details {
             target: self.target,
             scale: Scale::of(&scope),
             name: clip(&group.name, MOST_NAME_CHARS).into(),
@@ -127,22 +151,26 @@ impl Query for DetailsQuery {
             inlined: frame.inlined && matches!(shape.group_by, GroupBy::Function | GroupBy::Line),
             own: resolved.own,
             total: resolved.total,
-            source: self.source(session, &scope, &resolved, frame),
+            source: self.source(session, &scope, resolved, frame),
             stack: callers
                 .map(|stack| clip(&shape.groups[shape.group_of(stack)].name, MOST_NAME_CHARS).into())
                 .collect(),
-        })
+        }
     }
-}
 
-impl DetailsQuery {
     fn source(&self, session: &mut Session, scope: &Scope, resolved: &Resolved, frame: &Frame) -> Option<Source> {
         let function = &scope.profile.functions[frame.function];
-        let (id, line) = match lines::costliest(&resolved.lines) {
+        let (id, line) = match resolved.hot_line(scope) {
             Some(cost) => (cost.file, Some(cost.line)),
             None => (function.file.or(frame.file)?, function.line.map(Line::get)),
         };
-        let in_file = |stack| scope.frame(stack).file == Some(id);
+        let mut file = session.file_for(id, function_shown(frame, scope.shape.group_by));
+        // Beside a function that fits, those that have moved get no figures. A stale one gets them only on request.
+        let fit = if file.trust == Trust::Stale { None } else { session.fit(id) };
+        let in_file = |stack| {
+            let frame = scope.frame(stack);
+            frame.file == Some(id) && !is_misplaced(fit.as_deref(), frame)
+        };
         let whole_file = self.whole && self.target.tree.is_none();
         let costs = match whole_file {
             true => lines::of_all_paths(scope, in_file),
@@ -156,7 +184,6 @@ impl DetailsQuery {
             _ => Vec::new(),
         };
 
-        let mut file = scope.profile.files[id].clone();
         let line_count = session.text(id).as_ref().as_ref().map_or(0, |text| text.line_count());
         if file.content.is_some() && session.text(id).is_none() {
             (file.trust, file.content) = (Trust::Missing, None);
@@ -179,10 +206,40 @@ fn heaviest_calls(scope: &Scope, calls: impl Iterator<Item = (u32, StackId, f64)
     calls.into_iter().take(MOST_CALLS).map(call).collect()
 }
 
+/// The kernel takes over on any line, for an interrupt or a page fault, and is never called as a function is.
+fn is_call(scope: &Scope, caller: StackId, callee: StackId) -> bool {
+    let function = |stack| scope.frame(stack).function;
+    let is_kernels = |stack| scope.profile.functions[function(stack)].space == Space::Kernel;
+    let name = scope.profile.function_name(function(callee));
+    let is_interrupt =
+        name.starts_with("asm_sysvec_") || name.starts_with("asm_exc_") || name == "asm_common_interrupt";
+    !is_interrupt && (is_kernels(caller) || !is_kernels(callee))
+}
+
+/// What some stacks call, whatever the line. `may_nest` says that one of them may be under another.
+pub(super) fn calls_among(scope: &Scope, callers: &[StackId], may_nest: bool) -> Vec<Call> {
+    let mut calls = foldhash::HashMap::default();
+    if may_nest && !callers.is_empty() {
+        let callers = foldhash::HashSet::from_iter(callers);
+        let is_called = |callee| {
+            scope.shape.paths.parent[callee]
+                .is_some_and(|caller| callers.contains(&caller) && is_call(scope, caller, callee))
+        };
+        let tallies = scope.tally(|callee| is_called(callee).then(|| scope.shape.group_of(callee)));
+        return heaviest_calls(scope, tallies.into_iter().map(|(_, tally)| (0, tally.stack, tally.total.weight)));
+    }
+    for &caller in callers {
+        for callee in scope.callees(Some(caller)).filter(|&callee| is_call(scope, caller, callee)) {
+            calls.entry(scope.shape.group_of(callee)).or_insert((0, callee, 0.0)).2 += scope.total[callee].weight;
+        }
+    }
+    heaviest_calls(scope, calls.into_values())
+}
+
 fn calls_from(scope: &Scope, callers: impl Iterator<Item = StackId>) -> Vec<Call> {
     let mut calls = foldhash::HashMap::default();
     for (caller, line) in callers.filter_map(|caller| Some((caller, scope.frame(caller).line?.get()))) {
-        for callee in scope.callees(Some(caller)) {
+        for callee in scope.callees(Some(caller)).filter(|&callee| is_call(scope, caller, callee)) {
             calls.entry((line, scope.shape.group_of(callee))).or_insert((line, callee, 0.0)).2 +=
                 scope.total[callee].weight;
         }
@@ -192,7 +249,8 @@ fn calls_from(scope: &Scope, callers: impl Iterator<Item = StackId>) -> Vec<Call
 
 fn calls_on_all_paths(scope: &Scope, in_file: impl Fn(StackId) -> bool) -> Vec<Call> {
     let tallies = scope.tally(|callee| {
-        let caller = scope.shape.paths.parent[callee].filter(|&caller| in_file(caller))?;
+        let caller =
+            scope.shape.paths.parent[callee].filter(|&caller| in_file(caller) && is_call(scope, caller, callee))?;
         Some((scope.frame(caller).line?.get(), scope.shape.group_of(callee)))
     });
     heaviest_calls(scope, tallies.into_iter().map(|((line, _), tally)| (line, tally.stack, tally.total.weight)))

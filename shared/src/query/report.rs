@@ -1,5 +1,7 @@
 //! The table behind `report`. Its JSON form is a public interface.
 
+use super::shares::label_shares;
+use super::standing::function_shown;
 use super::status::metric_names;
 use super::{Finding, FindingsQuery, MetricName, Query, Scale, Session};
 use crate::analysis::*;
@@ -15,7 +17,7 @@ pub struct Report {
     pub total: f64,
     pub samples: Option<u64>,
     pub quality: Quality,
-    /// The share of each label, such as each class of wait, in the whole metric.
+    /// The share of each label, such as each class of wait, in the total.
     pub labels: Vec<LabelShare>,
     pub rows: Vec<ReportRow>,
     pub findings: Vec<Finding>,
@@ -87,7 +89,8 @@ impl Report {
     pub fn new(session: &mut Session, filter: &Filter, percent_limit: f64) -> Self {
         let (scope, groups) = (session.scope(filter), session.groups(filter));
         let kept = groups.iter().filter(|(_, tally)| tally.total.weight * 100.0 >= percent_limit * scope.support.total);
-        let rows: Vec<_> = kept.map(|(group, tally)| row(&scope, &scope.shape.groups[*group], tally)).collect();
+        let rows: Vec<_> =
+            kept.map(|(group, tally)| row(session, &scope, &scope.shape.groups[*group], tally)).collect();
         Self {
             metric: MetricName { name: scope.metric.clone(), unit: scope.unit.clone() },
             metrics: metric_names(&scope.profile),
@@ -95,8 +98,7 @@ impl Report {
             samples: scope.support.samples,
             quality: session.quality(filter),
             findings: FindingsQuery(filter.clone()).answer(session),
-            labels: super::LabelsQuery(scope.metric.clone())
-                .answer(session)
+            labels: label_shares(session, &scope.metric, filter)
                 .into_iter()
                 .map(|((key, value), share)| LabelShare { key, value, share_percent: 100.0 * share })
                 .collect(),
@@ -108,9 +110,10 @@ impl Report {
     }
 }
 
-fn row(scope: &Scope, group: &Group, tally: &Tally) -> ReportRow {
+fn row(session: &mut Session, scope: &Scope, group: &Group, tally: &Tally) -> ReportRow {
     let (profile, support) = (&scope.profile, scope.support);
     let (file, line) = place_of_group(scope, group);
+    let function = function_shown(&profile.frames[group.frame], scope.shape.group_by);
     let module = profile.functions[profile.frames[group.frame].function].module;
     let without_line = |text: &str| match (scope.shape.group_by, line) {
         (GroupBy::Line, Some(_)) => text.rsplit_once(':').map_or(text, |(name, _)| name).to_string(),
@@ -130,7 +133,7 @@ fn row(scope: &Scope, group: &Group, tally: &Tally) -> ReportRow {
         total_samples: support.samples.map(|_| tally.total.samples),
         self_interval_percent: support.interval(tally.own.weight).map(in_percent),
         total_interval_percent: support.interval(tally.total.weight).map(in_percent),
-        source: file.map_or(Trust::Missing, |file| profile.files[file].trust),
+        source: file.map_or(Trust::Missing, |file| session.file_for(file, function).trust),
         permalink: file.and_then(|file| crate::source::links::permalink(&profile.files[file], line.unwrap_or(1))),
         file_id: file,
     }
@@ -141,6 +144,6 @@ pub fn hottest_line(session: &mut Session, filter: &Filter) -> Option<ReportRow>
     let mut filter = filter.clone();
     (filter.shape.my_code, filter.shape.group_by) = (true, GroupBy::Line);
     let (scope, groups) = (session.scope(&filter), session.groups(&filter));
-    let rows = groups.iter().map(|(group, tally)| row(&scope, &scope.shape.groups[*group], tally));
+    let rows = groups.iter().map(|(group, tally)| row(session, &scope, &scope.shape.groups[*group], tally));
     rows.take_while(|row| row.own > 0.0).find(|row| row.line.is_some())
 }

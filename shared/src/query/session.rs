@@ -1,12 +1,13 @@
 //! One open profile, and what has been derived from it. Each stage is keyed on its part of the view.
 
 use super::Sort;
+use super::shares::ThreadShares;
 use crate::analysis::timeline::Timeline;
 use crate::analysis::*;
 use crate::bundle::UnknownParts;
 use crate::profile::*;
 use crate::quality::Quality;
-use crate::source::SourceText;
+use crate::source::{Fit, SourceText};
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -47,13 +48,16 @@ pub struct Session {
     tallies: Recent<Filter, Vec<(GroupId, Tally)>>,
     searches: Recent<(ShapeFilter, String), Search>,
     verdicts: Recent<String, Quality>,
+    narrowed_verdicts: Recent<(SampleFilter, Vec<Transform>), Quality>,
+    thread_shares: Recent<(SampleFilter, Vec<Transform>), ThreadShares>,
+    pub(super) fits: foldhash::HashMap<FileId, Rc<Fit>>,
     timelines: Recent<(String, Vec<(String, String)>), Timeline>,
     pub(super) sortings: Recent<(Filter, Sort, String), Vec<(GroupId, Tally)>>,
     texts: Recent<FileId, Option<SourceText>>,
     changes: Recent<Filter, Option<Rc<comparison::Changes>>>,
 }
 
-fn metric_of<'a>(profile: &'a Profile, filter: &Filter) -> &'a Metric {
+pub(super) fn metric_of<'a>(profile: &'a Profile, filter: &Filter) -> &'a Metric {
     let metrics = profile.metrics();
     metrics.iter().find(|metric| Some(&metric.name) == filter.samples.metric.as_ref()).unwrap_or(&metrics[0])
 }
@@ -73,6 +77,9 @@ impl Session {
             tallies: Recent::default(),
             searches: Recent::default(),
             verdicts: Recent::default(),
+            narrowed_verdicts: Recent::default(),
+            thread_shares: Recent::default(),
+            fits: Default::default(),
             timelines: Recent::default(),
             sortings: Recent::default(),
             texts: Recent::default(),
@@ -168,7 +175,27 @@ impl Session {
         let whole = self
             .verdicts
             .get(scope.metric.clone(), 4, || Quality::of(&self.profile, &scope.metric, self.minimum_samples));
-        whole.narrowed_to(scope.support.samples)
+        if filter.keeps_all_samples() {
+            return whole.narrowed_to(scope.support.samples);
+        }
+        let narrow = || {
+            let mut samples = Table::filled(0, scope.profile.stacks.len());
+            each_chosen_row(&scope.profile, &scope.shape, &scope.metric, &filter.samples, |row| {
+                samples[row.stream.stack[row.index]] += row.stream.count(row.index);
+            });
+            whole.of_selection(&scope.profile, &scope.metric, &scope.support, &samples)
+        };
+        Quality::clone(&self.narrowed_verdicts.get(
+            (filter.samples.clone(), filter.shape.transforms.clone()),
+            2,
+            narrow,
+        ))
+    }
+
+    pub(super) fn thread_shares(&mut self, filter: &Filter) -> Rc<ThreadShares> {
+        let shape = self.shape_as_claimed(filter);
+        let key = (filter.samples.clone(), filter.shape.transforms.clone());
+        self.thread_shares.get(key, 1, || ThreadShares::new(&self.profile, &shape, filter))
     }
 
     /// `None` if the file's text is not in the profile, or is damaged.

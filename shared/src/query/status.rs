@@ -59,34 +59,6 @@ impl Query for OverviewQuery {
     }
 }
 
-/// The heaviest labels of a metric, each with its share.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct LabelsQuery(pub String);
-
-impl Query for LabelsQuery {
-    type Answer = Vec<((String, String), f64)>;
-
-    fn answer(&self, session: &mut Session) -> Self::Answer {
-        const MOST_LABELS: usize = 50;
-        let (profile, mut weights) = (&session.profile, std::collections::BTreeMap::<_, f64>::new());
-        for (stream, metric) in profile.streams_of(&self.0) {
-            for label in stream.labels.iter().filter(|label| !label.is(LabelKey::Clock)) {
-                let rows = label.values.iter().enumerate().filter_map(|(row, value)| Some((row, (*value)?)));
-                rows.for_each(|(row, value)| {
-                    *weights.entry((&label.key, value)).or_default() += stream.weight(metric, row)
-                });
-            }
-        }
-        let (mut heaviest, support) = (Vec::from_iter(weights), Support::of_metric(profile, &self.0));
-        heaviest.arrange_by(|a, b| b.1.total_cmp(&a.1));
-        heaviest
-            .into_iter()
-            .take(MOST_LABELS)
-            .map(|((key, value), weight)| ((key.clone(), profile.strings.get(value).into()), support.share(weight)))
-            .collect()
-    }
-}
-
 /// What is needed to say a weight as an amount, a share and an interval.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scale {
@@ -214,5 +186,15 @@ impl Query for MatchQuery {
         found.arrange_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
         let spots = found.iter().take(MOST_MATCHES).map(|&(stack, _)| Spot::at(stack)).collect();
         Matches { scale: Scale::of(&scope), cost, spots, more: found.len() > MOST_MATCHES }
+    }
+}
+
+/// Why a search is no regular expression, if it is none.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct PatternQuestion(pub String);
+
+impl PatternQuestion {
+    pub(super) fn answer(&self, _: &Session) -> Option<String> {
+        Search::fault_in(&self.0)
     }
 }

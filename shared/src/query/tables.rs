@@ -7,6 +7,7 @@ use crate::analysis::*;
 use crate::profile::*;
 use crate::sorting::Arrange;
 use crate::text::{base_name, clip};
+use crate::view::Fold;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -69,6 +70,24 @@ impl Query for TableQuery {
     type Answer = TableRows;
 
     fn answer(&self, session: &mut Session) -> TableRows {
+        let toggles = if let TableKind::Tree(_, toggles) = &self.kind { &toggles[..] } else { &[] };
+        let fold = |&(spot, is_open): &(Spot, bool)| (spot, if is_open { Fold::Opened } else { Fold::Closed });
+        self.with_folds(&Vec::from_iter(toggles.iter().map(fold)), session)
+    }
+}
+
+/// A table, whose tree has these folds in place of its own toggles.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct RowsQuestion(pub TableQuery, pub Vec<(Spot, Fold)>);
+
+impl RowsQuestion {
+    pub(super) fn answer(&self, session: &mut Session) -> TableRows {
+        self.0.with_folds(&self.1, session)
+    }
+}
+
+impl TableQuery {
+    fn with_folds(&self, folds: &[(Spot, Fold)], session: &mut Session) -> TableRows {
         let (scope, search) = (session.scope(&self.filter), session.search(&self.filter, &self.search));
         let row = |id: GroupId, target, own: Cost, total: Cost| {
             let group = &scope.shape.groups[id];
@@ -95,7 +114,7 @@ impl Query for TableQuery {
                     .get(key, 1, || sorted(&scope, &groups, *sort, |id| self.search.is_empty() || search.matches[id]));
                 let chosen = self
                     .selection
-                    .and_then(|target| scope.shape.paths.resolve(target.spot.stack))
+                    .and_then(|target| scope.settle(target.spot.stack))
                     .map(|stack| scope.shape.group_of(stack));
                 let rows = order.iter().skip(skipped).take(taken).map(|&(id, tally)| TableRow {
                     matched: false,
@@ -103,11 +122,11 @@ impl Query for TableQuery {
                 });
                 (order.len(), rows.collect(), order.iter().position(|&(id, _)| Some(id) == chosen))
             }
-            TableKind::Tree(kind, toggles) => {
+            TableKind::Tree(kind, _) => {
                 let tree = session.tree(&self.filter, *kind, Order::Heaviest);
                 let tree = &mut *tree.borrow_mut();
                 let chosen = self.selection.and_then(|target| locate_selection(tree, target));
-                let open = open_nodes(tree, toggles, chosen);
+                let open = open_nodes(tree, folds, chosen);
                 let (mut shown, mut pending) = (Vec::new(), Vec::from_iter(tree.children(Tree::root()).rev()));
                 while let Some(node) = pending.pop() {
                     shown.push(node);
@@ -158,7 +177,7 @@ fn sorted(
     rows
 }
 
-fn open_nodes(tree: &mut Tree, toggles: &[(Spot, bool)], selected: Option<NodeId>) -> HashSet<NodeId> {
+fn open_nodes(tree: &mut Tree, folds: &[(Spot, Fold)], selected: Option<NodeId>) -> HashSet<NodeId> {
     let (mut open, mut node) = (HashSet::default(), Tree::root());
     while let Some(child) = tree.children(node).next().filter(|_| open.len() < HOT_PATH_DEPTH && !tree.kind.is_upward())
         && tree.nodes[child].total.weight >= HOT_PATH_SHARE * tree.nodes[node].total.weight
@@ -166,9 +185,14 @@ fn open_nodes(tree: &mut Tree, toggles: &[(Spot, bool)], selected: Option<NodeId
         open.insert(child);
         node = child;
     }
-    for &(spot, is_open) in toggles {
-        if let Some(node) = tree.locate(spot) {
-            let _ = if is_open { open.insert(node) } else { open.remove(&node) };
+    for &(spot, fold) in folds {
+        match fold {
+            Fold::Opened => open.extend(tree.locate(spot)),
+            Fold::Closed => drop(tree.locate(spot).map(|node| open.remove(&node))),
+            Fold::Revealed => {
+                let node = locate_selection(tree, Target { spot, tree: Some(tree.kind) });
+                open.extend(node.into_iter().flat_map(|node| tree.ancestry(node).skip(1)));
+            }
         }
     }
     open.extend(selected.into_iter().flat_map(|node| tree.ancestry(node).skip(1)));

@@ -6,6 +6,10 @@ use crate::analysis::timeline::Timeline;
 use crate::analysis::{Scope, Spot};
 use crate::profile::{GroupId, StackId, ThreadId};
 
+/// A thread that shares its CPU runs in slices of a few milliseconds. Were the gaps between those drawn at any zoom,
+/// no box would have room for a name.
+const WIDEST_BRIDGED_PX: u64 = 8;
+
 /// A frame that has been on the stack since `start_ns`.
 struct Open {
     stack: StackId,
@@ -22,7 +26,7 @@ pub(super) fn lay_out(query: &ChartQuery, thread: ThreadId, timeline: &Timeline,
     let [start, end] = [query.window.start, query.window.end].map(|share| from + (share * length).round() as u64);
     let pixel_ns = ((end - start) as f64 / query.width_px) as u64;
     let selected =
-        query.selection.and_then(|target| shape.paths.resolve(target.spot.stack)).map(|stack| shape.group_of(stack));
+        query.selection.and_then(|target| scope.settle(target.spot.stack)).map(|stack| shape.group_of(stack));
 
     let mut open: Vec<Open> = Vec::new();
     let close = |open: &mut Vec<Open>, kept: usize, end_ns: u64, painter: &mut Painter| {
@@ -39,10 +43,11 @@ pub(super) fn lay_out(query: &ChartQuery, thread: ThreadId, timeline: &Timeline,
     while let Some((moment, moment_end)) =
         timeline.from(thread, now).next().filter(|(moment, _)| moment.time_ns.max(now) < end)
     {
-        if moment.time_ns > now {
+        if moment.time_ns > now + WIDEST_BRIDGED_PX * pixel_ns {
             close(&mut open, 0, now, painter);
-            (now, last_leaf) = (moment.time_ns, None);
+            last_leaf = None;
         }
+        now = now.max(moment.time_ns);
         let leaf = shape.paths.resolve(moment.stack);
         if std::mem::replace(&mut last_leaf, leaf) != leaf {
             path.clear();

@@ -1,4 +1,4 @@
-//! Threads over time: their tracks, one moment of one track, and the sub-second heat map.
+//! Threads over time: their tracks, and one moment of one track.
 
 use super::{Query, Scale, Session};
 use crate::analysis::*;
@@ -10,8 +10,6 @@ use std::ops::Range;
 
 const MOST_MOMENT_FRAMES: usize = 12;
 const MOST_LISTED_THREADS: usize = 200;
-pub const HEAT_ROWS: usize = 50;
-const MOST_HEAT_COLUMNS: u64 = 600;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct TracksQuery {
@@ -54,8 +52,28 @@ impl Query for TracksQuery {
     type Answer = Tracks;
 
     fn answer(&self, session: &mut Session) -> Tracks {
-        let filter = of_metric(&self.metric);
-        let timeline = session.timeline(&filter);
+        self.under(&of_metric(&self.metric), session)
+    }
+}
+
+/// The tracks under a filter. They show all the time and all threads, which are picked on them, but their shares are
+/// those of the filter's range, labels and transforms.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct TracksQuestion(pub TracksQuery, pub Filter);
+
+impl TracksQuestion {
+    pub(super) fn answer(&self, session: &mut Session) -> Tracks {
+        let Self(query, filter) = self;
+        let mut filter = filter.clone();
+        filter.samples.threads.clear();
+        query.under(&filter, session)
+    }
+}
+
+impl TracksQuery {
+    fn under(&self, filter: &Filter, session: &mut Session) -> Tracks {
+        let timeline = session.timeline(filter);
+        let shares = session.thread_shares(filter);
         let (mut shown, mut closed_at) = (Vec::new(), u8::MAX);
         for (id, track) in (0..).zip(&timeline.tracks) {
             if track.depth <= closed_at {
@@ -73,12 +91,12 @@ impl Query for TracksQuery {
             depth: track.depth,
             open,
             threads: if id == 0 { Vec::new() } else { track.threads.clone() },
-            weight: track.weight,
+            weight: track.threads.iter().map(|&thread| shares.weights[thread]).sum(),
             levels: timeline.levels(&track.threads, self.buckets as usize),
             states: waits.as_ref().map(|waits| waits.states(&track.threads, self.buckets as usize)).unwrap_or_default(),
         };
         let rows = shown.iter().skip(self.rows.start as usize).take(self.rows.len()).map(row).collect();
-        Tracks { scale: Scale::of(&session.scope(&filter)), count: shown.len() as u32, first: self.rows.start, rows }
+        Tracks { scale: shares.scale.clone(), count: shown.len() as u32, first: self.rows.start, rows }
     }
 }
 
@@ -167,73 +185,12 @@ impl Query for ThreadsQuery {
     }
 }
 
-/// Folds time into columns of one period, so that work that repeats lines up. Ignores the range.
+/// The names of some threads, with their ids.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct HeatQuery {
-    pub filter: Filter,
-    pub search: String,
-    pub period_ns: u64,
-}
+pub struct ThreadNamesQuestion(pub Vec<ThreadId>);
 
-#[derive(Serialize, Deserialize)]
-pub struct Heat {
-    pub unit: String,
-    pub period_ns: u64,
-    /// A long recording lays this many periods over each other in a column.
-    pub periods_a_column: u64,
-    /// Column by column, [`HEAT_ROWS`] each.
-    pub cells: Vec<f64>,
-}
-
-impl Heat {
-    /// From a cell's start in its column's first period to its end in the last.
-    pub fn range_of(&self, cell: usize) -> (u64, u64) {
-        let (column, row) = ((cell / HEAT_ROWS) as u64, (cell % HEAT_ROWS) as u64);
-        let (start, step) = (column * self.periods_a_column * self.period_ns, self.period_ns / HEAT_ROWS as u64);
-        (start + row * step, start + (self.periods_a_column - 1) * self.period_ns + (row + 1) * step)
-    }
-}
-
-impl Query for HeatQuery {
-    type Answer = Heat;
-
-    fn answer(&self, session: &mut Session) -> Heat {
-        let (timeline, scope) = (session.timeline(&self.filter), session.scope(&self.filter));
-        let (search, shape) = (session.search(&self.filter, &self.search), &scope.shape);
-        let mut matching = Table::filled(self.search.is_empty(), scope.total.len());
-        for stack in matching.ids().filter(|&stack| shape.paths.stands(stack)) {
-            matching[stack] |= search.matches[shape.group_of(stack)]
-                || shape.paths.parent[stack].is_some_and(|parent| matching[parent]);
-        }
-        let period_ns = self.period_ns.max(HEAT_ROWS as u64);
-        let periods = timeline.span_ns.div_ceil(period_ns);
-        let periods_a_column = periods.div_ceil(MOST_HEAT_COLUMNS).max(1);
-        let mut cells = vec![0.0; periods.div_ceil(periods_a_column) as usize * HEAT_ROWS];
-        for moment in scope
-            .chosen_threads
-            .ids()
-            .filter(|&thread| scope.chosen_threads[thread])
-            .flat_map(|thread| timeline.all(thread))
-        {
-            let counts = match shape.paths.landing[moment.stack] {
-                Landing::On(stack) => matching[stack],
-                Landing::Root => self.search.is_empty(),
-                Landing::Dropped => false,
-            };
-            // A wait can cover every cell; past some thousands of them, even steps are fine enough.
-            let cells_covered = (moment.lasted_ns.unwrap_or(0) / (period_ns / HEAT_ROWS as u64))
-                .min(MOST_HEAT_COLUMNS * HEAT_ROWS as u64)
-                + 1;
-            for step in (0..cells_covered).filter(|_| counts) {
-                let time_ns = moment.time_ns + moment.lasted_ns.unwrap_or(0) / cells_covered * step;
-                let (column, row) =
-                    (time_ns / period_ns / periods_a_column, time_ns % period_ns * HEAT_ROWS as u64 / period_ns);
-                cells
-                    .get_mut(column as usize * HEAT_ROWS + row as usize)
-                    .into_iter()
-                    .for_each(|cell| *cell += moment.weight / cells_covered as f64);
-            }
-        }
-        Heat { unit: scope.unit.clone(), period_ns, periods_a_column, cells }
+impl ThreadNamesQuestion {
+    pub(super) fn answer(&self, session: &Session) -> Vec<String> {
+        self.0.iter().filter_map(|&thread| session.profile.threads.get(thread)).map(thread_title).collect()
     }
 }

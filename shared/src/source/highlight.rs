@@ -1,7 +1,9 @@
 //! A lexical highlighter. Grammar-driven ones weigh more than the rest of the page together.
 
-use super::languages::Language;
+use super::languages::{Language, Syntax};
 use serde::{Deserialize, Serialize};
+
+const LONGEST_REGEX_BYTES: usize = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Token {
@@ -35,7 +37,10 @@ pub fn scan(language: &Language, line: &str, mut state: State, emit: &mut dyn Fn
     let mut rest = line;
     while !rest.is_empty() {
         let (token, length, next) = match state {
-            State::Code => code(language, rest),
+            State::Code => match regex_length(language, &line[..line.len() - rest.len()], rest) {
+                Some(length) => (Token::Text, length, State::Code),
+                None => code(language, rest),
+            },
             State::Comment => until(Token::Comment, rest, "*/", false, state),
             State::Quoted(index) => until(Token::Text, rest, language.quotes[usize::from(index)].0, true, state),
             State::Raw(hashes) => until(Token::Text, rest, &format!("\"{}", "#".repeat(hashes.into())), false, state),
@@ -47,6 +52,30 @@ pub fn scan(language: &Language, line: &str, mut state: State, emit: &mut dyn Fn
         State::Quoted(index) if !language.quotes[usize::from(index)].1 => State::Code,
         _ => state,
     }
+}
+
+/// The length of the regular expression of JavaScript that a text starts with. It may hold quotes and brackets.
+fn regex_length(language: &Language, before: &str, text: &str) -> Option<usize> {
+    if language.syntax != Syntax::JavaScript || !text.starts_with('/') || text[1..].starts_with(['/', '*']) {
+        return None;
+    }
+    // After a value, a slash divides.
+    let before = before.trim_end();
+    if !before.is_empty() && !before.ends_with(|c| "(,=:[!&|?{;>".contains(c)) && !before.ends_with("return") {
+        return None;
+    }
+    let mut is_in_class = false;
+    let mut bytes = text.bytes().enumerate().skip(1).take(LONGEST_REGEX_BYTES);
+    while let Some((at, byte)) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'[' => is_in_class = true,
+            b']' => is_in_class = false,
+            b'/' if !is_in_class => return Some(at + 1),
+            _ => {}
+        }
+    }
+    None
 }
 
 fn until(token: Token, text: &str, end: &str, escapes: bool, inside: State) -> (Token, usize, State) {

@@ -1,6 +1,22 @@
-//! The little that the highlighter needs to know of each language.
+//! The little that the highlighter and the test of fit need to know of each language.
+
+/// How a language defines its functions.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    C,
+    Rust,
+    Go,
+    JavaScript,
+    Java,
+    /// With the others that have bodies without braces: Scala, C# and Swift.
+    Kotlin,
+    Python,
+    Ruby,
+    Unknown,
+}
 
 pub struct Language {
+    pub syntax: Syntax,
     extensions: &'static str,
     pub keywords: &'static str,
     pub line_comment: Option<&'static str>,
@@ -12,6 +28,7 @@ pub struct Language {
 }
 
 const PLAIN: Language = Language {
+    syntax: Syntax::Unknown,
     extensions: "",
     keywords: "",
     line_comment: None,
@@ -21,6 +38,7 @@ const PLAIN: Language = Language {
 };
 
 const C: Language = Language {
+    syntax: Syntax::C,
     extensions: "c h cc cpp cxx c++ hh hpp hxx tcc inl ipp cu m mm s",
     keywords: "auto bool break case catch char class const constexpr continue decltype default define delete do \
                double else endif enum explicit extern false float for friend goto if ifdef ifndef include inline \
@@ -36,9 +54,21 @@ const C: Language = Language {
 const WITH_BACKTICKS: &[(&str, bool)] = &[("\"", false), ("'", false), ("`", true)];
 const WITH_TRIPLES: &[(&str, bool)] = &[("\"\"\"", true), ("'''", true), ("\"", false), ("'", false)];
 
-static LANGUAGES: [Language; 7] = [
+const JAVA: Language = Language {
+    syntax: Syntax::Java,
+    extensions: "java",
+    keywords: "abstract async await bool boolean break byte case catch char class const continue default do double \
+               else enum extends false final finally float for foreach fun if implements import in int interface \
+               long namespace new null override package private protected public return static string super \
+               switch this throw throws true try using val var void while",
+    quotes: WITH_TRIPLES,
+    ..C
+};
+
+static LANGUAGES: [Language; 8] = [
     C,
     Language {
+        syntax: Syntax::Rust,
         extensions: "rs",
         keywords: "as async await break const continue crate dyn else enum extern false fn for if impl in let loop \
                    match mod move mut pub ref return self static struct super trait true type unsafe use where while",
@@ -47,6 +77,7 @@ static LANGUAGES: [Language; 7] = [
         ..C
     },
     Language {
+        syntax: Syntax::Go,
         extensions: "go",
         keywords: "break case chan const continue default defer else false for func go goto if import interface map \
                    nil package range return select struct switch true type var",
@@ -54,6 +85,7 @@ static LANGUAGES: [Language; 7] = [
         ..C
     },
     Language {
+        syntax: Syntax::JavaScript,
         extensions: "js mjs cjs jsx ts tsx mts",
         keywords: "async await break case catch class const continue default delete do else export extends false \
                    finally for from function if import in instanceof interface let new null of return static super \
@@ -61,16 +93,10 @@ static LANGUAGES: [Language; 7] = [
         quotes: WITH_BACKTICKS,
         ..C
     },
+    JAVA,
+    Language { syntax: Syntax::Kotlin, extensions: "kt scala cs swift", ..JAVA },
     Language {
-        extensions: "java kt scala cs swift",
-        keywords: "abstract async await bool boolean break byte case catch char class const continue default do double \
-                   else enum extends false final finally float for foreach fun if implements import in int interface \
-                   long namespace new null override package private protected public return static string super \
-                   switch this throw throws true try using val var void while",
-        quotes: WITH_TRIPLES,
-        ..C
-    },
-    Language {
+        syntax: Syntax::Python,
         extensions: "py pyx pyi pyw wsgi",
         keywords: "False None True and as assert async await break class continue def del elif else except finally \
                    for from global if import in is lambda not or pass raise return try while with yield",
@@ -79,6 +105,7 @@ static LANGUAGES: [Language; 7] = [
         ..PLAIN
     },
     Language {
+        syntax: Syntax::Ruby,
         extensions: "rb rake ru gemspec",
         keywords: "and begin break case class def do else elsif end ensure false for if in module next nil not or \
                    rescue return self then true unless until when while yield",

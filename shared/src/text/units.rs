@@ -31,6 +31,17 @@ pub fn duration(nanoseconds: f64) -> String {
     }
 }
 
+/// Two times, with as many digits as tell them apart and give the stretch between them to a tenth.
+pub fn time_range(start_ns: f64, end_ns: f64) -> String {
+    let length_ns = (end_ns - start_ns).max(1.0);
+    if end_ns <= 10.0 * length_ns {
+        return format!("{} to {}", duration(start_ns), duration(end_ns));
+    }
+    let (size, unit) = if end_ns >= 1e9 { (1e9, "s") } else { (1e6, "ms") };
+    let decimals = (10.0 * size / length_ns).log10().ceil().max(0.0) as usize;
+    format!("{:.decimals$} {unit} to {:.decimals$} {unit}", start_ns / size, end_ns / size)
+}
+
 /// Round times between two, in nanoseconds, each with just the digits that tell it from the next.
 pub fn time_marks(start: f64, end: f64) -> Vec<(f64, String)> {
     let rough = ((end - start) / 8.0).max(1.0);

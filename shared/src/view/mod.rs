@@ -1,6 +1,9 @@
 //! Everything that the page shows, as one value: its state, its URL and its undo step.
 
+mod extras;
 mod url;
+
+pub use extras::{Extras, Fold};
 
 use crate::analysis::{Filter, Order, Spot, TreeKind};
 use crate::profile::ThreadId;

@@ -43,12 +43,12 @@ fn id<I: From<u32>>(text: &str) -> Option<I> {
     text.parse::<u32>().ok().map(I::from)
 }
 
-fn spot_text(spot: Spot) -> String {
+pub(super) fn spot_text(spot: Spot) -> String {
     let stack = u32::from(spot.stack);
     spot.from.map_or(stack.to_string(), |from| format!("{stack}.{}", u32::from(from)))
 }
 
-fn parse_spot(text: &str) -> Option<Spot> {
+pub(super) fn parse_spot(text: &str) -> Option<Spot> {
     let mut parts = text.split('.');
     Some(Spot { stack: id(parts.next()?)?, from: parts.next().and_then(id) })
 }

@@ -10,6 +10,7 @@ mod editing;
 mod endurance;
 mod exchange;
 mod findings;
+mod fit;
 mod frozen;
 mod java;
 mod languages;

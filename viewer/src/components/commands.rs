@@ -2,11 +2,11 @@
 
 use super::dialogs;
 use crate::browser;
-use crate::state::{Page, select, use_page, use_window_event};
+use crate::state::{Page, select};
 use emberline_shared::analysis::classify::{Field, NO_PACKAGE};
 use emberline_shared::analysis::{FunctionRef, GroupBy, Kind, Order, ShapeFilter, Subtree, Transform, TreeKind};
 use emberline_shared::profile::Claim;
-use emberline_shared::query::{Details, DetailsQuery, Panel, Tab, Target, View};
+use emberline_shared::query::{Details, DetailsQuery, Panel, ReadingQuestion, Tab, Target, View};
 use emberline_shared::text::{base_name, clip};
 use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
@@ -16,6 +16,8 @@ use yew::prelude::*;
 pub enum Action {
     Edit(fn(&mut View)),
     Run(fn(&Page)),
+    /// Adds a transform, or removes it if it is there.
+    Switch(&'static Transform),
     /// Presses the button, or enters the field, that a selector finds.
     Press(&'static str),
     /// Acts on the selected frame, or on the one that the menu was opened on.
@@ -32,7 +34,7 @@ const fn command(key: &'static str, label: &'static str, action: Action) -> Comm
     Command { key, label, action }
 }
 
-use Action::{Edit, OnFrame, Press, Run};
+use Action::{Edit, OnFrame, Press, Run, Switch};
 
 pub const TABS: [(Tab, Command); 7] = [
     (Tab::Flame, command("1", "Flame", Edit(|view| view.tab = Tab::Flame))),
@@ -58,6 +60,7 @@ pub const PANEL: Command = command(
     "Side panel",
     Edit(|view| view.panel = if view.panel == Panel::Closed { Panel::Findings } else { Panel::Closed }),
 );
+pub const WIDE_PANEL: Command = command("W", "Source at full width", Run(widen_panel));
 pub const SAVE_PNG: Command = command("P", "Save as PNG", Run(save_png));
 pub const OPEN: Command = command("O", "Open another file", Press("#file"));
 pub const THEME: Command = command("T", "Light or dark", Run(|page| page.preferences.toggle_theme()));
@@ -68,10 +71,10 @@ pub const VERDICT: Command = command("v", "The verdict", Run(|_| dialogs::show("
 pub const HELP: Command = command("?", "Keyboard shortcuts", Run(|_| dialogs::show("#help")));
 
 pub const SWITCHES: [Command; 4] = [
-    command("r", "Collapse recursion", Edit(|view| toggle(view, Transform::CollapseRecursion))),
-    command("l", "Hide inlined frames", Edit(|view| toggle(view, Transform::HideInlined))),
-    command("G", "Merge generics", Edit(|view| toggle(view, Transform::MergeGenerics))),
-    command("p", "Hide plumbing", Edit(|view| toggle(view, Transform::HidePlumbing))),
+    command("r", "Collapse recursion", Switch(&Transform::CollapseRecursion)),
+    command("l", "Hide inlined frames", Switch(&Transform::HideInlined)),
+    command("G", "Merge generics", Switch(&Transform::MergeGenerics)),
+    command("p", "Hide plumbing", Switch(&Transform::HidePlumbing)),
 ];
 
 const CLAIM_MODULE: Command =
@@ -89,12 +92,12 @@ pub const ON_FRAME: [Command; 11] = [
     command(
         "m",
         "Merge this function",
-        OnFrame(|page, frame| add(page, Transform::Merge(FunctionRef::Id(frame.function)))),
+        OnFrame(|page, frame| remove(page, frame, Transform::Merge(FunctionRef::Id(frame.function)))),
     ),
     command(
         "d",
         "Drop this function's samples",
-        OnFrame(|page, frame| add(page, Transform::Drop(FunctionRef::Id(frame.function)))),
+        OnFrame(|page, frame| remove(page, frame, Transform::Drop(FunctionRef::Id(frame.function)))),
     ),
     command(
         "C",
@@ -109,7 +112,7 @@ pub const ON_FRAME: [Command; 11] = [
     command("k", "Copy the stack", OnFrame(|_, frame| browser::copy(&frame.stack.join("\n")))),
 ];
 
-pub const GENERAL: [Command; 27] = [
+pub const GENERAL: [Command; 28] = [
     command("/", "Search", Press("#search")),
     command("n", "Next match", Press("#next-match")),
     command("N", "Previous match", Press("#previous-match")),
@@ -133,6 +136,7 @@ pub const GENERAL: [Command; 27] = [
     command("]", "Next hot line", Press("#next-hot-line")),
     command("[", "Previous hot line", Press("#previous-hot-line")),
     PANEL,
+    WIDE_PANEL,
     VERDICT,
     INFORMATION,
     SHARE,
@@ -173,10 +177,17 @@ impl Command {
         Some(format!("{} {verb} my code", clip(claimed.name, MOST_CLAIMED_CHARS)))
     }
 
+    /// `None` unless it switches a transform.
+    pub fn is_on(&self, view: &View) -> Option<bool> {
+        let Switch(transform) = self.action else { return None };
+        Some(view.filter.shape.transforms.contains(transform))
+    }
+
     pub fn run(&self, page: &Page, target: Option<Target>) {
         match self.action {
             Edit(change) => page.store.edit(&change),
             Run(run) => run(page),
+            Switch(transform) => page.store.edit(&|view| toggle(view, transform.clone())),
             Press(selector) => {
                 drop(browser::element(selector).inspect(|element| match element.matches("button, [type=file]") {
                     Ok(true) => element.click(),
@@ -189,8 +200,12 @@ impl Command {
                     return;
                 };
                 wasm_bindgen_futures::spawn_local(async move {
-                    let query = DetailsQuery { filter: view.filter.clone(), target, order: view.order, whole: true };
-                    page.profile.engine.ask(query).await.flatten().inspect(|details| act(&page, details));
+                    let query = DetailsQuery { filter: page.counted(), target, order: view.order, whole: true };
+                    let reading = page.profile.engine.ask(ReadingQuestion(query)).await.flatten();
+                    // If a key before it has changed the transforms meanwhile, the frame may no longer be there.
+                    if let Some(reading) = reading.filter(|_| page.store.get().filter == view.filter) {
+                        act(&page, &reading);
+                    }
                 });
             }
         }
@@ -222,8 +237,30 @@ fn toggle(view: &mut View, transform: Transform) {
 
 fn add(page: &Page, transform: Transform) {
     page.store.edit(&|view| {
+        let transforms = &mut view.filter.shape.transforms;
+        if !transforms.contains(&transform) {
+            transforms.push(transform.clone());
+        }
+        view.zoom = None;
+    });
+}
+
+/// Takes a function out of the graph. Were it left selected, the next press of the key would take its caller.
+fn remove(page: &Page, frame: &Details, transform: Transform) {
+    page.store.edit(&|view| {
         view.filter.shape.transforms.push(transform.clone());
         view.zoom = None;
+        view.selection.take_if(|target| target.spot.stack == frame.target.spot.stack);
+    });
+}
+
+fn widen_panel(page: &Page) {
+    page.store.edit_all(&|view, extras| {
+        let is_reading = matches!(view.panel, Panel::Source | Panel::Assembly);
+        extras.is_panel_wide = !(extras.is_panel_wide && is_reading);
+        if !is_reading {
+            view.panel = Panel::Source;
+        }
     });
 }
 
@@ -271,7 +308,7 @@ fn show_sandwich(page: &Page, frame: &Details) {
 }
 
 fn open_in_editor(page: &Page, frame: &Details) {
-    let marked = page.view.line.filter(|_| page.view.selection == Some(frame.target));
+    let marked = page.view.line.filter(|_| page.view.selection.is_some_and(|target| target.spot == frame.target.spot));
     let link = frame
         .source
         .as_ref()
@@ -280,11 +317,7 @@ fn open_in_editor(page: &Page, frame: &Details) {
 }
 
 fn next_metric(page: &Page) {
-    let metrics = &page.profile.overview.metrics;
-    page.store.edit(&|view| {
-        let next = (page.metric_index() + 1) % metrics.len();
-        view.filter.samples.metric = (next > 0).then(|| metrics[next].name.clone());
-    });
+    page.choose_metric((page.metric_index() + 1) % page.profile.overview.metrics.len());
 }
 
 fn save_png(page: &Page) {
@@ -294,24 +327,4 @@ fn save_png(page: &Page) {
     });
     let canvas = browser::element(".stage canvas[role]:focus").or_else(|| browser::element(".stage canvas[role]"));
     canvas.map(|canvas| canvas.unchecked_into::<web_sys::HtmlCanvasElement>().to_blob(save.unchecked_ref()));
-}
-
-#[component]
-pub fn Shortcuts() -> Html {
-    let page = use_page();
-    use_window_event(
-        "keydown",
-        Callback::from(move |event: KeyboardEvent| {
-            let key = event.key();
-            let (tabs, others) = (&TABS, [&GENERAL[..], &SWITCHES, &ON_FRAME]);
-            let mut all = tabs.iter().map(|(_, command)| command).chain(others.into_iter().flatten());
-            if let Some(command) = all.find(|command| command.key == key).filter(|_| !browser::is_taken(&event)) {
-                event.prevent_default();
-                command.run(&page, None);
-            }
-        }),
-    );
-    html! {
-        <p id="chart-keys" hidden=true>{"The arrow keys walk the frames, Enter zooms to one, and ? lists all keys."}</p>
-    }
 }

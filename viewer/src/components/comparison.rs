@@ -83,9 +83,9 @@ fn verdict(compared: &Comparison) -> Html {
     };
     html! {
         <div class="verdict">
-            <p><strong class={classes!("word", class)}>{compared.verdict.word()}</strong>{&compared.message}</p>
+            <p><strong class={classes!("word", class)}>{compared.verdict.word()}</strong>{super::prose(&compared.message)}</p>
             for caveat in &compared.caveats {
-                <p class="quiet">{&caveat.message}</p>
+                <p class="quiet">{super::prose(&caveat.message)}</p>
             }
         </div>
     }

@@ -75,7 +75,7 @@ fn verdict(Status { quality, .. }: &Status) -> Html {
         <>
             <p>{precision}</p>
             <Samplers />
-            <ul class="caveats">{for quality.messages().map(|message| html! { <li>{message}</li> })}</ul>
+            <ul class="caveats">{for quality.messages().map(|message| html! { <li>{super::prose(message)}</li> })}</ul>
             {facts([
                 ("Samples", quality.samples.map(|samples| format!("{} ({} needed)", units::count(samples), units::count(quality.minimum_samples)))),
                 ("Lost samples", quality.lost_samples.map(units::count)),

@@ -1,5 +1,6 @@
 //! What to look at first.
 
+use super::prose;
 use super::top_bar::StatusProps;
 use crate::state::{select, use_page, use_query};
 use emberline_shared::quality::State;
@@ -10,14 +11,14 @@ use yew::prelude::*;
 #[component]
 pub fn Findings(StatusProps { status }: &StatusProps) -> Html {
     let page = use_page();
-    let findings = use_query(&page, status.as_ref().map(|_| FindingsQuery(page.view.filter.clone())));
+    let findings = use_query(&page, status.as_ref().map(|_| FindingsQuery(page.counted())));
     let (Some(findings), Some(status)) = (findings, status) else { return html! {} };
     if findings.is_empty() {
         let reason = match (status.quality.state, &status.quality.caveat_message) {
             (State::InsufficientSamples, Some(message)) => format!("Findings need enough samples. {message}"),
             _ => "Nothing stands out. Hover a frame to read its source, or click it for the whole file.".into(),
         };
-        return html! { <p class="empty">{reason}</p> };
+        return html! { <p class="empty">{prose(&reason)}</p> };
     }
     let items = findings.iter().map(|finding| {
         let linked =
@@ -34,7 +35,7 @@ pub fn Findings(StatusProps { status }: &StatusProps) -> Html {
             <li>
                 <h2>{&finding.title}</h2>
                 <p>{&finding.message}</p>
-                <p class="quiet">{&finding.advice}</p>
+                <p class="quiet">{prose(&finding.advice)}</p>
                 {link}
             </li>
         }

@@ -2,6 +2,7 @@
 
 use super::preview::placement;
 use super::{choice, tabs::ruler};
+use crate::browser;
 use crate::canvas::Surface;
 use crate::canvas::palette::Palette;
 use crate::state::{Anchor, use_page, use_query, use_size};
@@ -17,12 +18,14 @@ const SHORT_RECORDING_NS: u64 = 4_000_000_000;
 #[component]
 pub fn HeatMap() -> Html {
     let (page, frame, canvas) = (use_page(), use_node_ref(), use_node_ref());
-    let period = use_state_eq(|| if page.profile.overview.span_ns < Some(SHORT_RECORDING_NS) { 2 } else { 0 });
+    let usual_period = if page.profile.overview.span_ns < Some(SHORT_RECORDING_NS) { 2 } else { 0 };
+    let period = PERIODS_NS.iter().position(|&known| Some(known) == page.extras.period_ns).unwrap_or(usual_period);
+    use_effect_with((), |()| browser::offer_focus_to_stage());
     let (hover, pressed) = (use_state_eq(|| None::<(usize, Anchor)>), use_state_eq(|| None::<usize>));
     let (size, view) = (use_size(&frame), &page.view);
     let heat = use_query(
         &page,
-        Some(HeatQuery { filter: view.filter.clone(), search: view.search.clone(), period_ns: PERIODS_NS[*period] }),
+        Some(HeatQuery { filter: view.filter.clone(), search: view.search.clone(), period_ns: PERIODS_NS[period] }),
     );
     let dragged = pressed
         .zip(*hover)
@@ -30,11 +33,17 @@ pub fn HeatMap() -> Html {
         .map(|((from, (to, _)), heat)| (heat.range_of(from.min(to)).0, heat.range_of(from.max(to)).1));
     let (profile, target) = (page.profile.clone(), canvas.clone());
     use_effect_with(
-        (heat.clone(), size, *page.preferences.dark, dragged.or(view.filter.samples.range_ns)),
-        move |(heat, size, dark, range)| {
+        (
+            heat.clone(),
+            size,
+            *page.preferences.dark,
+            dragged.or(view.filter.samples.range_ns),
+            hover.map(|(cell, _)| cell),
+        ),
+        move |(heat, size, dark, range, cursor)| {
             let palette = Palette::of(*dark);
             if let (Some(heat), Some(surface)) = (heat, Surface::prepare(&target, *size, palette.ground)) {
-                draw(&surface, palette, heat, *range);
+                draw(&surface, palette, heat, *range, *cursor);
                 profile.mark_painted();
             }
         },
@@ -59,22 +68,39 @@ pub fn HeatMap() -> Html {
         pressing.set(None);
         dragged.inspect(|&range| store.edit(&|view| view.filter.samples.range_ns = Some(range)));
     };
+    let onkeydown = {
+        let cursor = Cursor { hover: hover.clone(), pressed: pressed.clone(), columns };
+        let store = page.store.clone();
+        let heat = heat.clone();
+        move |event: KeyboardEvent| {
+            if let Some(heat) = &heat
+                && let Some(range) = cursor.press(&event, heat)
+            {
+                store.edit(&|view| view.filter.samples.range_ns = Some(range));
+            }
+        }
+    };
+    let blurring = hover.setter();
     let card = hover.zip(heat.as_ref()).and_then(|((cell, anchor), heat)| {
         let (weight, (start, end)) = (heat.cells.get(cell)?, heat.range_of(cell));
         let text = format!("{:.3} s to {:.3} s: {}", start as f64 / 1e9, end as f64 / 1e9, units::amount(*weight, &heat.unit));
         Some(html! { <div role="tooltip" class="card" ~style={placement(anchor, 250.0, 40.0)}><header>{text}</header></div> })
     });
     let periods = PERIODS_NS.map(|period| format!("{} a column", units::duration(period as f64))).into();
-    let setter = period.setter();
+    let store = page.store.clone();
+    let choose =
+        Callback::from(move |index: usize| store.edit_all(&|_, extras| extras.period_ns = Some(PERIODS_NS[index])));
     html! {
         <>
             <div class="stage-bar">
-                {choice("period", "Period", periods, *period, Callback::from(move |index| setter.set(index)))}
+                {choice("period", "Period", periods, period, choose)}
                 <span class="quiet">{"Time runs up each column, so repeated work forms stripes. Drag to pick a range; search to narrow."}</span>
             </div>
             {heat.as_ref().map(|heat| ruler([0.0, (columns as u64 * heat.periods_a_column * heat.period_ns) as f64])).unwrap_or_default()}
             <div ref={frame} class="heat-map">
-                <canvas ref={canvas} role="img" aria-label="Heat map of the work within each period" {onpointerdown} {onpointerup}
+                <canvas ref={canvas} role="application" tabindex="0" aria-label="Heat map of the work within each period"
+                    aria-description="The arrow keys walk the cells, Shift extends, and Enter picks the range."
+                    {onpointerdown} {onpointerup} {onkeydown} onblur={move |_| blurring.set(None)}
                     onpointermove={move |event| hovering.set(Some(cell_at(&event)))} onpointerleave={move |_| leaving.set(None)} />
             </div>
             {card.unwrap_or_default()}
@@ -82,7 +108,46 @@ pub fn HeatMap() -> Html {
     }
 }
 
-fn draw(surface: &Surface, palette: &Palette, heat: &Heat, range_ns: Option<(u64, u64)>) {
+/// The keyboard's way to do what the pointer does.
+struct Cursor {
+    hover: UseStateHandle<Option<(usize, Anchor)>>,
+    pressed: UseStateHandle<Option<usize>>,
+    columns: usize,
+}
+
+impl Cursor {
+    /// Gives the range that the key has picked, if it is Enter.
+    fn press(&self, event: &KeyboardEvent, heat: &Heat) -> Option<(u64, u64)> {
+        let present = self.hover.map(|(cell, _)| cell);
+        let step = match event.key().as_str() {
+            _ if browser::is_taken(event) => return None,
+            "ArrowUp" => 1,
+            "ArrowDown" => -1,
+            "ArrowRight" => HEAT_ROWS as isize,
+            "ArrowLeft" => -(HEAT_ROWS as isize),
+            "Enter" => {
+                let to = present?;
+                let from = self.pressed.unwrap_or(to);
+                self.pressed.set(None);
+                return Some((heat.range_of(from.min(to)).0, heat.range_of(from.max(to)).1));
+            }
+            _ => return None,
+        };
+        event.prevent_default();
+        let cell = match present {
+            Some(cell) => cell.checked_add_signed(step).filter(|&next| next < heat.cells.len()).unwrap_or(cell),
+            None => 0,
+        };
+        self.pressed.set(if event.shift_key() { self.pressed.or(present) } else { None });
+        let bounds = event.target_unchecked_into::<Element>().get_bounding_client_rect();
+        let x = bounds.left() + bounds.width() * (cell / HEAT_ROWS) as f64 / self.columns as f64;
+        let y = bounds.bottom() - bounds.height() * (cell % HEAT_ROWS) as f64 / HEAT_ROWS as f64;
+        self.hover.set(Some((cell, Anchor { x, top: y - 24.0, bottom: y + 4.0 })));
+        None
+    }
+}
+
+fn draw(surface: &Surface, palette: &Palette, heat: &Heat, range_ns: Option<(u64, u64)>, cursor: Option<usize>) {
     let (context, columns) = (&surface.context, (heat.cells.len() / HEAT_ROWS) as f64);
     let peak = heat.cells.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
     let x_of = |column: usize| (column as f64 / columns * surface.width).round();
@@ -99,5 +164,12 @@ fn draw(surface: &Surface, palette: &Palette, heat: &Heat, range_ns: Option<(u64
             x_of(column + 1) - x_of(column) - gap,
             y_of(row) - y_of(row + 1) - gap,
         );
+    }
+    if let Some(cell) = cursor {
+        let column = cell / HEAT_ROWS;
+        let row = cell % HEAT_ROWS;
+        context.set_global_alpha(1.0);
+        context.set_stroke_style_str(palette.ink);
+        context.stroke_rect(x_of(column), y_of(row + 1), x_of(column + 1) - x_of(column), y_of(row) - y_of(row + 1));
     }
 }

@@ -61,7 +61,7 @@ pub fn History(props: &Props) -> Html {
     let entries = match &*listed {
         Some(Ok(entries)) => entries.clone(),
         Some(Err(reason)) => {
-            return html! { <p class="failure" role="alert">{format!("Cannot open the history: {reason}.")}</p> };
+            return html! { <p class="failure" role="alert">{super::prose(&format!("Cannot open the history: {reason}."))}</p> };
         }
         None => return html! {},
     };

@@ -3,14 +3,14 @@
 use super::choice;
 use super::top_bar::StatusProps;
 use crate::state::{use_page, use_query};
-use emberline_shared::query::LabelsQuery;
+use emberline_shared::query::LabelChoicesQuestion;
 use emberline_shared::text::{clip, units};
 use yew::prelude::*;
 
 #[component]
 pub fn LabelChoice(StatusProps { status }: &StatusProps) -> Html {
     let page = use_page();
-    let labels = use_query(&page, status.as_ref().map(|status| LabelsQuery(status.scale.metric.clone())));
+    let labels = use_query(&page, status.as_ref().map(|_| LabelChoicesQuestion(page.counted())));
     let Some(labels) = labels.filter(|labels| !labels.is_empty()) else { return html! {} };
     let chosen = labels.iter().position(|(label, _)| page.view.filter.samples.labels.contains(label));
     let texts =

@@ -29,8 +29,7 @@ pub fn Menu() -> Html {
         }),
     );
     use_effect_with((*pointed).clone(), |_| browser::focus(".menu button"));
-    let about =
-        |target| DetailsQuery { filter: page.view.filter.clone(), target, order: page.view.order, whole: false };
+    let about = |target| DetailsQuery { filter: page.counted(), target, order: page.view.order, whole: false };
     let details = use_query(&page, pointed.as_ref().map(|pointed| about(pointed.target)));
     let Some(Pointed { target, anchor, .. }) = *pointed else { return html! {} };
     let frame = details.as_deref().and_then(Option::as_ref).filter(|frame| frame.target == target);
@@ -50,9 +49,13 @@ pub fn Menu() -> Html {
             "ArrowDown" => step(focused.next_element_sibling()),
             "ArrowUp" => step(focused.previous_element_sibling()),
             "Escape" | "Tab" => closer.emit(None),
-            _ => match commands().find(|command| command.key == key) {
+            _ => match commands().find(|command| command.key == key && !browser::is_taken(&event)) {
                 Some(command) => closer.emit(Some(command)),
-                None => return,
+                None if key.chars().count() > 1 && key != "Backspace" || key == " " || browser::is_taken(&event) => {
+                    return;
+                }
+                // Any other shortcut works as if the menu were not there.
+                None => return closer.emit(None),
             },
         }
         event.prevent_default();
@@ -60,7 +63,9 @@ pub fn Menu() -> Html {
     };
     let items = commands().filter(|command| command.applies(&page.view, &target)).filter_map(|command| {
         let label = command.label_for(frame)?;
-        Some(html! { <button role="menuitem" onclick={close.reform(move |_| Some(command))}>{label}<kbd>{command.key}</kbd></button> })
+        let is_on = command.is_on(&page.view);
+        let role = if is_on.is_some() { "menuitemcheckbox" } else { "menuitem" };
+        Some(html! { <button {role} aria-checked={is_on.map(|is_on| is_on.to_string())} onclick={close.reform(move |_| Some(command))}>{label}<kbd>{command.key}</kbd></button> })
     });
     html! { <div class="card menu" role="menu" aria-label="Frame" ~style={placement(anchor, 260.0, 440.0)} {onkeydown}>{for items}</div> }
 }

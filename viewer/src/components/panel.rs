@@ -1,13 +1,14 @@
 //! The side panel: the findings, or the selection's whole file or machine code.
 
 use super::assembly::AssemblyListing;
+use super::commands::WIDE_PANEL;
 use super::figures::{figures, kind_chip};
 use super::findings::Findings;
 use super::listing::{Listing, shows_figures};
 use super::provenance::{file_heading, no_source};
 use super::top_bar::StatusProps;
 use crate::state::{Page, Shared, use_page, use_query};
-use emberline_shared::query::{Details, DetailsQuery, Panel, Source, Target};
+use emberline_shared::query::{DetailsQuery, Panel, Reading, ReadingQuestion, Source, Target};
 use yew::prelude::*;
 
 /// Next and previous skip lines with less than this share of the costliest.
@@ -17,9 +18,14 @@ const LEAST_HOT_SHARE: f64 = 0.02;
 pub fn SidePanel(StatusProps { status }: &StatusProps) -> Html {
     let page = use_page();
     let view = &page.view;
-    let query = |target| DetailsQuery { filter: view.filter.clone(), target, order: view.order, whole: true };
+    let query =
+        |target| ReadingQuestion(DetailsQuery { filter: page.counted(), target, order: view.order, whole: true });
     let answer = use_query(&page, view.selection.filter(|_| view.panel != Panel::Findings).map(query));
     let details = answer.as_deref().and_then(Option::as_ref);
+    let is_reading = view.panel != Panel::Findings;
+    if answer.is_some() && page.extras.is_panel_wide {
+        page.profile.mark_painted();
+    }
     let tabs = [(Panel::Findings, "Findings"), (Panel::Source, "Source"), (Panel::Assembly, "Assembly")].map(|(panel, name)| {
         html! { <button aria-pressed={(view.panel == panel).to_string()} onclick={page.on(move |view| view.panel = panel)}>{name}</button> }
     });
@@ -41,9 +47,12 @@ pub fn SidePanel(StatusProps { status }: &StatusProps) -> Html {
         )
     });
     html! {
-        <aside class={classes!("panel", (view.panel != Panel::Findings).then_some("wide"))} aria-label="Details">
+        <aside class="panel" aria-label="Details">
             <div class="panel-bar">
                 <div class="tabs">{for tabs}</div>
+                if is_reading {
+                    {WIDE_PANEL.button(&page, Some("⇔"), Some(page.extras.is_panel_wide))}
+                }
                 <button class="sign" aria-label="Close the panel" title="Close (b)" onclick={page.on(|view| view.panel = Panel::Closed)}>{"×"}</button>
             </div>
             <p id="announcer" class="unseen" role="status">{spoken}</p>
@@ -52,11 +61,10 @@ pub fn SidePanel(StatusProps { status }: &StatusProps) -> Html {
     }
 }
 
-fn selection(page: &Page, answer: &Shared<Option<Details>>, details: &Details) -> Html {
+fn selection(page: &Page, answer: &Shared<Option<Reading>>, details: &Reading) -> Html {
     let tree = page.view.tree_kind();
-    let switch_paths = page.on(move |view| {
-        view.selection = view.selection.map(|target| Target { tree: target.tree.xor(Some(tree)), ..target })
-    });
+    let switched = Target { tree: details.target.tree.xor(Some(tree)), ..details.target };
+    let switch_paths = page.on(move |view| view.selection = Some(switched));
     let store = page.store.clone();
     let onjump =
         Callback::from(move |line| store.adjust(&|view| (view.line, view.panel) = (Some(line), Panel::Source)));
@@ -64,9 +72,11 @@ fn selection(page: &Page, answer: &Shared<Option<Details>>, details: &Details) -
     let source = details.source.as_ref().filter(|source| source.line_count > 0);
     let body = match source {
         _ if page.view.panel == Panel::Assembly => {
-            html! { <AssemblyListing target={details.target} file={source.map(|source| source.id)} onjump={&onjump} /> }
+            html! { <AssemblyListing target={details.target} file={source.map(|source| source.id)} why_none={details.why_no_assembly.clone()} onjump={&onjump} /> }
         }
-        Some(_) => html! { <Listing details={answer.clone()} {line} onjump={&onjump} /> },
+        Some(_) => {
+            html! { <Listing reading={answer.clone()} {line} is_picked={page.view.line.is_some()} onjump={&onjump} /> }
+        }
         None => no_source(page, details, true),
     };
     html! {

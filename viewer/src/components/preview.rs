@@ -6,7 +6,8 @@ use super::provenance::{file_heading, no_source};
 use super::source_change;
 use crate::browser;
 use crate::state::{Anchor, Pointed, Shared, select, use_page, use_query, use_window_event};
-use emberline_shared::query::{Details, DetailsQuery};
+use emberline_shared::query::{Details, DetailsQuery, Reading, ReadingQuestion};
+use gloo::events::EventListener;
 use yew::prelude::*;
 
 const WIDTH_PX: f64 = 760.0;
@@ -31,20 +32,26 @@ struct State {
     pointed: Option<Pointed>,
     pinned: bool,
     with_source: bool,
-    /// The modifier that is down and has just acted. If it turns out to be part of a chord, that is undone.
-    held: Option<Modifier>,
+    held: Option<Held>,
 }
 
+/// What the modifier that is down is doing. If it turns out to be part of a chord, that is undone or left undone.
 #[derive(Clone, Copy, PartialEq)]
-enum Modifier {
-    Shift,
-    Alt,
+enum Held {
+    Pinning,
+    /// This waits for the key's release, since Shift also scrolls sideways and extends a selection.
+    LettingGo,
+    SwitchingSource,
 }
 
 enum Change {
     Point(Option<Pointed>),
-    Press(Modifier),
+    Shift,
+    Alt,
+    /// The modifier is for another key, or for something outside the card.
     Chord,
+    /// The card was scrolled or clicked.
+    Use,
     Release,
     Close,
 }
@@ -54,24 +61,28 @@ impl Reducible for State {
 
     fn reduce(self: std::rc::Rc<Self>, change: Change) -> std::rc::Rc<Self> {
         let mut state = Self::clone(&self);
-        let toggled = match change {
-            Change::Point(pointed) => {
-                state.pointed = if state.pinned { state.pointed } else { pointed };
-                None
+        let closed = Self { pointed: None, pinned: false, with_source: state.with_source, held: None };
+        match change {
+            Change::Point(_) if state.pinned => {}
+            Change::Point(pointed) => state.pointed = pointed,
+            Change::Shift | Change::Alt if state.pointed.is_none() => {}
+            Change::Shift if state.pinned => state.held = Some(Held::LettingGo),
+            Change::Shift => {
+                state.pinned = true;
+                state.held = Some(Held::Pinning);
             }
-            Change::Press(modifier) => Some(*state.held.insert(modifier)),
-            Change::Chord => state.held.take(),
-            Change::Release => state.held.take().and(None),
-            Change::Close => {
-                (state.pointed, state.pinned, state.held) = (None, false, None);
-                None
+            Change::Alt => {
+                state.with_source ^= true;
+                state.held = Some(Held::SwitchingSource);
             }
-        };
-        match toggled {
-            Some(Modifier::Alt) => state.with_source ^= true,
-            Some(Modifier::Shift) if state.pinned => (state.pointed, state.pinned) = (None, false),
-            Some(Modifier::Shift) => state.pinned = state.pointed.is_some(),
-            None => {}
+            Change::Chord => match state.held.take() {
+                Some(Held::Pinning) => state.pinned = false,
+                Some(Held::SwitchingSource) => state.with_source ^= true,
+                Some(Held::LettingGo) | None => {}
+            },
+            Change::Release if state.held == Some(Held::LettingGo) => state = closed,
+            Change::Use | Change::Release => state.held = None,
+            Change::Close => state = closed,
         }
         state.into()
     }
@@ -89,8 +100,8 @@ pub fn Preview() -> Html {
         "keydown",
         Callback::from(move |event: KeyboardEvent| match event.key().as_str() {
             _ if event.repeat() => {}
-            "Alt" => keys.emit(Change::Press(Modifier::Alt)),
-            "Shift" => keys.emit(Change::Press(Modifier::Shift)),
+            "Alt" => keys.emit(Change::Alt),
+            "Shift" => keys.emit(Change::Shift),
             "Escape" => keys.emit(Change::Close),
             _ => keys.emit(Change::Chord),
         }),
@@ -108,20 +119,31 @@ pub fn Preview() -> Html {
     use_window_event("blur", send.reform(|_: Event| Change::Chord));
     use_window_event(
         "pointerdown",
-        send.reform(
-            |event: Event| if browser::is_within(&event, ".preview") { Change::Release } else { Change::Close },
-        ),
+        send.reform(|event: MouseEvent| match browser::is_within(&event, ".preview") {
+            true => Change::Use,
+            false if event.shift_key() => Change::Chord,
+            false => Change::Close,
+        }),
     );
+    // It is passive, so that no scroll has to wait for it.
+    let wheel = send.reform(|is_within| if is_within { Change::Use } else { Change::Chord });
+    use_memo((), |()| {
+        EventListener::new(&gloo::utils::window(), "wheel", move |event| {
+            wheel.emit(browser::is_within(event, ".preview"))
+        })
+    });
     use_effect_with((page.view.filter.clone(), page.view.tab), {
         let send = send.clone();
         move |_| send.emit(Change::Close)
     });
 
-    let query = |pointed: &Pointed| DetailsQuery {
-        filter: page.view.filter.clone(),
-        target: pointed.target,
-        order: page.view.order,
-        whole: false,
+    let query = |pointed: &Pointed| {
+        ReadingQuestion(DetailsQuery {
+            filter: page.counted(),
+            target: pointed.target,
+            order: page.view.order,
+            whole: false,
+        })
     };
     let answer = use_query(&page, state.pointed.as_ref().filter(|_| !page.is_comparison()).map(query));
     let lines = if state.pinned { source_change::PANEL_LINES } else { source_change::PREVIEW_LINES };
@@ -172,10 +194,10 @@ fn heading(page: &crate::state::Page, details: &Details, pointed: &Pointed) -> H
     }
 }
 
-fn source(page: &crate::state::Page, details: &Details, answer: &Shared<Option<Details>>, pinned: bool) -> Html {
+fn source(page: &crate::state::Page, details: &Reading, answer: &Shared<Option<Reading>>, pinned: bool) -> Html {
     let body = match &details.source {
         Some(source) if source.line_count > 0 && pinned => {
-            html! { <Listing details={answer.clone()} line={source.line} /> }
+            html! { <Listing reading={answer.clone()} line={source.line} /> }
         }
         Some(source) if source.line_count > 0 => excerpt(page, details, source),
         _ => no_source(page, details, pinned),

@@ -1,9 +1,10 @@
 //! What stands around a source listing: which file it is, how far it is trusted, and the cures when it is not.
 
+use super::prose;
 use crate::browser;
 use crate::state::Page;
 use crate::state::supply::Supply;
-use emberline_shared::profile::{FileState, Role, SymbolLevel, Trust};
+use emberline_shared::profile::{FileId, FileState, Role, SymbolLevel, Trust};
 use emberline_shared::query::{Details, Source};
 use emberline_shared::source::{links, supply};
 use emberline_shared::text::base_name;
@@ -11,14 +12,19 @@ use yew::prelude::*;
 
 /// The file's name and how far it can be trusted. Links and buttons only where the pointer can reach them.
 pub fn file_heading(page: &Page, source: &Source, line: Option<u32>, reachable: bool) -> Html {
-    let (file, name) = (&source.file, base_name(&source.file.path));
+    let file = &source.file;
+    let name = base_name(&file.path);
     let folder = file.path.strip_suffix(name).unwrap_or_default();
     let editor = *page.preferences.editor;
     let edit = editor.link(&file.path, line.unwrap_or(1)).filter(|_| reachable && file.trust != Trust::Missing);
     let permalink = links::permalink(file, line.unwrap_or(1)).filter(|_| reachable);
-    let state = file.upstream.as_ref().map(|upstream| upstream.state);
-    let insist = page.preferences.trust_stale.clone();
-    let sign = ["✓", "≈", "!", "?"][file.trust as usize];
+    let badge = supply::badge(file);
+    let sign = match file.trust {
+        Trust::Verified => "✓",
+        Trust::Likely if badge == file.trust.word() => "≈",
+        Trust::Stale => "!",
+        Trust::Likely | Trust::Missing => "?",
+    };
     html! {
         <>
             <div class="file-heading">
@@ -26,8 +32,8 @@ pub fn file_heading(page: &Page, source: &Source, line: Option<u32>, reachable: 
                     <span class="folder"><bdi>{folder}</bdi></span>
                     <strong>{name}{line.map(|line| format!(":{line}"))}</strong>
                 </span>
-                <span class={classes!("trust", file.trust.word())} title={file.evidence.clone()}>
-                    <span aria-hidden="true">{sign}{" "}</span>{file.trust.word()}
+                <span class={classes!("trust", badge)} title={file.evidence.clone()}>
+                    <span aria-hidden="true">{sign}{" "}</span>{badge}
                 </span>
                 if let Some(link) = edit {
                     <a href={link} title={format!("Open this line in {} (e)", editor.name())}>{"Edit"}</a>
@@ -40,25 +46,69 @@ pub fn file_heading(page: &Page, source: &Source, line: Option<u32>, reachable: 
                 <p class="evidence">{"Only the function's first line is known here, so its lines have no figures."}</p>
             }
             if file.trust == Trust::Stale {
-                <p class="doubt stale-note">
-                    {&file.evidence}
-                    {if *insist { " The figures may stand on the wrong lines. " } else { " Its lines may have moved, so they get no figures. " }}
-                    if reachable {
-                        <button class="link" onclick={let insist = insist.clone(); move |_| insist.set(!*insist)}>
-                            {if *insist { "Hide them" } else { "Show them anyway" }}
-                        </button>
-                    }
-                </p>
-                {reachable.then(|| cures(page, source))}
+                {stale_note(page, source, reachable)}
             } else if reachable && file.trust != Trust::Missing {
-                <p class="evidence">
-                    {&file.evidence}
-                    {(state == Some(FileState::Modified)).then_some(" It was modified since its commit, so its link may differ.")}
-                    {(state == Some(FileState::Untracked)).then_some(" It is not in the repository, so it has no link.")}
-                </p>
+                {evidence(page, source)}
             }
         </>
     }
+}
+
+fn evidence(page: &Page, source: &Source) -> Html {
+    let state = source.file.upstream.as_ref().map(|upstream| upstream.state);
+    html! {
+        <p class="evidence">
+            {prose(&source.file.evidence)}
+            {(state == Some(FileState::Modified)).then_some(" It was modified since its commit, so its link may differ.")}
+            {(state == Some(FileState::Untracked)).then_some(" It is not in the repository, so it has no link.")}
+            {text_buttons(page, source.id)}
+        </p>
+    }
+}
+
+fn stale_note(page: &Page, source: &Source, reachable: bool) -> Html {
+    let id = source.id;
+    let is_insisted = page.insisted.contains(&id);
+    let insisted = page.insisted.clone();
+    let onclick = move |_| {
+        let mut files = Vec::clone(&insisted);
+        if is_insisted {
+            files.retain(|&file| file != id)
+        } else {
+            files.push(id)
+        }
+        insisted.set(files);
+    };
+    html! {
+        <>
+            <p class="doubt stale-note">
+                {prose(&source.file.evidence)}
+                {if is_insisted { " The figures may stand on the wrong lines. " } else { " Its lines may have moved, so they get no figures. " }}
+                if reachable {
+                    <button class="link" {onclick}>{if is_insisted { "Hide them" } else { "Show them anyway" }}</button>
+                    {text_buttons(page, id)}
+                }
+            </p>
+            {reachable.then(|| cures(page, source))}
+        </>
+    }
+}
+
+fn text_buttons(page: &Page, file: FileId) -> Html {
+    html! {
+        <span class="text-buttons">
+            <button class="link" title="Choose another text for this file" onclick={choose_text(page, file)}>{"Replace…"}</button>
+            <button class="link" title="Take this file's text out of the profile" onclick={page.supply.reform(move |_| Supply::Remove(file))}>{"Remove"}</button>
+        </span>
+    }
+}
+
+fn choose_text(page: &Page, file: FileId) -> Callback<MouseEvent> {
+    let channels = page.channels.clone();
+    Callback::from(move |_| {
+        channels.file_to_replace.set(Some(file));
+        browser::click("#source-file");
+    })
 }
 
 pub fn no_source(page: &Page, details: &Details, reachable: bool) -> Html {
@@ -83,42 +133,50 @@ pub fn no_source(page: &Page, details: &Details, reachable: bool) -> Html {
     let missing = details.source.as_ref().filter(|source| supply::is_wanted(&source.file));
     html! {
         <>
-            <p class="no-source">{reason}{missing.filter(|_| !reachable).map(|_| " Click the frame to add it.")}</p>
+            <p class="no-source">{prose(&reason)}{missing.filter(|_| !reachable).map(|_| " Click the frame to add it.")}</p>
             {missing.filter(|_| reachable).map(|source| cures(page, source))}
         </>
     }
 }
 
 fn cures(page: &Page, source: &Source) -> Html {
-    let choose = |selector: &'static str| move |_| drop(browser::element(selector).inspect(|input| input.click()));
     let fetch = links::raw_url(&source.file).and_then(|url| {
-        let (host, id) = (links::host_of(&url)?.to_string(), source.id);
+        let host = links::host_of(&url)?.to_string();
+        let id = source.id;
         let title = url.clone();
         Some(html! { <button {title} onclick={page.supply.reform(move |_| Supply::Fetch(id, url.clone()))}>{format!("Fetch from {host}")}</button> })
     });
     html! {
         <div class="controls cures">
             <span class="quiet">{"Drop a folder or an archive of the source on this page, or"}</span>
-            <button onclick={choose("#source-folder")}>{"Choose a folder"}</button>
-            <button onclick={choose("#source-archive")}>{"Choose an archive"}</button>
+            <button onclick={|_| browser::click("#source-folder")}>{"Choose a folder"}</button>
+            <button onclick={|_| browser::click("#source-archive")}>{"Choose an archive"}</button>
+            if source.line_count == 0 {
+                <button title="It is taken whatever its name and path" onclick={choose_text(page, source.id)}>{"Choose this file"}</button>
+            }
             {fetch}
-            {choosers(page)}
         </div>
     }
 }
 
-/// The two file inputs behind those buttons.
-fn choosers(page: &Page) -> Html {
-    let onchange = page.supply.reform(|event: Event| {
+/// The file inputs behind those buttons.
+pub fn choosers(page: &Page) -> Html {
+    let take = |event: Event| {
         let input: web_sys::HtmlInputElement = event.target_unchecked_into();
-        let files = input.files().map(|files| (0..files.length()).filter_map(|index| files.get(index)).collect());
+        let files = browser::files(input.files());
         input.set_value("");
-        Supply::Chosen(files.unwrap_or_default())
-    });
+        files
+    };
+    let add = page.supply.reform(move |event| Supply::Chosen(take(event)));
+    let channels = page.channels.clone();
+    let replace = page
+        .supply
+        .filter_reform(move |event| Some(Supply::Replace(channels.file_to_replace.take()?, take(event).pop()?)));
     html! {
         <div hidden=true>
-            <input id="source-folder" type="file" webkitdirectory=true aria-label="Source folder" onchange={&onchange} />
-            <input id="source-archive" type="file" multiple=true aria-label="Source archive" {onchange} />
+            <input id="source-folder" type="file" webkitdirectory=true aria-label="Source folder" onchange={&add} />
+            <input id="source-archive" type="file" multiple=true aria-label="Source archive" onchange={add} />
+            <input id="source-file" type="file" aria-label="Source file" onchange={move |event| { replace.emit(event); }} />
         </div>
     }
 }

@@ -2,13 +2,16 @@
 
 use crate::state::{Page, select, use_page, use_query};
 use emberline_shared::analysis::TreeKind;
-use emberline_shared::query::{MatchQuery, Matches, Tab, Target, View};
+use emberline_shared::query::{MatchQuery, Matches, PatternQuestion, Tab, Target, View};
+use emberline_shared::view::Fold;
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
-fn query(view: &View) -> MatchQuery {
-    let by_function = view.inverted || matches!(view.tab, Tab::Functions | Tab::Sandwich);
-    MatchQuery { filter: view.filter.clone(), search: view.search.clone(), by_function }
+fn query(page: &Page) -> MatchQuery {
+    let view = page.store.get();
+    let is_inverted = view.inverted && matches!(view.tab, Tab::Flame | Tab::Tree);
+    let by_function = is_inverted || matches!(view.tab, Tab::Functions | Tab::Sandwich | Tab::Time);
+    MatchQuery { filter: page.counted(), search: view.search.clone(), by_function }
 }
 
 fn position(matches: &Matches, view: &View) -> Option<usize> {
@@ -17,16 +20,19 @@ fn position(matches: &Matches, view: &View) -> Option<usize> {
 
 /// Asks anew: after quick typing, the matches on screen are those of an earlier pattern.
 async fn step(page: Page, forwards: bool) {
-    let query = query(&page.store.get());
+    let query = query(&page);
     let tree = (!query.by_function).then_some(TreeKind::TopDown);
     let Some(matches) = page.profile.engine.ask(query).await.filter(|matches| !matches.spots.is_empty()) else {
         return;
     };
-    page.store.edit(&|view| {
+    page.store.edit_all(&|view, extras| {
         let (count, position) = (matches.spots.len(), position(&matches, view));
         let spot = matches.spots
             [if forwards { position.map_or(0, |at| at + 1) } else { position.unwrap_or(0) + count - 1 } % count];
         select(view, Target { spot, tree });
+        if view.tab == Tab::Tree {
+            extras.add_fold(spot, Fold::Revealed);
+        }
         if view.tab == Tab::Flame {
             (view.zoom, view.window) = (Some(spot), None);
         }
@@ -37,7 +43,9 @@ async fn step(page: Page, forwards: bool) {
 pub fn SearchBox() -> Html {
     let page = use_page();
     let view = &page.view;
-    let matches = use_query(&page, (!view.search.is_empty()).then(|| query(view)));
+    let matches = use_query(&page, (!view.search.is_empty()).then(|| query(&page)));
+    let has_no_match = matches.as_ref().is_some_and(|matches| matches.spots.is_empty());
+    let fault = use_query(&page, has_no_match.then(|| PatternQuestion(view.search.clone())));
     let position = matches.as_ref().and_then(|matches| position(matches, view));
 
     let stepping = page.clone();
@@ -46,17 +54,22 @@ pub fn SearchBox() -> Html {
     let oninput = move |event: InputEvent| {
         store.adjust(&|view| view.search = event.target_unchecked_into::<HtmlInputElement>().value())
     };
-    let (stepper, store) = (step.clone(), page.store.clone());
+    let stepper = step.clone();
     let onkeydown = move |event: KeyboardEvent| match event.key().as_str() {
         "Enter" => stepper.emit(!event.shift_key()),
         "Escape" => {
-            store.edit(&|view| view.search.clear());
+            // The browser would clear the field.
+            event.prevent_default();
             let _ = event.target_unchecked_into::<HtmlInputElement>().blur();
+            crate::browser::offer_focus_to_stage();
         }
         _ => {}
     };
     let result = matches.map(|matches| match matches.spots.len() {
-        0 => html! { "No match" },
+        0 => match fault.as_deref().and_then(Option::as_ref) {
+            Some(fault) => html! { <span class="doubt" title={fault.clone()}>{"Not a valid regex: "}{fault}</span> },
+            None => html! { "No match" },
+        },
         count => html! {
             <>
                 <b>{matches.scale.percent(matches.cost.weight)}</b>{" matched "}<small>{matches.scale.interval(matches.cost.weight)}</small>

@@ -92,7 +92,7 @@ async fn save(page: &Page, left_out: Redaction) -> Option<String> {
     for file in VIEWER_FILES.map(assets::read) {
         viewer.push(js_sys::Uint8Array::new(&file.await?.into()).to_vec());
     }
-    let query = ShareQuery { name: page.profile.name.clone(), fragment: page.view.to_fragment(), left_out, viewer };
+    let query = ShareQuery { name: page.profile.name.clone(), fragment: page.store.fragment(), left_out, viewer };
     // The file's own name must not give away what was left out of its title.
     let name = format!("{}.html", heading(page, left_out).name().split('.').next().unwrap_or_default());
     Some(match page.profile.engine.ask(query).await? {

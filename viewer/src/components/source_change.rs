@@ -5,6 +5,7 @@ use crate::state::{Page, use_page, use_query};
 use emberline_shared::analysis::comparison::{Change, amount};
 use emberline_shared::profile::SideName;
 use emberline_shared::query::{ChangedLine, SourceChange, SourceChangeQuery, Target};
+use emberline_shared::source::supply::badge;
 use emberline_shared::text::base_name;
 use yew::prelude::*;
 
@@ -58,7 +59,7 @@ pub fn lines(source: &SourceChange) -> Html {
         }
     };
     let badges = SideName::BOTH.iter().zip(&source.files).map(|(side, file)| match file {
-        Some(file) => html! { <span class={classes!("trust", file.trust.word())} title={file.evidence.clone()}>{format!("{side}: {}", file.trust.word())}</span> },
+        Some(file) => html! { <span class={classes!("trust", badge(file))} title={file.evidence.clone()}>{format!("{side}: {}", badge(file))}</span> },
         None => html! { <span class="trust">{format!("{side}: not sampled")}</span> },
     });
     let Some(file) = source.files.iter().rev().flatten().next() else {

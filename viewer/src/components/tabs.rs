@@ -5,8 +5,8 @@ use super::choice;
 use super::heat::HeatMap;
 use super::table::CostTable;
 use crate::state::{use_page, use_query};
-use emberline_shared::analysis::{Order, TreeKind};
-use emberline_shared::query::{ChartKind, Sort, Tab, TableKind, TableQuery, ThreadsQuery, Window};
+use emberline_shared::analysis::{Order, Spot, TreeKind};
+use emberline_shared::query::{ChartKind, Tab, TableKind, TableQuery, Target, Window};
 use emberline_shared::text::units;
 use yew::prelude::*;
 
@@ -64,9 +64,8 @@ pub fn ruler([start, end]: [f64; 2]) -> Html {
 #[component]
 fn TimeOrder() -> Html {
     let page = use_page();
-    let Some(threads) = use_query(&page, Some(ThreadsQuery(page.view.filter.clone()))) else { return html! {} };
-    let index = threads.iter().position(|(thread, _)| Some(*thread) == page.view.time_thread).unwrap_or(0);
-    let Some(&(thread, _)) = threads.get(index) else {
+    let Some(threads) = page.time_threads.clone() else { return html! {} };
+    let Some((index, thread)) = page.time_thread() else {
         return html! { <p class="empty">{"No samples to show here."}</p> };
     };
     let (store, listed) = (page.store.clone(), threads.clone());
@@ -78,7 +77,7 @@ fn TimeOrder() -> Html {
             if page.profile.overview.threads > 1 {
                 <div class="stage-bar">
                     {choice("thread", "Thread", threads.iter().map(|(_, name)| name.clone()).collect(), index, choose)}
-                    <span class="quiet">{"The busiest come first. A click on a track's name picks any other."}</span>
+                    <span class="quiet">{"All figures count this thread alone. The busiest come first; a track's name picks any other."}</span>
                 </div>
             }
             <Zoomable kind={ChartKind::Time(thread)} name="Flame chart" />
@@ -94,10 +93,18 @@ fn Sandwich() -> Html {
         Some(TreeKind::Callers(centre) | TreeKind::Callees(centre)) => centre,
         _ => target.spot.stack,
     });
-    let kind = TableKind::Functions(Sort::default());
-    let query = TableQuery { filter: view.filter.clone(), kind, search: String::new(), selection: None, rows: 0..1 };
-    let hottest = use_query(&page, chosen.is_none().then_some(query));
-    let centre = chosen.or(hottest.and_then(|table| Some(table.rows.first()?.target.spot.stack)));
+    let query = TableQuery {
+        filter: view.filter.clone(),
+        kind: TableKind::Functions(view.sort),
+        search: view.search.clone(),
+        selection: chosen.map(|stack| Target { spot: Spot::at(stack), tree: None }),
+        rows: 0..1,
+    };
+    // The halves are of a row of the table: the chosen one while that is there, or else the first.
+    let table = use_query(&page, Some(query));
+    let first = table.as_ref().and_then(|table| Some(table.rows.first()?.target.spot.stack));
+    let is_listed = table.as_ref().is_none_or(|table| table.selected.is_some());
+    let centre = if is_listed { chosen.or(first) } else { first };
     let half = |name, kind, root_below| {
         html! {
             <section class="half">

@@ -4,12 +4,16 @@ use super::choice;
 use super::commands::*;
 use super::figures::swatch;
 use super::top_bar::StatusProps;
-use crate::state::use_page;
+use crate::browser;
+use crate::state::{Page, use_page, use_query};
 use emberline_shared::analysis::Order;
 use emberline_shared::profile::MetricName;
-use emberline_shared::query::{Panel, Tab, View};
+use emberline_shared::query::{Panel, Tab, ThreadNamesQuestion, View};
 use emberline_shared::text::{clip, units};
+use web_sys::HtmlSelectElement;
 use yew::prelude::*;
+
+const MOST_THREADS_NAMED: usize = 2;
 
 #[component]
 pub fn Toolbar() -> Html {
@@ -22,13 +26,6 @@ pub fn Toolbar() -> Html {
         .map(|(tab, command)| command.button(&page, None, Some(view.tab == *tab)));
     let store = page.store.clone();
     let group = Callback::from(move |index: usize| store.edit(&|view| view.filter.shape.group_by = GROUPINGS[index].0));
-    let runner = page.clone();
-    let transform = Callback::from(move |index: usize| {
-        if index > 0 {
-            SWITCHES[index - 1].run(&runner, None);
-        }
-    });
-    let switches = ["Transform…"].into_iter().chain(SWITCHES.map(|command| command.label)).map(String::from).collect();
     html! {
         <div class="toolbar">
             <nav class="tabs" aria-label="Views">{for tabs}</nav>
@@ -46,8 +43,7 @@ pub fn Toolbar() -> Html {
                     {ROOT_BELOW.button(&page, None, Some(view.root_below))}
                 }
                 {choice("group", "Group by", GROUPINGS.map(|(_, name)| name.into()).into(), view.filter.shape.group_by as usize, group)}
-                // A new element after each choice, so that it shows its title again.
-                <span>{for [html! { <span key={view.filter.shape.transforms.len()}>{choice("transform", "Transform", switches, 0, transform)}</span> }]}</span>
+                {transforms(&page)}
                 if !matches!(view.tab, Tab::Tree | Tab::Functions | Tab::Calls) {
                     {SAVE_PNG.button(&page, Some("PNG"), None)}
                 }
@@ -57,22 +53,61 @@ pub fn Toolbar() -> Html {
     }
 }
 
+/// A menu rather than a choice: picking an entry switches it, and the title stays.
+fn transforms(page: &Page) -> Html {
+    let runner = page.clone();
+    let onchange = move |event: Event| {
+        let list: HtmlSelectElement = event.target_unchecked_into();
+        let picked = list.selected_index();
+        list.set_selected_index(0);
+        if let Some(command) = SWITCHES.get((picked as usize).wrapping_sub(1)) {
+            command.run(&runner, None);
+        }
+    };
+    // On a closed list, most keys would pick an entry unseen.
+    let onkeydown = |event: KeyboardEvent| {
+        let key = event.key();
+        let moves = ["Arrow", "Page", "Home", "End"].iter().any(|start| key.starts_with(start));
+        if browser::is_taken(&event) || !moves && (key.chars().count() > 1 || key == " ") {
+            return;
+        }
+        event.prevent_default();
+        if moves {
+            browser::show_picker(&event.target_unchecked_into());
+        }
+    };
+    let entry = |command: &Command| {
+        html! { <option>{if command.is_on(&page.view) == Some(true) { "✓ " } else { "" }}{command.label}</option> }
+    };
+    html! {
+        <select id="transform" aria-label="Transform" title="Transform" {onchange} {onkeydown}>
+            <option selected=true>{"Transform…"}</option>
+            {for SWITCHES.iter().map(entry)}
+        </select>
+    }
+}
+
 #[component]
 pub fn Breadcrumbs(StatusProps { status }: &StatusProps) -> Html {
     let page = use_page();
     let samples = &page.view.filter.samples;
+    let are_few = (1..=MOST_THREADS_NAMED).contains(&samples.threads.len());
+    let names = use_query(&page, are_few.then(|| ThreadNamesQuestion(samples.threads.clone())));
     let crumb = |text: String, remove: Callback<MouseEvent>| {
         html! { <li><button title="Remove" aria-label={format!("Remove: {text}")} onclick={remove}>{text}<span aria-hidden="true">{" ×"}</span></button></li> }
     };
     let mut crumbs = Vec::new();
     if let Some((start, end)) = samples.range_ns {
-        let [start, end] =
-            [start, end.min(page.profile.overview.span_ns.unwrap_or(end))].map(|time| units::duration(time as f64));
-        crumbs.push(crumb(format!("{start} to {end}"), page.on(|view| view.filter.samples.range_ns = None)));
+        let end = end.min(page.profile.overview.span_ns.unwrap_or(end));
+        crumbs.push(crumb(
+            units::time_range(start as f64, end as f64),
+            page.on(|view| view.filter.samples.range_ns = None),
+        ));
     }
     if !samples.threads.is_empty() {
+        let names = names.filter(|names| names.len() == samples.threads.len());
         crumbs.push(crumb(
-            units::counted(samples.threads.len() as u64, "thread"),
+            names.map_or_else(|| units::counted(samples.threads.len() as u64, "thread"), |names| names.join(", ")),
             page.on(|view| view.filter.samples.threads.clear()),
         ));
     }
@@ -111,9 +146,14 @@ pub fn Legend(StatusProps { status }: &StatusProps) -> Html {
             html! { <li {title}>{swatch(&page, kind)}{kind.label()}{" "}<span class="quiet">{status.scale.percent(weight)}</span></li> }
         })
     });
+    let heading = match status.as_ref().map(|status| status.scale.unit.as_str()) {
+        Some(unit) if units::nanoseconds_in(unit).is_some() => "Self time in",
+        Some("bytes") => "Self bytes in",
+        _ => "Self cost in",
+    };
     html! {
         <ul class="legend" aria-label="Legend">
-            <li class="quiet">{"Self time in"}</li>
+            <li class="quiet">{heading}</li>
             {for entries}
             if matches!(page.view.tab, Tab::Flame | Tab::Sandwich) {
                 <li><i class="swatch hatched" />{"Too few samples"}</li>

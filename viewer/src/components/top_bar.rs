@@ -46,17 +46,11 @@ pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
             </>
         }
     });
-    let (store, names) =
-        (page.store.clone(), overview.metrics.iter().map(|metric| metric.name.clone()).collect::<Vec<_>>());
-    let listed = names.clone();
-    let choose = Callback::from(move |index: usize| {
-        store.edit(&|view| {
-            view.filter.samples.metric = names.get(index).filter(|_| index > 0).cloned();
-            view.filter.samples.require_labels(None);
-        })
-    });
+    let listed = Vec::from_iter(overview.metrics.iter().map(|metric| metric.name.clone()));
+    let chooser = page.clone();
+    let choose = Callback::from(move |index| chooser.choose_metric(index));
     html! {
-        <header class="top-bar">
+        <header class={classes!("top-bar", (!page.view.search.is_empty()).then_some("searching"))}>
             <div class="identity">
                 if assets::listed_profiles().is_empty() {
                     <img src={assets::icon()} alt="Emberline" />
@@ -67,12 +61,12 @@ pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
                 {verdict}
             </div>
             <div class="controls">
+                <SearchBox />
                 {choice("metric", "Metric", listed, page.metric_index(), choose)}
                 if !page.is_comparison() {
                     <super::labels::LabelChoice status={status.clone()} />
                 }
                 <span class="switch">{MY_CODE.button(&page, None, Some(page.view.filter.shape.my_code))}</span>
-                <SearchBox />
                 {INFORMATION.button(&page, Some("i"), None)}
                 {THEME.button(&page, Some("◐"), None)}
                 {HELP.button(&page, Some("?"), None)}

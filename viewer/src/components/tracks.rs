@@ -6,7 +6,7 @@ use super::share_across;
 use super::tabs::ruler;
 use crate::state::{Anchor, Page, use_page, use_query, use_rows, use_size};
 use emberline_shared::profile::WaitClass;
-use emberline_shared::query::{MomentAnswer, MomentQuery, Scale, TrackRow, TracksQuery, View};
+use emberline_shared::query::{MomentAnswer, MomentQuery, Scale, TrackRow, Tracks, TracksQuery, TracksQuestion, View};
 use emberline_shared::text::units;
 use web_sys::Element;
 use yew::prelude::*;
@@ -24,16 +24,16 @@ struct Hover {
 #[component]
 pub fn ThreadTracks() -> Html {
     let (page, rows, plots) = (use_page(), use_rows(ROW_PX), use_node_ref());
-    let (toggled, hover, drag) =
-        (use_state(Vec::<u32>::new), use_state_eq(|| None::<Hover>), use_state_eq(|| None::<(f64, f64)>));
+    let hover = use_state_eq(|| None::<Hover>);
+    let drag = use_state_eq(|| None::<(f64, f64)>);
     let ((width, _), filter) = (use_size(&plots), &page.view.filter);
     let query = TracksQuery {
         metric: filter.samples.metric.clone(),
         buckets: (width / BUCKET_PX) as u32,
-        toggled: toggled.to_vec(),
+        toggled: page.extras.toggled_tracks.clone(),
         rows: rows.visible.clone(),
     };
-    let tracks = use_query(&page, (width > 0.0).then_some(query));
+    let tracks = use_query(&page, (width > 0.0).then(|| TracksQuestion(query, filter.clone())));
     let span_ns = page.profile.overview.span_ns;
     let time_at = move |share: f64| (share * span_ns.unwrap_or(0) as f64) as u64;
     let moment = use_query(
@@ -70,17 +70,20 @@ pub fn ThreadTracks() -> Html {
     let store = page.store.clone();
     let onkeydown = Callback::from(move |event: KeyboardEvent| {
         let direction = [("ArrowLeft", -1.0), ("ArrowRight", 1.0)].into_iter().find(|(key, _)| *key == event.key());
-        direction.zip(span_ns).inspect(|&((_, direction), span_ns)| {
-            store.adjust(&|view| nudge(view, span_ns, direction, event.shift_key()))
-        });
+        if let (Some((_, direction)), Some(span_ns)) = (direction, span_ns)
+            && !crate::browser::is_taken(&event)
+        {
+            store.adjust(&|view| nudge(view, span_ns, direction, event.shift_key()));
+        }
     });
 
     let each = tracks
         .iter()
         .flat_map(|tracks| (tracks.first..).zip(&tracks.rows).map(move |(index, row)| (&tracks.scale, index, row)));
     let each = each.map(|(scale, index, row)| {
-        let (id, toggled) = (row.id, toggled.clone());
-        let toggle = move |_| toggled.set(toggled.iter().copied().filter(|&other| other != id).chain((!toggled.contains(&id)).then_some(id)).collect());
+        let id = row.id;
+        let store = page.store.clone();
+        let toggle = move |_| store.edit_all(&|_, extras| toggle_track(&mut extras.toggled_tracks, id));
         html! {
             <div key={id} class="track" ~style={rows.style_of(index)}>
                 {label(&page, scale, row, toggle.into())}
@@ -110,8 +113,30 @@ pub fn ThreadTracks() -> Html {
                 </div>
             </div>
             <div ref={plots} class="over-plots">{span_ns.map(|span_ns| ruler([0.0, span_ns as f64])).unwrap_or_default()}{brush.unwrap_or_default()}</div>
+            {tracks.as_deref().map(wait_legend).unwrap_or_default()}
             {card.unwrap_or_default()}
         </section>
+    }
+}
+
+fn toggle_track(toggled: &mut Vec<u32>, id: u32) {
+    match toggled.iter().position(|&other| other == id) {
+        Some(index) => drop(toggled.remove(index)),
+        None => toggled.push(id),
+    }
+}
+
+/// Names the colours of the bands in view.
+fn wait_legend(tracks: &Tracks) -> Html {
+    let is_shown = |class: &WaitClass| tracks.rows.iter().any(|row| row.states.contains(&Some(*class)));
+    let entry = |class: WaitClass| {
+        html! { <li><svg class="swatch states" viewBox="0 0 1 1" aria-hidden="true"><rect class={format!("wait-{}", class.word())} width="1" height="1" /></svg>{class.word()}</li> }
+    };
+    let entries = Vec::from_iter(WaitClass::ALL.into_iter().filter(is_shown).map(entry));
+    html! {
+        if !entries.is_empty() {
+            <ul class="legend waits" aria-label="Colours of waits"><li class="quiet">{"Waits"}</li>{for entries}</ul>
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use crate::assets;
 use yew::prelude::*;
 
 pub fn choose_file() {
-    crate::browser::element("#file").inspect(|input| input.click());
+    crate::browser::click("#file");
 }
 
 #[component]

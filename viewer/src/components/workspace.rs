@@ -1,15 +1,16 @@
 //! An open profile: lays the parts out, and gives them the page that they share.
 
-use super::commands::Shortcuts;
 use super::menu::Menu;
 use super::panel::SidePanel;
 use super::preview::Preview;
+use super::shortcuts::Shortcuts;
+use super::splitter::Splitter;
 use super::tabs::TabContent;
 use super::toolbar::{Breadcrumbs, Legend, Toolbar};
 use super::top_bar::TopBar;
 use super::tracks::ThreadTracks;
 use crate::state::{Channels, OpenProfile, Page, Preferences, ViewStore, use_query, use_window_event};
-use emberline_shared::query::{Panel, StatusQuery};
+use emberline_shared::query::{Panel, StatusQuery, Tab, ThreadsQuery};
 use std::rc::Rc;
 use yew::prelude::*;
 
@@ -31,22 +32,32 @@ pub struct Props {
 #[component]
 pub fn Workspace(props: &Props) -> Html {
     let render = use_force_update();
-    let store = use_memo((), |()| ViewStore::new(Callback::from(move |()| render.force_update())));
+    let store = use_memo((), |()| {
+        ViewStore::new(props.profile.0.identity.clone(), Callback::from(move |()| render.force_update()))
+    });
     let channels = use_memo((), |()| Channels::default());
     let follower = store.clone();
     use_window_event("popstate", Callback::from(move |_: Event| follower.follow_url()));
-    let page = Page {
+    let insisted = use_state(Vec::new);
+    let mut page = Page {
         profile: props.profile.0.clone(),
         view: store.get(),
+        extras: store.extras(),
+        time_threads: None,
+        insisted,
         store,
         channels,
         preferences: props.preferences.clone(),
         supply: props.supply.clone(),
     };
+    let is_in_time_order = page.view.tab == Tab::Time && !page.is_comparison();
+    page.time_threads = use_query(&page, is_in_time_order.then(|| ThreadsQuery(page.view.filter.clone())));
     use_effect_with(page.profile.name.clone(), |name| {
         gloo::utils::document().set_title(&format!("{name} · Emberline"))
     });
-    let status = use_query(&page, Some(StatusQuery(page.view.filter.clone())));
+    let status = use_query(&page, Some(StatusQuery(page.counted())));
+    let is_reading = matches!(page.view.panel, Panel::Source | Panel::Assembly);
+    let is_panel_alone = is_reading && page.extras.is_panel_wide;
     let overview = &page.profile.overview;
     html! {
         <ContextProvider<Page> context={page.clone()}>
@@ -61,12 +72,13 @@ pub fn Workspace(props: &Props) -> Html {
                     }
                     <Toolbar />
                     <Breadcrumbs status={status.clone()} />
-                    <div class="split">
+                    <div class={classes!("split", is_panel_alone.then_some("panel-alone"), is_reading.then_some("reading"))}>
                         <div class="stage">
                             <TabContent />
                             <Legend status={status.clone()} />
                         </div>
                         if page.view.panel != Panel::Closed {
+                            <Splitter />
                             <SidePanel {status} />
                         }
                     </div>
@@ -74,6 +86,7 @@ pub fn Workspace(props: &Props) -> Html {
                 <Preview />
                 <Menu />
                 <Shortcuts />
+                {super::provenance::choosers(&page)}
             </main>
         </ContextProvider<Page>>
     }

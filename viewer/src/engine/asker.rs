@@ -47,7 +47,11 @@ impl<Q: Question> Asker<Q> {
 }
 
 fn urgency_of(question: &AnyQuestion) -> Urgency {
-    let AnyQuestion::Query(request) = question else { return Urgency::AfterGraph };
+    let request = match question {
+        AnyQuestion::Query(request) => request,
+        AnyQuestion::Reading(_) | AnyQuestion::Rows(_) => return Urgency::Graph,
+        _ => return Urgency::AfterGraph,
+    };
     match **request {
         Request::FindingsQuery(_) => Urgency::WhenIdle,
         Request::StatusQuery(_) | Request::MatchQuery(_) | Request::TracksQuery(_) => Urgency::AfterGraph,

@@ -1,72 +1,134 @@
 //! Keeps the view and the URL's fragment equal, so that Back undoes and a link restores.
 
-use emberline_shared::query::View;
+use super::address;
+use emberline_shared::profile::Identity;
+use emberline_shared::view::{Extras, Panel, View};
 use gloo::timers::callback::Timeout;
-use gloo::utils::{history, window};
 use std::cell::RefCell;
 use std::rc::Rc;
-use wasm_bindgen::JsValue;
 use yew::Callback;
 
 /// A pause this long ends a gesture, and so an undo step.
 const GESTURE_PAUSE_MS: u32 = 300;
 
 pub struct ViewStore {
-    current: RefCell<Rc<View>>,
+    /// Of the profile whose views it keeps.
+    identity: Identity,
+    view: RefCell<Rc<View>>,
+    extras: RefCell<Rc<Extras>>,
     changed: Callback<()>,
     gesture: RefCell<Option<Timeout>>,
 }
 
-fn fragment() -> String {
-    window().location().hash().unwrap_or_default().trim_start_matches('#').into()
-}
-
-fn push(view: &View) {
-    let (location, wanted) = (window().location(), view.to_fragment());
-    if wanted != fragment() {
-        let url = location.pathname().unwrap_or_default() + &location.search().unwrap_or_default();
-        let url = if wanted.is_empty() { url } else { format!("{url}#{wanted}") };
-        let _ = history().push_state_with_url(&JsValue::NULL, "", Some(&url));
+/// Adds an entry to the history, unless that has moved on to another profile.
+fn push(stamp: &str, fragment: &str) {
+    if address::stamp().is_none_or(|present| present == stamp) {
+        address::push(stamp, fragment);
     }
 }
 
 impl ViewStore {
-    pub fn new(changed: Callback<()>) -> Self {
-        Self { current: RefCell::new(View::from_fragment(&fragment()).into()), changed, gesture: RefCell::default() }
+    pub fn new(identity: Identity, changed: Callback<()>) -> Self {
+        let store = Self {
+            identity,
+            view: RefCell::default(),
+            extras: RefCell::default(),
+            changed,
+            gesture: RefCell::default(),
+        };
+        store.read_url();
+        store
     }
 
     pub fn get(&self) -> Rc<View> {
-        self.current.borrow().clone()
+        self.view.borrow().clone()
+    }
+
+    pub fn extras(&self) -> Rc<Extras> {
+        self.extras.borrow().clone()
+    }
+
+    /// The fragment of a link to what is shown.
+    pub fn fragment(&self) -> String {
+        let view = self.get();
+        let mut extras = Extras::clone(&self.extras());
+        extras.owner = extras.name_ids(&view).then(|| self.identity.of_ids.clone());
+        extras.to_fragment(&view)
     }
 
     pub fn follow_url(&self) {
         self.gesture.take();
-        self.current.replace(View::from_fragment(&fragment()).into());
-        self.changed.emit(());
+        if address::stamp().is_none_or(|stamp| stamp == self.identity.of_whole) {
+            self.read_url();
+            self.changed.emit(());
+        }
+    }
+
+    fn read_url(&self) {
+        let mut fragment = address::fragment();
+        let mut extras = Extras::from_fragment(&fragment);
+        // A link that is pasted over the address may be to another profile.
+        if extras.owner.take().is_some_and(|owner| owner != self.identity.of_ids) {
+            fragment.clear();
+            extras = Extras::default();
+        }
+        if address::stamp().is_none() {
+            address::replace(Some(&self.identity.of_whole), &fragment);
+        }
+        self.view.replace(View::from_fragment(&fragment).into());
+        self.extras.replace(extras.into());
     }
 
     /// Changes the view as one undo step.
     pub fn edit(&self, change: &dyn Fn(&mut View)) {
+        self.edit_all(&|view, _| change(view));
+    }
+
+    pub fn edit_all(&self, change: &dyn Fn(&mut View, &mut Extras)) {
         if self.gesture.take().is_some() {
-            push(&self.get());
+            push(&self.identity.of_whole, &self.fragment());
         }
-        push(&self.apply(change));
+        self.apply(change);
+        push(&self.identity.of_whole, &self.fragment());
     }
 
     /// Changes the view as a part of a gesture, such as a drag or typing.
     pub fn adjust(&self, change: &dyn Fn(&mut View)) {
-        let view = self.apply(change);
-        self.gesture.replace(Some(Timeout::new(GESTURE_PAUSE_MS, move || push(&view))));
+        self.adjust_all(&|view, _| change(view));
     }
 
-    fn apply(&self, change: &dyn Fn(&mut View)) -> Rc<View> {
+    pub fn adjust_all(&self, change: &dyn Fn(&mut View, &mut Extras)) {
+        self.apply(change);
+        let stamp = self.identity.of_whole.clone();
+        let fragment = self.fragment();
+        self.gesture.replace(Some(Timeout::new(GESTURE_PAUSE_MS, move || push(&stamp, &fragment))));
+    }
+
+    fn apply(&self, change: &dyn Fn(&mut View, &mut Extras)) {
         let before = self.get();
         let mut view = View::clone(&before);
-        change(&mut view);
+        let mut extras = Extras::clone(&self.extras());
+        change(&mut view, &mut extras);
         forget_stale_zoom(&before, &mut view);
-        self.current.replace(view.into());
+        forget_stale_rows(&before, &view, &mut extras);
+        self.view.replace(view.into());
+        self.extras.replace(extras.into());
         self.changed.emit(());
-        self.get()
+    }
+}
+
+/// Folds are those of one tree. Tracks are numbered by how busy they are, in one metric and under one label.
+fn forget_stale_rows(before: &View, view: &View, extras: &mut Extras) {
+    if view.inverted != before.inverted {
+        extras.folds.clear();
+    }
+    // Whoever asks for a view wants to see it.
+    if view.tab != before.tab || matches!(view.panel, Panel::Findings | Panel::Closed) {
+        extras.is_panel_wide = false;
+    }
+    let (old, new) = (&before.filter.samples, &view.filter.samples);
+    if old.metric != new.metric || !old.required_labels().eq(new.required_labels()) {
+        extras.toggled_tracks.clear();
     }
 }
 

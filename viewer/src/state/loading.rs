@@ -1,18 +1,18 @@
 //! From a dropped file, or a URL of this site, to an open profile.
 
-use super::OpenProfile;
+use super::{OpenProfile, address};
 use crate::assets;
 use crate::engine::{Engine, Notice};
 use emberline_shared::analysis::Filter;
 use emberline_shared::formats::html;
-use emberline_shared::query::{ExportFormat, ExportQuery, HistoryEntry, OverviewQuery};
+use emberline_shared::query::{ExportFormat, ExportQuery, HistoryEntry, IdentityQuestion, OverviewQuery};
 use emberline_shared::sorting::Arrange;
 use emberline_shared::text::base_name;
 use gloo::utils::window;
 use js_sys::Array;
-use wasm_bindgen::{JsCast, JsValue};
+use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{Blob, Response, Url, UrlSearchParams};
+use web_sys::{Blob, Response, Url};
 use yew::Callback;
 
 pub enum Origin {
@@ -33,8 +33,8 @@ impl Origin {
     }
 
     /// One file is opened, two are compared, and more are merged.
-    pub fn of_files(files: &web_sys::FileList) -> Option<Self> {
-        let mut files: Vec<_> = (0..files.length()).filter_map(|index| files.get(index)).map(Self::of_file).collect();
+    pub fn of_files(files: Vec<web_sys::File>) -> Option<Self> {
+        let mut files: Vec<_> = files.into_iter().map(Self::of_file).collect();
         files.arrange_by_key(|file| lateness(&file.name()));
         match files.len() {
             ..2 => files.pop(),
@@ -45,7 +45,9 @@ impl Origin {
 
     /// What the page holds, or `?profile=` names.
     pub fn given() -> Option<Self> {
-        assets::held_profile().map(|(name, _)| Self::Held(name)).or_else(|| parameter("profile").map(Self::Url))
+        assets::held_profile()
+            .map(|(name, _)| Self::Held(name))
+            .or_else(|| address::parameter("profile").map(Self::Url))
     }
 
     pub fn name(&self) -> String {
@@ -69,24 +71,14 @@ fn lateness(name: &str) -> i8 {
     i8::from(is_later) - i8::from(is_earlier)
 }
 
-pub fn parameter(name: &str) -> Option<String> {
-    UrlSearchParams::new_with_str(&window().location().search().ok()?).ok()?.get(name)
-}
-
-/// A shared page opens at its sender's view, unless the address has one.
+/// A shared page opens at its sender's view, unless the address has one or has been in use.
 pub fn adopt_held_view() {
-    let is_bare = window().location().hash().is_ok_and(|hash| hash.is_empty());
-    if let Some((_, view)) = assets::held_profile().filter(|(_, view)| is_bare && !view.is_empty()) {
-        let _ = gloo::utils::history().replace_state_with_url(&JsValue::NULL, "", Some(&format!("#{view}")));
+    if let Some((_, view)) = assets::held_profile()
+        && address::fragment().is_empty()
+        && address::stamp().is_none()
+    {
+        address::replace(None, &view);
     }
-}
-
-/// Takes the old profile, and the view that held its ids, out of the address.
-pub fn clear_address() {
-    let kept =
-        parameter("history").map(|url| format!("?history={}", js_sys::encode_uri_component(&url))).unwrap_or_default();
-    let address = window().location().pathname().map(|path| path + &kept);
-    let _ = gloo::utils::history().replace_state_with_url(&JsValue::NULL, "", address.ok().as_deref());
 }
 
 /// `None` if it fails; `notify` has then been told why.
@@ -98,7 +90,8 @@ pub async fn open(origin: Origin, notify: Callback<Notice>) -> Option<OpenProfil
     };
     let engine = Engine::open(&file, notify).await?;
     let overview = engine.ask(OverviewQuery).await?;
-    Some(OpenProfile { name, file, engine, overview, painted: false.into() })
+    let identity = engine.ask(IdentityQuestion).await?;
+    Some(OpenProfile { name, file, engine, overview, identity, painted: false.into() })
 }
 
 async fn blob_of(origin: Origin, notify: &Callback<Notice>) -> Option<Blob> {

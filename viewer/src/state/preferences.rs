@@ -9,8 +9,6 @@ use yew::prelude::*;
 pub struct Preferences {
     pub dark: UseStateHandle<bool>,
     pub editor: UseStateHandle<Editor>,
-    /// Whether figures are drawn on stale source. Asked anew on each visit.
-    pub trust_stale: UseStateHandle<bool>,
 }
 
 impl Preferences {
@@ -45,5 +43,5 @@ pub fn use_preferences() -> Preferences {
     use_effect_with(*dark, |&dark| {
         drop(gloo::utils::document_element().set_attribute("data-theme", if dark { "dark" } else { "light" }))
     });
-    Preferences { dark, editor, trust_stale: use_state(|| false) }
+    Preferences { dark, editor }
 }

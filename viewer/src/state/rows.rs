@@ -26,6 +26,12 @@ impl Rows {
         format!("top:{}px", f64::from(row) * self.height_px)
     }
 
+    /// How many rows a press of Page Down passes.
+    pub fn page(&self) -> u32 {
+        let viewport_px = self.node.cast::<Element>().map_or(0, |element| element.client_height());
+        ((f64::from(viewport_px) / self.height_px) as u32).saturating_sub(2).max(1)
+    }
+
     /// Scrolls a row to the middle; unless `always`, only if it is out of view.
     pub fn reveal(&self, row: u32, always: bool) {
         let Some(element) = self.node.cast::<Element>() else { return };

@@ -5,8 +5,8 @@ use anyhow::{Result, bail};
 use emberline_shared::analysis::*;
 use emberline_shared::profile::{Process, Profile, Thread, ThreadId};
 use emberline_shared::quality::parse_seconds;
-use emberline_shared::query::View;
 use emberline_shared::text::names;
+use emberline_shared::view::{Extras, View};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -75,12 +75,19 @@ impl Filters {
         View { filter, ..self.linked_view() }
     }
 
+    pub fn linked_extras(&self) -> Extras {
+        self.view.as_deref().map(Extras::from_fragment).unwrap_or_default()
+    }
+
     fn linked_view(&self) -> View {
         self.view.as_deref().map(View::from_fragment).unwrap_or_default()
     }
 
     /// Refuses a name that matches nothing, which would otherwise pass for an empty result.
     pub fn resolve(&self, profile: &Profile) -> Result<Filter> {
+        if self.linked_extras().owner.is_some_and(|owner| owner != profile.identity().of_ids) {
+            bail!("that link names threads or frames of another profile. Use it with the file that it was made on");
+        }
         let mut filter = self.linked_view().filter;
         let samples = &mut filter.samples;
         samples.metric = self.metric.clone().or(samples.metric.take());

@@ -4,7 +4,7 @@ use super::{HOT, QUIET, STRONG, trust_style, wrap};
 use anstyle::{AnsiColor, Style};
 use emberline_shared::profile::{FileState, Trust};
 use emberline_shared::query::{AnnotatedFile, Annotation, Scale};
-use emberline_shared::source::{Token, links};
+use emberline_shared::source::{Token, links, supply};
 use emberline_shared::text::printable;
 use std::io::{self, Write};
 
@@ -22,35 +22,50 @@ pub fn print(out: &mut dyn Write, annotation: &Annotation, trust_stale: bool) ->
              for the other languages, see the manual's page on them."
         )?;
     }
+    let mut costs = annotation.files.iter().flat_map(|file| &file.lines).filter_map(|line| line.cost).peekable();
+    let makes_calls = annotation.total.weight > annotation.own.weight;
+    let lacks_call_lines = makes_calls && costs.peek().is_some() && costs.all(|cost| cost.total == cost.own);
+    if lacks_call_lines {
+        writeln!(
+            out,
+            "The profile does not say on which lines it made its calls, so its lines have only their own cost."
+        )?;
+    }
     for file in &annotation.files {
-        print_file(out, scale, file, trust_stale)?;
+        print_file(out, scale, file, Shown { trust_stale, totals: !lacks_call_lines })?;
     }
     Ok(())
 }
 
-fn print_file(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, trust_stale: bool) -> io::Result<()> {
+#[derive(Clone, Copy)]
+struct Shown {
+    trust_stale: bool,
+    totals: bool,
+}
+
+fn print_file(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, shown: Shown) -> io::Result<()> {
     let AnnotatedFile { file, lines } = annotated;
     let style = trust_style(file.trust);
-    writeln!(out, "\n{}  {style}{}{style:#}", printable(&file.path), file.trust.word())?;
+    writeln!(out, "\n{}  {style}{}{style:#}", printable(&file.path), supply::badge(file))?;
     writeln!(out, "{QUIET}{}{QUIET:#}", wrap(&file.evidence, "", ""))?;
     if let Some(link) = links::permalink(file, lines.first().map_or(1, |line| line.number)) {
         let is_modified = file.upstream.as_ref().is_some_and(|upstream| upstream.state == FileState::Modified);
         let remark = if is_modified { " (modified since that commit, so the link may differ)" } else { "" };
         writeln!(out, "{}{remark}", printable(&link))?;
     }
-    let with_text = file.trust != Trust::Stale || trust_stale;
-    if !with_text {
+    if file.trust == Trust::Stale && !shown.trust_stale {
         writeln!(
             out,
             "Its lines may have moved, so the figures stand without the text. To see both, add --trust-stale."
         )?;
     }
-    print_lines(out, scale, annotated, with_text)
+    print_lines(out, scale, annotated, shown)
 }
 
 /// Without the text, only the lines that have a cost are printed.
-fn print_lines(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, with_text: bool) -> io::Result<()> {
+fn print_lines(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, shown: Shown) -> io::Result<()> {
     let AnnotatedFile { file, lines } = annotated;
+    let with_text = file.trust != Trust::Stale || shown.trust_stale;
     writeln!(out, "{QUIET}{:>7} {:<12}{:>7} {:<12}{:>6}{QUIET:#}", "Self", "", "Total", "", "Line")?;
     let hottest = lines.iter().filter_map(|line| line.cost).map(|cost| cost.total.weight).fold(0.0, f64::max);
     let mut previous = None;
@@ -61,8 +76,8 @@ fn print_lines(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, wi
             writeln!(out, "{QUIET}{:>46}{QUIET:#}", "⋮")?;
         }
         let (own, total) = line.cost.map_or((0.0, 0.0), |cost| (cost.own.weight, cost.total.weight));
-        let style = if total == hottest { HOT } else { Style::new() };
-        for weight in [own, total] {
+        let style = if shown.totals && total == hottest { HOT } else { Style::new() };
+        for weight in [own, if shown.totals { total } else { 0.0 }] {
             let (share, interval) =
                 if weight > 0.0 { (scale.percent(weight), scale.interval(weight)) } else { Default::default() };
             write!(out, "{style}{share:>7}{style:#} {QUIET}{interval:<12}{QUIET:#}")?;

@@ -31,6 +31,8 @@ pub enum Gesture {
         px: f64,
     },
     Walk(Step),
+    /// Takes as many steps as there are rows in view.
+    Leap(Step),
     Enter,
 }
 
@@ -76,6 +78,8 @@ impl Gesture {
             "ArrowRight" => Self::Walk(Step::Next),
             "ArrowUp" => Self::Walk(if root_below { Step::Child } else { Step::Parent }),
             "ArrowDown" => Self::Walk(if root_below { Step::Parent } else { Step::Child }),
+            "PageUp" => Self::Leap(if root_below { Step::Child } else { Step::Parent }),
+            "PageDown" => Self::Leap(if root_below { Step::Parent } else { Step::Child }),
             "+" | "=" => Self::Zoom { factor: 0.6, client_x: None },
             "-" => Self::Zoom { factor: 1.0 / 0.6, client_x: None },
             "Enter" => Self::Enter,
@@ -165,7 +169,8 @@ impl ChartView {
                 self.slide(context, x, x, factor);
             }
             Gesture::Pan { px } => self.slide(context, px, 0.0, 1.0),
-            Gesture::Walk(step) => self.walk(context, step),
+            Gesture::Walk(step) => self.walk(context, step, 1),
+            Gesture::Leap(step) => self.walk(context, step, (self.viewport.height / ROW_PX).max(1.0) as u32),
             Gesture::Enter => {
                 let selected = self
                     .chart
@@ -247,16 +252,21 @@ impl ChartView {
         });
     }
 
-    fn walk(&self, context: &Context<Self>, step: Step) {
+    fn walk(&self, context: &Context<Self>, step: Step, times: u32) {
         let (page, kind) = (context.props().page.clone(), Self::tree_kind(context.props()));
         let order = match context.props().kind {
             ChartKind::Tree(_, order) => order,
             ChartKind::Time(_) => Order::Heaviest,
         };
-        let query = StepQuery { filter: page.view.filter.clone(), kind, order, from: page.view.selection, step };
+        let start = page.view.selection;
+        let mut query = StepQuery { filter: page.counted(), kind, order, from: start, step };
         wasm_bindgen_futures::spawn_local(async move {
-            if let Some(Some(spot)) = page.profile.engine.ask(query).await {
-                page.store.adjust(&|view| select(view, Target { spot, tree: Some(kind) }));
+            for _ in 0..times {
+                let Some(Some(spot)) = page.profile.engine.ask(query.clone()).await else { break };
+                query.from = Some(Target { spot, tree: Some(kind) });
+            }
+            if let Some(target) = query.from.filter(|_| query.from != start) {
+                page.store.adjust(&|view| select(view, target));
             }
         });
     }

@@ -54,7 +54,7 @@ pub fn Minimap(&Props { kind, window }: &Props) -> Html {
     let (width, height) = use_size(&frame);
     let view = &page.view;
     let query = ChartQuery {
-        filter: view.filter.clone(),
+        filter: page.counted(),
         kind,
         shares: view.shares,
         search: view.search.clone(),

@@ -125,7 +125,7 @@ impl Export {
     fn write_page(&self, session: &Session, filter: Filter) -> Result<()> {
         let share = ShareQuery {
             name: files::plain_name(&self.file),
-            fragment: self.filters.view(filter).to_fragment(),
+            fragment: self.filters.linked_extras().to_fragment(&self.filters.view(filter)),
             left_out: Redaction { source: self.no_source, ..Redaction::default() },
             viewer: html::VIEWER_FILES.map(|name| viewer::file(name).unwrap_or_default().into()).into(),
         };

@@ -1,5 +1,7 @@
 //! JavaScript source maps (ECMA-426): moves a profile's places from a generated file to the files that were written.
 
+mod check;
+
 use super::supply::path_parts;
 use crate::profile::*;
 use crate::sorting::Arrange;
@@ -25,6 +27,7 @@ struct Segment {
     generated: (u32, u32),
     source: usize,
     line: i64,
+    column: i64,
     name: Option<usize>,
 }
 
@@ -79,6 +82,7 @@ impl SourceMap {
                     generated: (generated_line, state[0].try_into().ok()?),
                     source: state[1].try_into().ok()?,
                     line: state[2],
+                    column: state[3],
                     name,
                 };
                 segments.extend((differences.len() >= 4 && segment.source < document.sources.len()).then_some(segment));
