@@ -11,10 +11,14 @@ pub mod keys {
     pub const BACKSPACE: char = '\u{e003}';
     pub const ENTER: char = '\u{e007}';
     pub const SHIFT: char = '\u{e008}';
+    pub const CONTROL: char = '\u{e009}';
     pub const ALT: char = '\u{e00a}';
     pub const ESCAPE: char = '\u{e00c}';
+    pub const PAGE_DOWN: char = '\u{e00f}';
+    pub const END: char = '\u{e010}';
     pub const LEFT: char = '\u{e012}';
     pub const UP: char = '\u{e013}';
+    pub const RIGHT: char = '\u{e014}';
     pub const DOWN: char = '\u{e015}';
 }
 
@@ -29,8 +33,12 @@ pub struct Browser {
 
 impl Default for Browser {
     fn default() -> Self {
-        let mut driver = Running::start(Command::new("chromedriver").arg("--port=0"));
-        let line = driver.line_with("successfully on port");
+        // It asks for a free port on IPv6 and then wants the same on IPv4, where that is now and then taken.
+        let (driver, line) = eventually("chromedriver has a port", || {
+            let mut driver = Running::start(Command::new("chromedriver").arg("--port=0"));
+            let line = driver.try_line_with("successfully on port")?;
+            Some((driver, line))
+        });
         let mut arguments = Vec::from_iter(
             "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update \
              --disable-sync --disable-dev-shm-usage --window-size=1400,1000"
@@ -153,9 +161,13 @@ impl Browser {
 
     /// Drags a file or folder in from outside the browser.
     pub fn drop_file(&self, path: &Path) {
+        self.drop_files(&[path]);
+    }
+
+    pub fn drop_files(&self, paths: &[&Path]) {
         self.wait("!!document.querySelector('input[type=file]')");
         for step in ["dragEnter", "dragOver", "drop"] {
-            let data = json!({"items": [], "files": [path], "dragOperationsMask": 1});
+            let data = json!({"items": [], "files": paths, "dragOperationsMask": 1});
             self.devtools("Input.dispatchDragEvent", json!({"type": step, "x": 300, "y": 300, "data": data}));
         }
     }
@@ -245,6 +257,28 @@ impl Browser {
         let strokes = |key| ["keyDown", "keyUp"].map(|stroke| json!({"type": stroke, "value": key}));
         let actions: Vec<_> = keys.to_string().chars().flat_map(strokes).collect();
         self.post("/actions", json!({"actions": [{"type": "key", "id": "keys", "actions": actions}]}));
+    }
+
+    /// Does something while a key is down.
+    pub fn holding(&self, key: char, act: impl FnOnce()) {
+        let stroke = |stroke: &str| {
+            self.post(
+                "/actions",
+                json!({"actions": [{"type": "key", "id": "keys", "actions": [{"type": stroke, "value": key}]}]}),
+            )
+        };
+        stroke("keyDown");
+        act();
+        stroke("keyUp");
+    }
+
+    pub fn wheel(&self, (x, y): (f64, f64), down_px: i32) {
+        let turn = json!({"type": "scroll", "x": x as i64, "y": y as i64, "deltaX": 0, "deltaY": down_px});
+        self.post("/actions", json!({"actions": [{"type": "wheel", "id": "wheel", "actions": [turn]}]}));
+    }
+
+    pub fn reload(&self) {
+        self.post("/refresh", json!({}));
     }
 
     pub fn save_into(&self, folder: &Path) {

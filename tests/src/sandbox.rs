@@ -93,11 +93,13 @@ impl Running {
 
     /// The first line of its output that holds a phrase.
     pub fn line_with(&mut self, phrase: &str) -> String {
+        self.try_line_with(phrase).unwrap_or_else(|| panic!("it never printed {phrase:?}"))
+    }
+
+    /// `None` if it ends first.
+    pub fn try_line_with(&mut self, phrase: &str) -> Option<String> {
         let lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines();
-        lines
-            .map(Result::unwrap)
-            .find(|line| line.contains(phrase))
-            .unwrap_or_else(|| panic!("it never printed {phrase:?}"))
+        lines.map(Result::unwrap).find(|line| line.contains(phrase))
     }
 }
 

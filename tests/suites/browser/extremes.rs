@@ -74,7 +74,7 @@ fn a_stack_100_000_frames_deep() {
     viewer.press(keys::ESCAPE);
     viewer.press("3");
     viewer.expect(".row[aria-selected=true]", "bottom");
-    viewer.press("ri4");
+    viewer.press(format!("/{}{}ri4", keys::BACKSPACE.to_string().repeat("bottom".len()), keys::ESCAPE));
     viewer.expect_rows("bottom 100/100, a 100/0, b 100/0");
 }
 

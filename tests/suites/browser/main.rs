@@ -3,13 +3,18 @@
 mod comparing;
 mod exchange;
 mod extremes;
+mod fit;
 mod hosting;
+mod keyboard;
 mod main_job;
 mod metrics;
+mod reading;
+mod real_shapes;
 mod sharing;
 mod source;
 mod transforms;
 mod views;
+mod walk;
 
 use emberline_tests::*;
 
@@ -66,6 +71,20 @@ impl Viewer {
 
     fn show(&self, file: &str, fragment: &str) {
         self.open(&format!("{}?profile={file}#{fragment}", self.site.url));
+    }
+
+    fn drop_in(&self, name: &str) {
+        self.drop_file(&self.sandbox.path(name));
+    }
+
+    /// Picks the entry of a drop-down list that holds a phrase.
+    #[track_caller]
+    fn choose(&self, list: &str, phrase: &str) {
+        self.expect(list, phrase);
+        self.eval(&format!(
+            "(list => (list.selectedIndex = [...list.options].findIndex(option => option.text.includes({phrase:?})), \
+             list.dispatchEvent(new Event('change', {{bubbles: true}}))))(document.querySelector({list:?}))"
+        ));
     }
 
     /// Hovers a frame of the flame graph, and expects a phrase in its card.

@@ -63,9 +63,10 @@ fn the_tables_and_the_sandwich_share_one_selection() {
     viewer.click(".row:last-child .twisty", "");
     viewer.expect_rows("main 100/0, parse 80/13.3, scan 53.3/53.3, parse 13.3/0, lex 20/0, scan 20/20");
     viewer.press("i");
-    viewer.expect_rows("scan 86.7/86.7, parse 13.3/13.3");
-    viewer.click(".row .twisty", "");
     viewer.expect_rows("scan 86.7/86.7, parse 66.7/0, lex 20/0, parse 13.3/13.3");
+    viewer.expect(".row[aria-selected=true]", "lex");
+    viewer.click(".row .twisty", "");
+    viewer.expect_rows("scan 86.7/86.7, parse 13.3/13.3");
 
     viewer.press("4");
     viewer.expect_rows("scan 86.7/86.7, parse 80/13.3, main 100/0, lex 20/0");

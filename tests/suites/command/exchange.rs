@@ -115,6 +115,35 @@ fn a_minified_node_profile_leads_back_through_its_source_map() {
 }
 
 #[test]
+fn the_source_map_of_a_later_build_is_not_used() {
+    let sandbox = Sandbox::default();
+    sandbox.add_workload("split.js");
+    let added = r"s/^function heavy/function audit(order) {\n  console.log(order, 'never ran');\n}\nif (process.env.X) audit(audit);\n&/";
+    for options in ["--minify", ""] {
+        let build = format!("esbuild src/split.js --bundle {options} --sourcemap --outfile=dist/out.js");
+        sandbox.shell(&format!(
+            "rm -rf app ran later; mkdir -p app/src; cp split.js app/src; cd app; {build}; \
+             node --no-turbo-inlining --cpu-prof --cpu-prof-name=../p.cpuprofile dist/out.js 0.3; chmod +r ../p.*; \
+             cp -r dist ../ran; sed -i \"{added}\" src/split.js; {build}; mv dist ../later"
+        ));
+        let import = |files: &str| {
+            sandbox.shell(&format!("rm -rf dist; mkdir dist; cp {files} dist"));
+            let said = sandbox.run("import p.cpuprofile --source-root dist -o profile.ember").succeeds().stderr;
+            let top = sandbox.report("profile.ember").rows()[0].clone();
+            (said, top["file"].as_str().unwrap().ends_with("split.js"))
+        };
+        for files in ["later/*", "later/out.js.map", "ran/out.js later/out.js.map"] {
+            let (said, is_mapped) = import(files);
+            assert!(said.contains("another build") && !is_mapped, "{options} {files}: {said}");
+        }
+        for files in ["ran/*", "ran/out.js.map"] {
+            let (said, is_mapped) = import(files);
+            assert!(is_mapped, "{options} {files}: {said}");
+        }
+    }
+}
+
+#[test]
 fn nodes_heap_profile_and_trace_open() {
     let sandbox = Sandbox::default();
     sandbox.write("a.js", "function deep(n) { return n ? deep(n - 1) + 1 : hoard(); }\nfunction hoard() { for (let i = 0; i < 400; i++) kept.push(new Array(10000).fill(i)); }\nconst kept = globalThis.kept = []; deep(100);");

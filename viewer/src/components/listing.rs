@@ -182,6 +182,8 @@ fn Lines(props: &LinesProps) -> Html {
     let line = |(number, spans): (u32, &Vec<Span>)| {
         let cost = source.cost_of(number).filter(|_| with_figures);
         let calls = source.calls.iter().filter(|call| cost.is_some() && call.line == number).take(MOST_CALLS_A_LINE);
+        let buttons = Vec::from_iter(calls.map(|call| callee_button(&page, reading, call, false)));
+        let columns: usize = spans.iter().map(|span| span.text.chars().count()).sum();
         html! {
             <div class={classes!("line", (props.marked == Some(number)).then_some("hot"))}>
                 <span class="margin">
@@ -192,7 +194,9 @@ fn Lines(props: &LinesProps) -> Html {
                     <span class="line-number">{number}</span>
                 </span>
                 <code>{code(spans)}</code>
-                <span class="callees">{for calls.map(|call| callee_button(&page, reading, call, false))}</span>
+                if !buttons.is_empty() {
+                    <span class="callees" ~style={format!("--callees:{};--columns:{columns}", buttons.len())}>{for buttons}</span>
+                }
             </div>
         }
     };

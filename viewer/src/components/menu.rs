@@ -28,6 +28,8 @@ pub fn Menu() -> Html {
             }
         }),
     );
+    let setter = pointed.setter();
+    use_effect_with(page.view.clone(), move |_| setter.set(None));
     use_effect_with((*pointed).clone(), |_| browser::focus(".menu button"));
     let about = |target| DetailsQuery { filter: page.counted(), target, order: page.view.order, whole: false };
     let details = use_query(&page, pointed.as_ref().map(|pointed| about(pointed.target)));

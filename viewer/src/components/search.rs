@@ -67,7 +67,7 @@ pub fn SearchBox() -> Html {
     };
     let result = matches.map(|matches| match matches.spots.len() {
         0 => match fault.as_deref().and_then(Option::as_ref) {
-            Some(fault) => html! { <span class="doubt" title={fault.clone()}>{"Not a valid regex: "}{fault}</span> },
+            Some(fault) => html! { <span class="doubt" title={fault.clone()}>{"No match. Bad regex: "}{fault}</span> },
             None => html! { "No match" },
         },
         count => html! {

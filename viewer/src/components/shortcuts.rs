@@ -37,10 +37,10 @@ fn pass_to_stage(event: &KeyboardEvent) -> Option<()> {
     let stage = browser::element(browser::STAGE)?;
     event.prevent_default();
     stage.focus().ok()?;
+    // It does not bubble, or it would come here again.
     let copy = KeyboardEventInit::new();
     copy.set_key(&event.key());
     copy.set_shift_key(event.shift_key());
-    copy.set_bubbles(true);
     copy.set_cancelable(true);
     let copy = KeyboardEvent::new_with_keyboard_event_init_dict("keydown", &copy).ok()?;
     stage.dispatch_event(&copy).ok().map(drop)

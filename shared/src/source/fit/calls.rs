@@ -3,13 +3,14 @@
 //! A line mostly names what it calls, but not where it uses an operator, a callback or a loop. So no single line
 //! proves anything. The lines are tried at every small shift instead, and each name that is met is a vote for it.
 
-use super::code::{Code, find_word};
+use super::code::{Code, find_word, last_word};
 use super::outline::Outline;
 use super::{Clues, Finding, LineClues};
 use std::collections::BTreeMap;
 
 /// A larger shift takes most functions out of their own definitions, which the outline notices.
 const FARTHEST_SHIFT: i64 = 40;
+const DEFINING_WORDS: [&[u8]; 5] = [b"def", b"function", b"fun", b"func", b"fn"];
 /// One implicit call may have an explicit one nearby by chance.
 const LEAST_VOTES_AGAINST: usize = 2;
 
@@ -23,14 +24,14 @@ pub(super) fn weigh(functions: &[&Clues], findings: &mut [Finding], code: &Code,
             continue;
         }
         let mut votes = votes_of(clues, code);
-        let staying = votes.remove(&0).unwrap_or(0);
-        votes.retain(|&shift, count| *count >= staying && is_possible(clues, shift, code, outline));
-        if staying > 0 && votes.is_empty() {
-            findings[index] = Finding::Pinned;
-            votes_to_stay += staying;
+        let staying = votes.remove(&0).unwrap_or_default();
+        votes.retain(|&shift, other| other.mentions >= staying.mentions && is_possible(clues, shift, code, outline));
+        if staying.mentions > 0 && votes.is_empty() {
+            findings[index] = Finding::Pinned(staying.last_line);
+            votes_to_stay += staying.mentions;
         }
-        for (shift, count) in votes.into_iter().filter(|&(_, count)| count > staying) {
-            leanings.entry(shift).or_default().push((index, count - staying));
+        for (shift, other) in votes.into_iter().filter(|(_, other)| other.calls > staying.mentions) {
+            leanings.entry(shift).or_default().push((index, other.calls - staying.mentions));
         }
     }
     for (shift, leaning) in leanings {
@@ -38,7 +39,7 @@ pub(super) fn weigh(functions: &[&Clues], findings: &mut [Finding], code: &Code,
         let first_line = leaning.iter().map(|&(index, _)| functions[index].first_line()).min();
         // An edit shifts all that is below it, so a pinned function down there speaks against one.
         let is_pinned_below = |(clues, finding): (&&Clues, &Finding)| {
-            *finding == Finding::Pinned && Some(clues.first_line()) > first_line
+            matches!(finding, Finding::Pinned(_)) && Some(clues.first_line()) > first_line
         };
         let is_refuted = votes <= votes_to_stay && functions.iter().zip(&*findings).any(is_pinned_below);
         if votes < LEAST_VOTES_AGAINST || is_refuted {
@@ -52,22 +53,33 @@ pub(super) fn weigh(functions: &[&Clues], findings: &mut [Finding], code: &Code,
     }
 }
 
-/// For each shift, how many of a function's lines would then name something that they call.
-fn votes_of(clues: &Clues, code: &Code) -> BTreeMap<i64, usize> {
-    let mut votes = BTreeMap::new();
+/// How many of a function's lines would name something that they call, under one shift. Any mention casts doubt on
+/// another shift, but to speak for a move takes a call.
+#[derive(Default)]
+struct Votes {
+    mentions: usize,
+    calls: usize,
+    last_line: u32,
+}
+
+fn votes_of(clues: &Clues, code: &Code) -> BTreeMap<i64, Votes> {
+    let mut all = BTreeMap::<i64, Votes>::new();
     for (&line, LineClues { callees, .. }) in clues.lines.iter().filter(|(_, line)| !line.callees.is_empty()) {
         for shift in -FARTHEST_SHIFT..=FARTHEST_SHIFT {
             let Ok(shifted) = u32::try_from(i64::from(line) + shift) else { continue };
             let text = code.bare_line(shifted);
-            // Where it is, any mention will do. A vote for a move takes a call.
-            let is_called =
-                |name: &str| find_word(text, name).any(|at| shift == 0 || text[at + name.len()..].starts_with(b"("));
-            if callees.iter().any(|name| is_called(name)) {
-                *votes.entry(shift).or_default() += 1;
+            let is_use = |at: &usize| !DEFINING_WORDS.contains(&last_word(text[..*at].trim_ascii_end()));
+            let ends =
+                || callees.iter().flat_map(|name| find_word(text, name).filter(is_use).map(|at| at + name.len()));
+            if ends().next().is_some() {
+                let votes = all.entry(shift).or_default();
+                votes.mentions += 1;
+                votes.calls += usize::from(ends().any(|end| text[end..].starts_with(b"(")));
+                votes.last_line = line;
             }
         }
     }
-    votes
+    all
 }
 
 /// Whether all of a function's lines could have run, were they shifted.

@@ -131,7 +131,7 @@ impl<'a> Code<'a> {
     /// Why a line cannot have run, to continue "which …". `may_be_script` is for code that may be the file's own.
     pub fn objection_to_cost_on(&self, line: u32, may_be_script: bool) -> Option<&'static str> {
         // A script starts on its first line and returns at its very end, whatever stands there.
-        if may_be_script && (line == 1 || line == self.line_count() || line == self.line_count() + 1) {
+        if may_be_script && (line == 1 || line == self.line_count() || line - 1 == self.line_count()) {
             return None;
         }
         if line > self.line_count() {

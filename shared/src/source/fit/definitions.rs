@@ -18,7 +18,7 @@ pub(super) fn examine(clues: &Clues, line: u32, code: &Code, outline: &Outline) 
     let Some(name) = &clues.name else { return Finding::Untested };
     let definitions = outline.of(name);
     if definitions.iter().any(|definition| definition.first_line == line) {
-        return Finding::Pinned;
+        return Finding::Pinned(line);
     }
     let is_mentioned = match code.syntax() {
         // Fortran, Ada and Pascal ignore case.
@@ -26,7 +26,7 @@ pub(super) fn examine(clues: &Clues, line: u32, code: &Code, outline: &Outline) 
         _ => has_word(code.line(line).as_bytes(), name),
     };
     if is_mentioned && matches!(code.syntax(), Syntax::Unknown | Syntax::Kotlin) {
-        return Finding::Pinned;
+        return Finding::Pinned(line);
     }
     // Macros and declarations hide many of a compiled language's definitions from the outline.
     if is_mentioned && (clues.is_native || definitions.is_empty() && code.syntax() != Syntax::Python) {
@@ -43,10 +43,10 @@ pub(super) fn examine(clues: &Clues, line: u32, code: &Code, outline: &Outline) 
 }
 
 fn examine_javascript(clues: &Clues, line: u32, code: &Code) -> Finding {
-    if is_unwritten(clues, line) {
+    let range = code.range_of(line);
+    if is_unwritten(clues, line) || clues.column.is_none() && range.len() > LONGEST_WRITTEN_LINE {
         return Finding::Untested;
     }
-    let range = code.range_of(line);
     // The whole text is right where the lexer has lost its place, and the blanked one hides brackets in strings.
     let written_at = |at: usize| {
         javascript::function_at(code.text().as_bytes(), at).or_else(|| javascript::function_at(&code.bare, at))
@@ -55,7 +55,7 @@ fn examine_javascript(clues: &Clues, line: u32, code: &Code) -> Finding {
     let agrees = |written: &Written| agrees_with(clues, written, code);
 
     if clues.column.and_then(written_at_column).is_some_and(|written| agrees(&written)) {
-        return Finding::Pinned;
+        return Finding::Pinned(line);
     }
     // Tools differ in where on its line a function starts, and an edit of that line alone moves no figure.
     let mut finding = Finding::Misfit(match clues.column {
@@ -65,7 +65,7 @@ fn examine_javascript(clues: &Clues, line: u32, code: &Code) -> Finding {
     if range.len() <= LONGEST_WRITTEN_LINE {
         for written in range.clone().filter_map(written_at).filter(agrees) {
             if !clues.is_anonymous && matches!(written, Written::Named(_) | Written::AssignedTo(_)) {
-                return Finding::Pinned;
+                return Finding::Pinned(line);
             }
             // Without a column, any callback or class on the line would do.
             if clues.column.is_none() {
@@ -73,7 +73,7 @@ fn examine_javascript(clues: &Clues, line: u32, code: &Code) -> Finding {
             }
         }
     }
-    let beside = clues.column.into_iter().flat_map(|column| [column - 1, column + 1]);
+    let beside = clues.column.into_iter().flat_map(|column| [column - 1, column.saturating_add(1)]);
     if beside.filter_map(written_at_column).any(|written| agrees(&written)) && range.len() <= LONGEST_WRITTEN_LINE {
         return Finding::Loose;
     }

@@ -65,7 +65,8 @@ struct LineClues {
 /// What a function's own clues say.
 #[derive(Clone, PartialEq)]
 enum Finding {
-    Pinned,
+    /// With the last line that shows it.
+    Pinned(u32),
     /// Its name is where it should be, but would be a line higher or lower too.
     Loose,
     Untested,
@@ -203,10 +204,6 @@ impl Clues {
     fn first_line(&self) -> u32 {
         self.definition.or(self.lines.keys().next().copied()).unwrap_or(0)
     }
-
-    fn last_line(&self) -> u32 {
-        self.lines.keys().next_back().copied().or(self.definition).unwrap_or(0)
-    }
 }
 
 /// The word that stands in a function's definition: `total` of `Cart::total()`, `Cart#total?` and `get total`.
@@ -271,10 +268,10 @@ fn is_stray(clues: &Clues, line: u32, code: &Code) -> bool {
 
 /// Among functions that have moved, one can land where a namesake of it was, or on a line with the same call.
 fn doubt_coincidences(functions: &[&Clues], findings: &mut [Finding], outline: &Outline) {
-    let is_decided = |index: &usize| matches!(findings[*index], Finding::Pinned | Finding::Misfit(_));
+    let is_decided = |index: &usize| matches!(findings[*index], Finding::Pinned(_) | Finding::Misfit(_));
     let mut order = Vec::from_iter((0..findings.len()).filter(is_decided));
     order.arrange_by_key(|&index| (functions[index].first_line(), functions[index].column));
-    let pins = Vec::from_iter(order.iter().map(|&index| findings[index] == Finding::Pinned));
+    let pins = Vec::from_iter(order.iter().map(|&index| matches!(findings[index], Finding::Pinned(_))));
     for (position, &index) in order.iter().enumerate() {
         let follows_misfit = position > 0 && !pins[position - 1];
         let next_is_pinned = pins.get(position + 1).copied();
@@ -296,9 +293,9 @@ impl Fit {
         let mut last_pinned_line = 0;
         for (clues, finding) in landmarks.functions.values().zip(findings) {
             match finding {
-                Finding::Pinned => {
+                Finding::Pinned(line) => {
                     fit.pinned += 1;
-                    last_pinned_line = last_pinned_line.max(clues.last_line());
+                    last_pinned_line = last_pinned_line.max(*line);
                 }
                 Finding::Loose => fit.loose += 1,
                 Finding::Untested => {}
@@ -309,12 +306,12 @@ impl Fit {
             // A script's own code lies between its functions, so those that it surrounds speak for it too.
             let is_script = clues.name.is_none() && clues.definition == Some(1) && fit.pinned > 0;
             let standing = match finding {
-                Finding::Pinned => Standing::Fits,
+                Finding::Pinned(_) => Standing::Fits,
                 Finding::Misfit(reason) => Standing::Moved(format!("In the profile, {} {reason}.", clues.label)),
                 _ if !fit.misfits.is_empty() => {
                     Standing::Moved(format!("Nothing shows that {} has stayed in its place.", clues.label))
                 }
-                _ if is_script || fit.pinned > 0 && clues.last_line() <= last_pinned_line => Standing::Fits,
+                _ if is_script || fit.pinned > 0 && clues.first_line() <= last_pinned_line => Standing::Fits,
                 _ => Standing::Unchecked,
             };
             fit.standings.insert(id, standing);

@@ -129,7 +129,7 @@ pub fn interactions(sandbox: &Sandbox) {
     });
     browser.press(format!("{}/function_", keys::ESCAPE));
     measure("search", "drawn.at(-1)", &|step| browser.press(step + 1), &|| browser.press(keys::BACKSPACE));
-    browser.press(keys::ESCAPE);
+    browser.press(format!("{}{}", keys::BACKSPACE.to_string().repeat("function_".len()), keys::ESCAPE));
     let [left, top, width, _] = browser.bounds(".track-plot", "");
     let range = |step: u32| [0.02, 0.9].map(|share| (left + (share + f64::from(step) / 100.0) * width, top + 9.0));
     measure("pick a range", "drawn.at(-1)", &|step| browser.stroke("mouse", 0, &range(step)), &|| {
