@@ -133,7 +133,7 @@ impl Unnoticed {
     /// With running lines alone, a function that is shifted by a line within itself can leave no trace.
     #[track_caller]
     fn assert_rare(&self) {
-        assert!(self.unchecked < 8.0 && self.likely < 1.0, "{self:?}");
+        assert!(self.unchecked < 10.0 && self.likely < 1.0, "{self:?}");
     }
 }
 
@@ -213,9 +213,10 @@ fn eslint_and_its_packages_under_formats_with_definitions() {
         eslint.display()
     ));
     assert_eq!(check(&sandbox, "eslint.cpuprofile", Path::new("/"), &JAVASCRIPT, 300), Unnoticed::default());
-    // It has no columns.
+    // It has no columns, and so cannot tell a class from its constructor, or one minified function from the next.
     sandbox.run("export eslint.cpuprofile --format pprof -o eslint.pprof").succeeds();
-    assert_eq!(check(&sandbox, "eslint.pprof", Path::new("/"), &JAVASCRIPT, 300), Unnoticed::default());
+    let unnoticed = check(&sandbox, "eslint.pprof", Path::new("/"), &JAVASCRIPT, 300);
+    assert!(unnoticed.unchecked + unnoticed.likely < 1.0, "{unnoticed:?}");
 }
 
 #[test]

@@ -22,7 +22,8 @@ pub fn use_selected_blocks(rows: &Rows) -> Option<RangeInclusive<u32>> {
         let listener = EventListener::new(&document(), "selectionchange", move |_| setter.set(selected_blocks(&list)));
         move || drop(listener)
     });
-    Option::clone(&selected)
+    // The event can come after the scroll that would empty the block, so the state only asks for a render.
+    selected_blocks(&rows.node)
 }
 
 fn selected_blocks(list: &NodeRef) -> Option<RangeInclusive<u32>> {
