@@ -8,6 +8,7 @@ mod managed;
 mod native;
 mod recording;
 mod settle;
+mod spans;
 mod stacks;
 mod stolen;
 mod streams;

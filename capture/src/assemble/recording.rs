@@ -3,7 +3,7 @@
 use crate::binaries::Binaries;
 use crate::collect::Spool;
 use crate::model::{
-    CallEntry, Clock, Cost, Entry, Header, Location, Managed, Row, Script, SpaceId, Spending, StackIndex, TextId,
+    CallEntry, Clock, Cost, Entry, Header, Location, Managed, Row, Script, SpaceId, Span, Spending, StackIndex, TextId,
 };
 use emberline_shared::profile::{Call, Id, Process, ProcessId, Table, Thread, ThreadId, WaitClass};
 use foldhash::HashMap;
@@ -137,6 +137,7 @@ pub struct Recording {
     pub(super) streams: Streams<StackIndex>,
     pub(super) frees: Vec<Free>,
     pub(super) spendings: Vec<Spending>,
+    pub(super) spans: Vec<Span>,
     binaries_met: usize,
 }
 
@@ -184,6 +185,7 @@ impl Recording {
                 let stop_rows = self.streams.stops.stack.len();
                 self.threads.has(spending.thread) && spending.ticks.iter().all(|&row| (row as usize) < stop_rows)
             }
+            Entry::Span(span) => self.threads.has(span.thread),
             Entry::Freed { allocation, .. } => (*allocation as usize) < self.streams.allocations.stack.len(),
             Entry::Call(CallEntry::Entered { .. }) => calls.len() < self.streams.calls.thread.len(),
             Entry::Call(CallEntry::Returned { call, .. }) => (*call as usize) < calls.len(),
@@ -212,6 +214,7 @@ impl Recording {
             Entry::Freed { allocation, time_ns, at_exit } => {
                 self.frees.push(Free { allocation: allocation as usize, time_ns, at_exit });
             }
+            Entry::Span(span) => self.spans.push(span),
             Entry::Call(entry) => self.apply_call(entry),
             Entry::Caveat(caveat) => self.header.meta.caveats.push(caveat),
             Entry::Checkpoint { time_ns, totals } => {

@@ -1,7 +1,7 @@
 //! Gives a recording's rows their metrics and labels.
 
 use super::recording::{Recording, Rows, Streams};
-use super::{cpu, live_blocks, waits};
+use super::{cpu, live_blocks, spans, waits};
 use emberline_shared::formats::perf;
 use emberline_shared::profile::*;
 
@@ -30,6 +30,7 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
         streams.push(allocations);
         streams.extend(live);
     }
+    streams.extend(spans::stream(builder, recording, &streams));
     builder.profile.streams = streams;
 }
 

@@ -9,7 +9,7 @@ use super::walks::{Walk, Walks};
 use crate::binaries::Binaries;
 use crate::model::{
     Allocation, CallEntry, Cost, Ending, Entry, Event, Header, KernelEntry, Location, Loss, Mapping, Row, Sample,
-    Snapshot, SpaceId, Spending, Spent, StackIndex, Task, Tasks, Timed, Totals, Trigger, UserStack, WaitSeen,
+    Snapshot, SpaceId, Span, Spending, Spent, StackIndex, Task, Tasks, Timed, Totals, Trigger, UserStack, WaitSeen,
 };
 use crate::runtimes::Runtimes;
 use crate::unwind::{AddressSpace, MappedBinary};
@@ -154,6 +154,14 @@ impl Collector {
                 self.journal.push(&Entry::Call(CallEntry::Entered { function, arguments }));
             }
             Event::CallNews(entry) => self.journal.push(&Entry::Call(entry)),
+            Event::Span { task, name, start_ns, end_ns } => {
+                let thread = self.tasks.thread(task.pid, task.tid);
+                self.journal.of_thread(
+                    thread,
+                    &Entry::Span(Span { thread, name, time_ns: start_ns..end_ns }),
+                    &self.tasks,
+                );
+            }
             Event::CallsEnded => self.traps.clear(),
             Event::Caveat(caveat) => self.journal.caveat(caveat),
         }

@@ -49,6 +49,15 @@ pub enum Entry {
         time_ns: u64,
         totals: Totals,
     },
+    Span(Span),
+}
+
+/// A call of a function that `--spans` names.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub thread: ThreadId,
+    pub name: String,
+    pub time_ns: std::ops::Range<u64>,
 }
 
 /// What is known before the first sample.
@@ -64,6 +73,8 @@ pub struct Header {
     pub counts_cpu_time: bool,
     /// The functions whose calls were asked for.
     pub calls: Vec<String>,
+    /// The functions whose calls were to be spans.
+    pub spans: Vec<String>,
     /// Kernel addresses mean nothing after another boot.
     pub boot_id: Option<String>,
     /// Where the runtimes write their logs.

@@ -79,6 +79,13 @@ pub enum Event {
     },
     /// Any other news of traced functions, which goes to the spool as it is.
     CallNews(CallEntry),
+    /// A call that is a span has returned.
+    Span {
+        task: Task,
+        name: String,
+        start_ns: u64,
+        end_ns: u64,
+    },
     /// No more calls are traced.
     CallsEnded,
     Caveat(Caveat),

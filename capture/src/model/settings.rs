@@ -81,6 +81,8 @@ pub struct Settings {
     pub calls: Vec<String>,
     /// How many calls are recorded in all.
     pub most_calls: u32,
+    /// The functions of which each call is a span.
+    pub spans: Vec<String>,
 }
 
 impl Default for Settings {
@@ -101,6 +103,7 @@ impl Default for Settings {
             runtime_setup: true,
             calls: Vec::new(),
             most_calls: 10_000,
+            spans: Vec::new(),
         }
     }
 }
@@ -113,6 +116,15 @@ impl Settings {
             Clock::Second => 1.0 - GOLDEN_SHARE,
         };
         (1e9 / (self.frequency_hz as f64 * share)).round() as u64
+    }
+
+    /// The functions that get a breakpoint. One may come twice.
+    pub fn traced_functions(&self) -> impl Iterator<Item = &String> {
+        self.calls.iter().chain(&self.spans)
+    }
+
+    pub fn traces_functions(&self) -> bool {
+        self.traced_functions().next().is_some()
     }
 
     pub fn copied_stack_bytes(&self) -> u32 {

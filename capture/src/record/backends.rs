@@ -120,9 +120,9 @@ pub fn release(command: Held, program: &OsStr) -> Result<Child, Failure> {
 
 /// Refuses, before anything runs, the functions that the command's program cannot give.
 fn check_calls(plan: &Plan) -> Result<(), Failure> {
-    for name in &plan.settings.calls {
+    for name in plan.settings.traced_functions() {
         if !cfg!(target_arch = "x86_64") {
-            return Err(Failure::other("--calls works only on x86-64."));
+            return Err(Failure::other("--calls and --spans work only on x86-64."));
         }
         signatures::find_in_command(plan.command[0].as_ref(), name).map_err(Failure::other)?;
     }
@@ -169,13 +169,13 @@ fn steer(plan: &Plan, settings: &Settings, perf: Option<&Perf>, command: Option<
     let stops_all = settings.sampler == SamplerChoice::Stop;
     let is_on = stops_all && plan.starts_at_exec();
     let mut tracer = None;
-    if settings.sampler != SamplerChoice::Perf || !settings.calls.is_empty() {
+    if settings.sampler != SamplerChoice::Perf || settings.traces_functions() {
         let ring = perf.map(|perf| stop::Ring {
             switch: perf.switch(),
             is_allowed: !stops_all,
             sees_kernel: perf.sees_kernel(),
         });
-        let is_seized_at_once = plan.subject == Subject::Command && (stops_all || !settings.calls.is_empty());
+        let is_seized_at_once = plan.subject == Subject::Command && (stops_all || settings.traces_functions());
         tracer =
             Some(Tracer::start(settings, stop::Setup { ring, scripts: SCRIPTS, is_on }, command, is_seized_at_once)?);
     }
@@ -202,9 +202,10 @@ fn cannot_trace(error: &io::Error, perf_refusal: Option<&Failure>) -> Failure {
         Some(refusal) => {
             Failure::new(refusal.cause, format!("neither sampler works here. {of_ptrace} And {}", refusal.message))
         }
-        None => {
-            Failure::new(FailureCause::Permission, format!("--calls and --sampler stop need ptrace, but {of_ptrace}"))
-        }
+        None => Failure::new(
+            FailureCause::Permission,
+            format!("--calls, --spans and --sampler stop need ptrace, but {of_ptrace}"),
+        ),
     }
 }
 

@@ -57,6 +57,7 @@ impl Plan {
             off_cpu: settings.off_cpu,
             counts_cpu_time: matches!(self.subject, Subject::Command | Subject::Processes(_)),
             calls: settings.calls.clone(),
+            spans: settings.spans.clone(),
             boot_id: machine::boot_id(),
             scratch: scratch.map(Path::to_path_buf),
             launched: Some(self.launched()),

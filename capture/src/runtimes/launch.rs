@@ -37,6 +37,7 @@ impl Launch {
         if settings.runtime_setup
             && let Some(scratch) = launch.scratch().map(PathBuf::from)
         {
+            launch.variables.push(("EMBERLINE_MARKERS".into(), super::markers_folder(&scratch).into()));
             for (id, runtime) in super::all() {
                 if let Some(announcement) = runtime.set_up(&mut launch, &scratch) {
                     launch.changes.push(Change { runtime: id, announcement });

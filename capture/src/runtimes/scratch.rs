@@ -36,7 +36,7 @@ impl Scratch {
         let readable_by_all = PermissionsExt::from_mode(0o755);
         let folder = tempfile::Builder::new().prefix(PREFIX).permissions(readable_by_all).tempdir()?;
         let logs = folder.path().join(LOGS);
-        fs::create_dir(&logs)?;
+        fs::create_dir_all(markers_folder(&logs))?;
         Ok(Self { folder: folder.keep(), logs, made_ticks: heirs::now_ticks() })
     }
 
@@ -54,6 +54,11 @@ impl Drop for Scratch {
         warn_if_full();
         release(&self.folder, self.made_ticks);
     }
+}
+
+/// Where the command writes its markers.
+pub fn markers_folder(logs: &Path) -> PathBuf {
+    logs.join("markers")
 }
 
 /// Does for a killed recorder what it would have done at its end. `logs` comes from its spool, and is left alone unless

@@ -1,6 +1,6 @@
 //! What to count, and how to reshape the stacks first.
 
-use crate::profile::{CLAIMS_KEY, Claim, FunctionId, LabelKey, Profile, SideName, StackId, ThreadId};
+use crate::profile::*;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,7 +16,8 @@ pub struct SampleFilter {
     /// None listed means all.
     pub threads: Vec<ThreadId>,
     pub range_ns: Option<(u64, u64)>,
-    /// Keys and values that a sample must have. The filter's [claims](Filter::claims) are kept here too.
+    /// Keys and values that a sample must have. The filter's [claims](Filter::claims) and its
+    /// [choice of spans](Self::span_choice) are kept here too.
     pub labels: Vec<(String, String)>,
 }
 
@@ -70,6 +71,7 @@ impl Filter {
         };
         self.samples.threads.is_empty()
             && self.samples.range_ns.is_none()
+            && self.samples.span_choice().is_none()
             && self.samples.required_labels().next().is_none()
             && !self.shape.transforms.iter().any(drops)
     }
@@ -107,13 +109,25 @@ impl Filter {
 impl SampleFilter {
     /// The keys and values that a sample must have.
     pub fn required_labels(&self) -> impl Iterator<Item = &(String, String)> {
-        self.labels.iter().filter(|(key, _)| key != CLAIMS_KEY)
+        self.labels.iter().filter(|(key, _)| !is_reserved_key(key))
     }
 
-    /// Asks for these labels in place of the present ones, and leaves the claims alone.
+    /// Asks for these labels in place of the present ones, and leaves the claims and the spans alone.
     pub fn require_labels(&mut self, labels: impl IntoIterator<Item = (String, String)>) {
-        self.labels.retain(|(key, _)| key == CLAIMS_KEY);
+        self.labels.retain(|(key, _)| is_reserved_key(key));
         self.labels.splice(0..0, labels);
+    }
+
+    pub fn span_choice(&self) -> Option<SpanChoice> {
+        self.labels.iter().find(|(key, _)| key == SPANS_KEY).and_then(|(_, text)| SpanChoice::parse(text))
+    }
+
+    /// Keeps only what happened in these spans. A [`Session`](crate::query::Session) sees to that.
+    pub fn choose_spans(&mut self, choice: Option<&SpanChoice>) {
+        self.labels.retain(|(key, _)| key != SPANS_KEY);
+        // After the required labels and before the claims, so that equal filters are equal lists.
+        let place = self.required_labels().count();
+        self.labels.splice(place..place, choice.map(|choice| (SPANS_KEY.into(), choice.to_string())));
     }
 
     /// The times at the two ends of a chart of the chosen samples.

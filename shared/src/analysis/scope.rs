@@ -77,7 +77,7 @@ pub(crate) struct ChosenRow<'a> {
     pub weight: f64,
 }
 
-fn chosen_threads(profile: &Profile, filter: &SampleFilter) -> Table<ThreadId, bool> {
+pub(super) fn chosen_threads(profile: &Profile, filter: &SampleFilter) -> Table<ThreadId, bool> {
     let mut chosen = Table::filled(filter.threads.is_empty(), profile.threads.len());
     for &thread in filter.threads.iter().filter(|&&thread| profile.threads.has(thread)) {
         chosen[thread] = true;

@@ -83,7 +83,9 @@ impl Filtering<'_> {
         let counting = self.scope.profile.streams_of(MetricName::Calls.as_str()).next();
         let Some((stream, _)) = counting.filter(|(stream, _)| stream.len() == calls.len()) else {
             // Without its row, a call cannot be shown to be in a range or to have a label.
-            let can_tell = self.samples.range_ns.is_none() && self.samples.required_labels().next().is_none();
+            let can_tell = self.samples.range_ns.is_none()
+                && self.samples.required_labels().next().is_none()
+                && self.samples.span_choice().is_none();
             return calls.iter().map(|call| can_tell && self.keeps(call.thread, call.stack)).collect();
         };
         let mut is_row_kept = vec![false; stream.len()];

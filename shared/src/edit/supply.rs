@@ -52,9 +52,9 @@ pub fn complete_from<E>(
     let added = choice.accepted.len();
     *profile = rewrite(std::mem::take(profile), &mut Supplied(choice.accepted));
     if mapping.is_applied {
-        return Ok((added + 1, format!("Applied source maps. {}{}", mapping.refusals, choice.outcome)));
+        return Ok((added + 1, format!("Applied source maps. {}{}", mapping.describe_refusals(), choice.outcome)));
     }
-    Ok((added, mapping.refusals + &choice.outcome))
+    Ok((added, mapping.describe_refusals() + &choice.outcome))
 }
 
 /// Gives one file the text that the user has picked for it, in place of any that it has. The error continues the name.

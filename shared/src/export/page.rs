@@ -4,7 +4,7 @@ use crate::analysis::{FunctionRef, Transform};
 use crate::bundle::{self, UnknownParts};
 use crate::edit::{Disclosed, Redaction, Redactor, TextKind};
 use crate::formats::html::{self, Page};
-use crate::profile::{FunctionId, Meta, ModuleId, Profile, SideName};
+use crate::profile::{FunctionId, Meta, ModuleId, Profile, SideName, SpanChoice};
 use crate::view::{Extras, View};
 use std::io::{self, Write};
 
@@ -58,6 +58,7 @@ impl PageHeading {
         let samples = &self.view.filter.samples;
         items.extend(samples.metric.iter().map(|metric| format!("Metric: {metric}")));
         items.extend(samples.required_labels().map(|(key, value)| format!("Label: {key}={value}")));
+        items.extend(samples.span_choice().map(|choice| format!("Spans: {}", choice.name)));
         items.extend(self.view.filter.claims().iter().map(|claim| format!("My code: {claim}")));
         for transform in &mut self.view.filter.shape.transforms.clone() {
             items.extend(name_in(transform).map(|(_, name)| format!("Filter: {name}")));
@@ -78,11 +79,17 @@ fn redact_view(view: &mut View, redactor: &Redactor) {
     }
     view.filter.set_claims(&[]);
     let samples = &mut view.filter.samples;
+    let spans = samples.span_choice().and_then(|choice| {
+        let name = redactor.redacted(TextKind::FunctionName(FunctionId::from(0)), &choice.name)?;
+        Some(SpanChoice { name, ..choice })
+    });
+    samples.choose_spans(None);
     samples.metric = samples.metric.as_ref().and_then(|metric| redactor.redacted(TextKind::Measure, metric));
     for (key, value) in std::mem::take(&mut samples.labels) {
         let new_key = redactor.redacted(TextKind::LabelKey, &key);
         samples.labels.extend(new_key.zip(redactor.redacted(TextKind::SampleLabel { key: &key }, &value)));
     }
+    samples.choose_spans(spans.as_ref());
     view.filter.set_claims(&claims);
     for transform in &mut view.filter.shape.transforms {
         if let Some((kind, name)) = name_in(transform) {

@@ -75,6 +75,8 @@ words! {
         CallsInlined = "calls_inlined",
         CallsMissing = "calls_missing",
         CallsUnavailable = "calls_unavailable",
+        SpansLimited = "spans_limited",
+        SpansMissing = "spans_missing",
 
         // Met while importing.
         CutShort = "cut_short",

@@ -54,6 +54,8 @@ words! {
         LiveAtPeak = "live-at-peak",
         LiveAtExit = "live-at-exit",
         Calls = "calls",
+        /// The durations of spans.
+        Spans = "spans",
         /// The number of samples behind the default metric.
         Samples = "samples",
     }
@@ -109,4 +111,9 @@ impl SideName {
             Self::After => 1,
         }
     }
+}
+
+/// Whether a filter's label with this key holds something else than a label that samples must have.
+pub(crate) fn is_reserved_key(key: &str) -> bool {
+    key == super::CLAIMS_KEY || key == super::SPANS_KEY
 }

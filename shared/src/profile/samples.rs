@@ -243,7 +243,7 @@ impl Stream {
     }
 
     /// How long a row lasts; zero for a sample.
-    fn duration_ns(&self, row: usize) -> u64 {
+    pub(crate) fn duration_ns(&self, row: usize) -> u64 {
         self.metrics.iter().find_map(|metric| Some(metric.lasting_ns()? * self.weight(metric, row))).unwrap_or(0.0)
             as u64
     }
@@ -287,8 +287,7 @@ impl Stream {
                 .iter()
                 .any(|label| label.key == *key && label.values[row].is_some_and(|found| strings.get(found) == value))
         };
-        // A filter's claims stand among its labels, but choose no samples.
-        let wanted: Vec<_> = labels.iter().filter(|(key, _)| key != super::CLAIMS_KEY).collect();
+        let wanted: Vec<_> = labels.iter().filter(|(key, _)| !super::is_reserved_key(key)).collect();
         reaching.chain(first..last).filter(move |&row| wanted.iter().all(|label| has_label(row, label)))
     }
 

@@ -30,6 +30,7 @@ impl Query for FindingsQuery {
         // The rules need the library frames, and functions, however the user looks at the rest.
         let mut filter = self.0.clone();
         (filter.shape.my_code, filter.shape.group_by) = (false, GroupBy::Function);
+        let of_spans = super::spans::findings(session, &self.0);
         let (scope, quality) = (session.scope(&filter), session.quality(&filter));
         let describe = |found: findings::Finding, is_of_calls: bool| {
             let frame = found.stack.map(|stack| scope.frame(stack));
@@ -56,6 +57,7 @@ impl Query for FindingsQuery {
         };
         let of_samples =
             findings::find(&scope, &session.kinds, &quality).into_iter().map(|found| describe(found, false));
-        findings::calls::find(&scope.profile).into_iter().map(|found| describe(found, true)).chain(of_samples).collect()
+        let of_calls = findings::calls::find(&scope.profile).into_iter().map(|found| describe(found, true));
+        of_spans.into_iter().chain(of_calls).chain(of_samples).collect()
     }
 }

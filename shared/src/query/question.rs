@@ -73,6 +73,8 @@ questions! {
         Tracks(TracksQuestion) -> Tracks,
         ThreadNames(ThreadNamesQuestion) -> Vec<String>,
         LabelChoices(LabelChoicesQuestion) -> LabelShares,
+        Spans(SpansQuestion) -> Spans,
+        Tail(TailQuestion) -> Option<Tail>,
         Pattern(PatternQuestion) -> Option<String>;
     rare:
         EditSource(EditSourceQuestion) -> Completion;

@@ -9,6 +9,9 @@ use crate::profile::*;
 use crate::quality::{Interval, Quality};
 use serde::{Serialize, Serializer};
 
+/// Beside a function without lines that costs far more, no line is worth calling the hottest.
+const LEAST_SHARE_OF_HOTTEST: f64 = 0.05;
+
 #[derive(Serialize)]
 pub struct Report {
     pub metric: MetricName,
@@ -145,5 +148,6 @@ pub fn hottest_line(session: &mut Session, filter: &Filter) -> Option<ReportRow>
     (filter.shape.my_code, filter.shape.group_by) = (true, GroupBy::Line);
     let (scope, groups) = (session.scope(&filter), session.groups(&filter));
     let rows = groups.iter().map(|(group, tally)| row(session, &scope, &scope.shape.groups[*group], tally));
-    rows.take_while(|row| row.own > 0.0).find(|row| row.line.is_some())
+    let least = groups.first().map_or(0.0, |(_, tally)| tally.own.weight) * LEAST_SHARE_OF_HOTTEST;
+    rows.take_while(|row| row.own > least).find(|row| row.line.is_some())
 }

@@ -42,6 +42,7 @@ pub struct Session {
     /// Overrides the recording's own minimum in the verdict.
     minimum_samples: Option<u64>,
     unknown_parts: Option<UnknownParts>,
+    cut_profiles: Recent<SampleFilter, Profile>,
     shapes: Recent<ShapeFilter, Shape>,
     scopes: Recent<Filter, Scope>,
     trees: Recent<(Filter, TreeKind, Order), RefCell<Tree>>,
@@ -51,7 +52,7 @@ pub struct Session {
     narrowed_verdicts: Recent<(SampleFilter, Vec<Transform>), Quality>,
     thread_shares: Recent<(SampleFilter, Vec<Transform>), ThreadShares>,
     pub(super) fits: foldhash::HashMap<FileId, Rc<Fit>>,
-    timelines: Recent<(String, Vec<(String, String)>), Timeline>,
+    timelines: Recent<SampleFilter, Timeline>,
     pub(super) sortings: Recent<(Filter, Sort, String), Vec<(GroupId, Tally)>>,
     texts: Recent<FileId, Option<SourceText>>,
     changes: Recent<Filter, Option<Rc<comparison::Changes>>>,
@@ -71,6 +72,7 @@ impl Session {
             profile: Rc::new(profile),
             minimum_samples,
             unknown_parts: None,
+            cut_profiles: Recent::default(),
             shapes: Recent::default(),
             scopes: Recent::default(),
             trees: Recent::default(),
@@ -118,12 +120,19 @@ impl Session {
         self.shape(&filter.shape)
     }
 
+    /// The profile, cut down to the filter's choice of spans if it has one. Its ids are the same.
+    pub(super) fn profile_for(&mut self, filter: &Filter) -> Rc<Profile> {
+        let Some(choice) = filter.samples.span_choice() else { return self.profile.clone() };
+        let key = SampleFilter { metric: None, ..filter.samples.clone() };
+        self.cut_profiles.get(key, 3, || spans::within(&self.profile, &filter.samples, &choice))
+    }
+
     /// A metric that the profile lacks gives the default one; the scope says which it used.
     pub fn scope(&mut self, filter: &Filter) -> Rc<Scope> {
         let shape = self.shape_as_claimed(filter);
-        self.scopes.get(filter.clone(), 3, || {
-            Scope::new(self.profile.clone(), shape, metric_of(&self.profile, filter), &filter.samples)
-        })
+        let profile = self.profile_for(filter);
+        self.scopes
+            .get(filter.clone(), 3, || Scope::new(profile, shape, metric_of(&self.profile, filter), &filter.samples))
     }
 
     /// Of both sides, whichever the filter picks. `None` if the profile is no comparison.
@@ -136,12 +145,16 @@ impl Session {
         )
     }
 
-    /// Depends on the filter's metric and labels alone.
+    /// Depends on the filter's metric and labels, and on its threads and range only where they pick spans.
     pub fn timeline(&mut self, filter: &Filter) -> Rc<Timeline> {
+        let profile = self.profile_for(filter);
         let Metric { name, unit, .. } = metric_of(&self.profile, filter);
-        let labels: &Vec<_> = &filter.samples.required_labels().cloned().collect();
-        self.timelines
-            .get((name.clone(), labels.clone()), 3, || Timeline::new(self.profile.clone(), name, unit, labels))
+        let labels = Vec::from_iter(filter.samples.required_labels().cloned());
+        let key = match filter.samples.span_choice() {
+            Some(_) => filter.samples.clone(),
+            None => SampleFilter { metric: Some(name.clone()), labels: labels.clone(), ..SampleFilter::default() },
+        };
+        self.timelines.get(key, 3, || Timeline::new(profile, name, unit, &labels))
     }
 
     /// The timeline of the waits, if they were recorded.
@@ -195,7 +208,8 @@ impl Session {
     pub(super) fn thread_shares(&mut self, filter: &Filter) -> Rc<ThreadShares> {
         let shape = self.shape_as_claimed(filter);
         let key = (filter.samples.clone(), filter.shape.transforms.clone());
-        self.thread_shares.get(key, 1, || ThreadShares::new(&self.profile, &shape, filter))
+        let profile = self.profile_for(filter);
+        self.thread_shares.get(key, 1, || ThreadShares::new(&profile, &shape, filter))
     }
 
     /// `None` if the file's text is not in the profile, or is damaged.

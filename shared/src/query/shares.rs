@@ -47,7 +47,7 @@ impl LabelChoicesQuestion {
 }
 
 pub(super) fn label_shares(session: &mut Session, metric: &str, filter: &Filter) -> LabelShares {
-    let profile = session.profile.clone();
+    let profile = session.profile_for(filter);
     let is_shown = |label: &&Label| !label.is(LabelKey::Clock);
     if !profile.streams_of(metric).any(|(stream, _)| stream.labels.iter().any(|label| is_shown(&label))) {
         return Vec::new();

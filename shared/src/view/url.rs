@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::analysis::*;
-use crate::profile::{Claim, StackId};
+use crate::profile::{Claim, SpanChoice, StackId};
 
 const TABS: [(&str, Tab); 7] = [
     ("flame", Tab::Flame),
@@ -162,11 +162,12 @@ impl View {
         ];
         let given = pairs.into_iter().filter_map(|(key, value)| Some((key, value?)));
         let labels = samples.required_labels().map(|(key, value)| ("label", format!("{key}={value}")));
+        let spans = samples.span_choice().map(|choice| ("span", choice.to_string()));
         let claims = self.filter.claims();
         let claims =
             claims.iter().map(|claim| (if claim.is_mine() { "is-mine" } else { "not-mine" }, claim.pattern().into()));
         let transforms = shape.transforms.iter().map(|transform| ("t", transform_text(transform)));
-        let all = given.chain(labels).chain(claims).chain(transforms);
+        let all = given.chain(labels).chain(spans).chain(claims).chain(transforms);
         form_urlencoded::Serializer::new(String::new()).extend_pairs(all).finish()
     }
 
@@ -183,6 +184,7 @@ impl View {
                 "threads" => samples.threads = text.split('.').filter_map(id).collect(),
                 "range" => samples.range_ns = pair(&text, |number| number.parse().ok()),
                 "label" => samples.labels.extend(text.split_once('=').map(|(key, value)| (key.into(), value.into()))),
+                "span" => samples.choose_spans(SpanChoice::parse(&text).as_ref()),
                 "by" => shape.group_by = value(&GROUPS, &text).unwrap_or_default(),
                 "mine" => shape.my_code = on,
                 "is-mine" | "not-mine" if !text.is_empty() => {

@@ -12,6 +12,7 @@ mod reading;
 mod real_shapes;
 mod sharing;
 mod source;
+mod spans;
 mod transforms;
 mod views;
 mod walk;

@@ -29,6 +29,7 @@ mod script_lines;
 mod services;
 mod serving;
 mod source;
+mod spans;
 mod system;
 mod verdict;
 mod watching;

@@ -22,10 +22,15 @@ pub fn Findings(StatusProps { status }: &StatusProps) -> Html {
     }
     let items = findings.iter().map(|finding| {
         let linked =
-            finding.link.as_deref().map(View::from_fragment).and_then(|linked| Some((linked.selection?, linked.line)));
-        let link = linked.map(|(target, line)| {
+            finding.link.as_deref().map(View::from_fragment).and_then(|linked| Some((linked.selection?, linked)));
+        let link = linked.map(|(target, linked)| {
+            let line = linked.line;
             let place = finding.file.as_deref().zip(line).map(|(file, line)| format!("{}:{line}", base_name(file)));
             let onclick = page.on(move |view| {
+                // A finding about some spans can be seen only in those.
+                if linked.filter.samples.span_choice().is_some() {
+                    view.filter = linked.filter.clone();
+                }
                 select(view, target);
                 view.line = line;
             });

@@ -31,8 +31,10 @@ pub fn code(spans: &[Span]) -> Html {
     spans.iter().map(|span| html! { <span class={CLASSES[span.token as usize]}>{&span.text}</span> }).collect()
 }
 
-fn heaviest(source: &Source) -> f64 {
-    source.costs.iter().map(|cost| cost.total.weight).fold(f64::MIN_POSITIVE, f64::max)
+/// The weight that gets the full heat. Where the cost is in calls without a line, no line comes near it.
+fn heaviest(reading: &Reading, source: &Source) -> f64 {
+    let least = if reading.has_hot_line { f64::MIN_POSITIVE } else { reading.total.weight };
+    source.costs.iter().map(|cost| cost.total.weight).fold(least, f64::max)
 }
 
 /// The margin of a line: its share on a bar of heat, then that share's interval.
@@ -51,7 +53,7 @@ pub fn cost_cell(scale: &Scale, name: &str, weight: f64, heaviest: f64) -> Html 
 pub fn excerpt(page: &Page, reading: &Reading, source: &Source) -> Html {
     let scale = &reading.scale;
     let with_figures = shows_figures(page, source);
-    let heaviest = heaviest(source);
+    let heaviest = heaviest(reading, source);
     let name = if reading.has_call_lines { "Total" } else { "Self" };
     let centre = source.line.unwrap_or(1);
     let line = |(number, spans): (u32, &Vec<Span>)| {
@@ -151,7 +153,7 @@ pub fn Listing(props: &Props) -> Html {
                 <div ref={&rows.node} class="lines scrolling" onscroll={&rows.onscroll} tabindex="0" role="group" aria-label="Source lines">
                     {blocks(&rows, selected, source.line_count, fill)}
                 </div>
-                {props.onjump.as_ref().filter(|_| with_figures).map(|onjump| heat_strip(source, onjump)).unwrap_or_default()}
+                {props.onjump.as_ref().filter(|_| with_figures).map(|onjump| heat_strip(reading, source, onjump)).unwrap_or_default()}
             </div>
         </div>
     }
@@ -178,12 +180,11 @@ fn Lines(props: &LinesProps) -> Html {
     }
 
     let with_figures = shows_figures(&page, source);
-    let heaviest = heaviest(source);
+    let heaviest = heaviest(reading, source);
     let line = |(number, spans): (u32, &Vec<Span>)| {
         let cost = source.cost_of(number).filter(|_| with_figures);
         let calls = source.calls.iter().filter(|call| cost.is_some() && call.line == number).take(MOST_CALLS_A_LINE);
         let buttons = Vec::from_iter(calls.map(|call| callee_button(&page, reading, call, false)));
-        let columns: usize = spans.iter().map(|span| span.text.chars().count()).sum();
         html! {
             <div class={classes!("line", (props.marked == Some(number)).then_some("hot"))}>
                 <span class="margin">
@@ -195,7 +196,7 @@ fn Lines(props: &LinesProps) -> Html {
                 </span>
                 <code>{code(spans)}</code>
                 if !buttons.is_empty() {
-                    <span class="callees" ~style={format!("--callees:{};--columns:{columns}", buttons.len())}>{for buttons}</span>
+                    <span class="callees" ~style={format!("--callees:{}", buttons.len())}>{for buttons}</span>
                 }
             </div>
         }
@@ -204,8 +205,8 @@ fn Lines(props: &LinesProps) -> Html {
 }
 
 /// Where the costly lines are in the whole file, beside the scroll bar.
-fn heat_strip(source: &Source, onjump: &Callback<u32>) -> Html {
-    let heaviest = heaviest(source);
+fn heat_strip(reading: &Reading, source: &Source, onjump: &Callback<u32>) -> Html {
+    let heaviest = heaviest(reading, source);
     let mut costs: Vec<&LineCost> = source.costs.iter().filter(|cost| cost.line <= source.line_count).collect();
     costs.arrange_by(|a, b| b.total.weight.total_cmp(&a.total.weight));
     let marks = costs.into_iter().take(MOST_HEAT_MARKS).rev().map(|&LineCost { line, total, .. }| {

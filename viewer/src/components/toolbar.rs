@@ -114,6 +114,9 @@ pub fn Breadcrumbs(StatusProps { status }: &StatusProps) -> Html {
     for (key, value) in samples.required_labels().filter(|_| !page.is_comparison()) {
         crumbs.push(crumb(format!("{key}: {value}"), page.on(|view| view.filter.samples.require_labels(None))));
     }
+    if let Some(choice) = samples.span_choice() {
+        crumbs.push(crumb(choice.describe(), page.on(|view| view.filter.samples.choose_spans(None))));
+    }
     for claim in page.view.filter.claims() {
         let text = format!("{}: {}", if claim.is_mine() { "Mine" } else { "Not mine" }, clip(claim.pattern(), 80));
         let remove = move |view: &mut View| {

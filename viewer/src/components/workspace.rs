@@ -10,6 +10,7 @@ use super::toolbar::{Breadcrumbs, Legend, Toolbar};
 use super::top_bar::TopBar;
 use super::tracks::ThreadTracks;
 use crate::state::{Channels, OpenProfile, Page, Preferences, ViewStore, use_query, use_window_event};
+use emberline_shared::profile::MetricName;
 use emberline_shared::query::{Panel, StatusQuery, Tab, ThreadsQuery};
 use std::rc::Rc;
 use yew::prelude::*;
@@ -69,6 +70,9 @@ pub fn Workspace(props: &Props) -> Html {
                 } else {
                     if overview.span_ns.is_some() || overview.threads > 1 {
                         <ThreadTracks />
+                    }
+                    if overview.metrics.iter().any(|metric| metric.name == MetricName::Spans.as_str()) {
+                        <super::spans::SpanBar />
                     }
                     <Toolbar />
                     <Breadcrumbs status={status.clone()} />

@@ -18,10 +18,13 @@ use std::rc::Rc;
 
 /// How often the first breakpoint is repeated, to time a stop by itself.
 const CALIBRATIONS: usize = 21;
+/// Each costs its thread two stops, so a function that is called without end must not be followed without end.
+const MOST_SPANS: u32 = 100_000;
 
 struct Function {
-    /// In the recording.
-    number: u32,
+    /// Among those whose calls are recorded, if it is one.
+    number: Option<u32>,
+    makes_spans: bool,
     traced: Traced,
 }
 
@@ -33,7 +36,10 @@ struct EntryPoint {
 
 /// A call that has not returned yet.
 struct OpenCall {
-    number: u32,
+    /// Among the recorded calls, if it is one.
+    number: Option<u32>,
+    /// When the thread went on into it, if it is a span.
+    span_start_ns: Option<u64>,
     function: Rc<Function>,
     /// The address of the stack's word that holds the return address.
     slot: u64,
@@ -60,6 +66,7 @@ pub struct Watcher {
     programs: HashMap<FileKey, Vec<Rc<Function>>>,
     function_count: u32,
     call_count: u32,
+    span_count: u32,
     added_ns: u64,
     /// From a resume to the next stop, with nothing run between. Sorted.
     latencies_ns: Vec<u64>,
@@ -73,6 +80,7 @@ impl Watcher {
             programs: HashMap::default(),
             function_count: 0,
             call_count: 0,
+            span_count: 0,
             added_ns: 0,
             latencies_ns: Vec::new(),
         }
@@ -118,6 +126,10 @@ impl Watcher {
         self.call_count > self.settings.most_calls
     }
 
+    fn is_wanted(&self, function: &Function) -> bool {
+        function.number.is_some() && !self.is_past_the_limit() || function.makes_spans && self.span_count <= MOST_SPANS
+    }
+
     fn latency_ns(&self) -> u64 {
         self.latencies_ns.get(self.latencies_ns.len() / 2).copied().unwrap_or(0)
     }
@@ -141,7 +153,7 @@ impl Watcher {
 
     fn find_functions(&mut self, program: &Image) -> Vec<Rc<Function>> {
         let mut functions = Vec::<Rc<Function>>::new();
-        for name in &self.settings.calls {
+        for name in self.settings.traced_functions() {
             let traced = match signatures::find(program, name) {
                 Ok(traced) => traced,
                 Err(Absence::Unknown(_)) => continue,
@@ -161,17 +173,20 @@ impl Watcher {
                 );
                 self.warn(CaveatKind::CallsInlined, message);
             }
-            self.outbox.send(Event::CallNews(CallEntry::Function(traced.signature.clone())));
-            functions.push(Rc::new(Function { number: self.function_count, traced }));
-            self.function_count += 1;
+            let number = self.settings.calls.contains(name).then_some(self.function_count);
+            if number.is_some() {
+                self.outbox.send(Event::CallNews(CallEntry::Function(traced.signature.clone())));
+                self.function_count += 1;
+            }
+            functions.push(Rc::new(Function { number, makes_spans: self.settings.spans.contains(name), traced }));
         }
         functions
     }
 
     /// The debug registers that the entry points leave over watch the returns of the innermost calls.
     fn arm(&self, thread: &mut Thread) {
-        if self.is_past_the_limit() && thread.open_calls.is_empty() {
-            thread.entry_points.clear();
+        if thread.open_calls.is_empty() {
+            thread.entry_points.retain(|entry| self.is_wanted(&entry.function));
         }
         let mut traps: Vec<_> = thread.entry_points.iter().map(|entry| Trap::Execute(entry.address)).collect();
         let innermost = thread.open_calls.iter().rev().take(2 * DEBUG_REGISTERS);
@@ -205,7 +220,9 @@ impl Watcher {
             }
             self.enter(thread, function, stopped_ns);
         }
-        self.outbox.send(Event::CallNews(CallEntry::Added { total_ns: self.added_ns }));
+        if !self.settings.calls.is_empty() {
+            self.outbox.send(Event::CallNews(CallEntry::Added { total_ns: self.added_ns }));
+        }
         self.arm(thread);
     }
 
@@ -233,11 +250,22 @@ impl Watcher {
             let now_ns = self.own_time_ns(thread, stopped_ns);
             // Several calls share a slot where one ended in a jump to the next.
             for call in thread.open_calls.drain(first..).filter(|call| call.slot == slot) {
-                self.outbox.send(Event::CallNews(CallEntry::Returned {
-                    call: call.number,
-                    value: call.function.traced.result(&thread.tracee),
-                    duration_ns: now_ns.saturating_sub(call.entered_ns),
-                }));
+                if let Some(number) = call.number {
+                    self.outbox.send(Event::CallNews(CallEntry::Returned {
+                        call: number,
+                        value: call.function.traced.result(&thread.tracee),
+                        duration_ns: now_ns.saturating_sub(call.entered_ns),
+                    }));
+                }
+                if let Some(start_ns) = call.span_start_ns {
+                    let name = call.function.traced.signature.name.clone();
+                    self.outbox.send(Event::Span {
+                        task: thread.task,
+                        name,
+                        start_ns,
+                        end_ns: stopped_ns.max(start_ns),
+                    });
+                }
             }
         } else if registers.stack_pointer >= slot || thread.tracee.read(slot, 8) != return_address.to_le_bytes() {
             thread.abandon(first);
@@ -254,9 +282,24 @@ impl Watcher {
         }
         // If no call has written the slot since the last entry, this is a loop that begins at the first instruction.
         let is_loop =
-            thread.open_calls.last().is_some_and(|call| call.slot == slot && call.function.number == function.number);
-        if is_loop || self.is_past_the_limit() {
+            thread.open_calls.last().is_some_and(|call| call.slot == slot && Rc::ptr_eq(&call.function, &function));
+        if is_loop || !self.is_wanted(&function) {
             return;
+        }
+        let return_address = thread.tracee.read(slot, 8).first_chunk().copied().map_or(0, u64::from_le_bytes);
+        let number = self.record_call(thread, &function);
+        let span_start_ns = self.begin_span(&function);
+        if number.is_some() || span_start_ns.is_some() {
+            let entered_ns = self.own_time_ns(thread, stopped_ns);
+            thread.open_calls.push(OpenCall { number, span_start_ns, function, slot, return_address, entered_ns });
+        }
+    }
+
+    /// Gives the call's number, if it is recorded.
+    fn record_call(&mut self, thread: &Thread, function: &Function) -> Option<u32> {
+        let number = function.number?;
+        if self.is_past_the_limit() {
+            return None;
         }
         self.call_count += 1;
         if self.is_past_the_limit() {
@@ -266,18 +309,33 @@ impl Watcher {
             );
             self.warn(CaveatKind::CallsLimited, message);
             self.outbox.send(Event::CallsEnded);
-            return;
+            return None;
         }
-        let stack = thread.tracee.read(slot, self.settings.stack_bytes.into());
-        let return_address = stack.first_chunk().copied().map_or(0, u64::from_le_bytes);
+        let registers = thread.tracee.registers();
+        let stack = thread.tracee.read(registers.stack_pointer, self.settings.stack_bytes.into());
         self.outbox.send(Event::Call {
             task: thread.task,
             snapshot: Snapshot { registers, stack },
-            function: function.number,
+            function: number,
             arguments: function.traced.arguments(&thread.tracee),
         });
-        let entered_ns = self.own_time_ns(thread, stopped_ns);
-        thread.open_calls.push(OpenCall { number: self.call_count - 1, function, slot, return_address, entered_ns });
+        Some(self.call_count - 1)
+    }
+
+    /// Gives the span's start, if the call is one.
+    fn begin_span(&mut self, function: &Function) -> Option<u64> {
+        if !function.makes_spans || self.span_count > MOST_SPANS {
+            return None;
+        }
+        self.span_count += 1;
+        if self.span_count > MOST_SPANS {
+            let message = format!(
+                "Only the first {MOST_SPANS} calls became spans. Name a function that is called less often, or write markers."
+            );
+            self.warn(CaveatKind::SpansLimited, message);
+            return None;
+        }
+        Some(monotonic_ns())
     }
 }
 

@@ -69,7 +69,7 @@ impl Tracer {
         let thread = std::thread::Builder::new().name("tracer".into()).spawn(move || {
             ptrace::become_tracing_thread();
             let outbox = Outbox(event_sender);
-            let watcher = (!settings.calls.is_empty()).then(|| Watcher::new(settings.clone(), outbox.clone()));
+            let watcher = settings.traces_functions().then(|| Watcher::new(settings.clone(), outbox.clone()));
             // Without perf, our stops are never taken for waits, and a word of one would discard a real wait.
             let reports_holds = settings.off_cpu && setup.ring.is_some();
             let sampler = Sampler::new(&settings, setup, outbox.clone());

@@ -3,7 +3,7 @@
 use crate::sources::claims::Claims;
 use anyhow::{Result, bail};
 use emberline_shared::analysis::*;
-use emberline_shared::profile::{Process, Profile, Thread, ThreadId};
+use emberline_shared::profile::{MetricName, Process, Profile, SpanChoice, SpanPart, Thread, ThreadId};
 use emberline_shared::quality::parse_seconds;
 use emberline_shared::text::names;
 use emberline_shared::view::{Extras, View};
@@ -38,6 +38,12 @@ pub struct Filters {
     /// Only samples before this time
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     to: Option<Duration>,
+    /// Only what happened in the spans of this name, in wall time if that was recorded
+    #[arg(long, value_name = "NAME")]
+    span: Option<String>,
+    /// Only the longest of those spans
+    #[arg(long, value_name = "PERCENT", value_parser = parse_slowest)]
+    slowest: Option<SpanPart>,
     /// Treat the instances of a generic function or template as one
     #[arg(long)]
     merge_generics: bool,
@@ -120,6 +126,12 @@ impl Filters {
         }
         if !filter.fits(profile) {
             bail!("that link names threads or frames that this file lacks. Use it with the file that it was made on");
+        }
+        if self.span.is_some() || self.slowest.is_some() {
+            let linked = filter.samples.span_choice().map(|choice| choice.name);
+            let name = span_name(profile, self.span.as_deref().or(linked.as_deref()))?;
+            filter.samples.choose_spans(Some(&SpanChoice { name, part: self.slowest.unwrap_or(SpanPart::All) }));
+            prefer_wall_time(&mut filter, profile);
         }
         filter.shape.transforms.extend(self.transforms(profile)?);
         filter.shape.my_code |= self.my_code;
@@ -207,4 +219,46 @@ fn threads_of<'a>(
         bail!("no {what} is named {wanted}. There are: {}", listed.join(", "));
     }
     Ok(found)
+}
+
+fn parse_slowest(text: &str) -> Result<SpanPart, &'static str> {
+    match text.trim_end_matches('%').parse::<f64>() {
+        Ok(percent @ 0.01..=100.0) => Ok(SpanPart::Slowest((percent * 100.0).round() as u32)),
+        _ => Err("give a percentage from 0.01 to 100"),
+    }
+}
+
+pub fn require_spans(profile: &Profile) -> Result<()> {
+    if !profile.has_metric(MetricName::Spans) {
+        bail!("this file has no spans. Record with --spans FUNCTION, or write markers into $EMBERLINE_MARKERS");
+    }
+    Ok(())
+}
+
+/// A span is slow for its waits as much as for its work.
+pub fn prefer_wall_time(filter: &mut Filter, profile: &Profile) {
+    if filter.samples.metric.is_none() && profile.has_metric(MetricName::Wall) {
+        filter.samples.metric = Some(MetricName::Wall.to_string());
+    }
+}
+
+/// The name that was asked for, whole or by the end of its path, or else the only one.
+fn span_name(profile: &Profile, asked: Option<&str>) -> Result<String> {
+    require_spans(profile)?;
+    let stacks = profile.streams_of(MetricName::Spans.as_str()).flat_map(|(stream, _)| &stream.stack);
+    let stacks = BTreeSet::from_iter(stacks);
+    let all = BTreeSet::from_iter(stacks.into_iter().map(|&stack| profile.function_name(profile.leaf(stack).function)));
+    let is_meant = |name: &&str| match asked {
+        Some(asked) if all.contains(asked) => *name == asked,
+        Some(asked) => name.ends_with(&format!("::{asked}")),
+        None => true,
+    };
+    if let [name] = Vec::from_iter(all.iter().copied().filter(is_meant))[..] {
+        return Ok(name.into());
+    }
+    let listed = Vec::from_iter(all.iter().copied().take(MOST_LISTED)).join(", ");
+    match asked {
+        Some(asked) => bail!("no one name of spans is {asked}. This file has: {listed}"),
+        None => bail!("--slowest needs --span, since this file has spans of several names: {listed}"),
+    }
 }

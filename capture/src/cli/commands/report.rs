@@ -1,5 +1,6 @@
-use super::filters::Filters;
+use super::filters::{self, Filters};
 use crate::cli::load;
+use crate::cli::terminal::spans::SpanRows;
 use crate::cli::terminal::{QUIET, report as print};
 use anyhow::Result;
 use emberline_shared::analysis::{GroupBy, Kind};
@@ -53,31 +54,49 @@ enum By {
     Line,
     File,
     Module,
+    Span,
 }
 
 impl Report {
     pub fn run(self) -> Result<()> {
         let (mut session, limit) = self.thresholds.open(&self.file)?;
         let mut filter = self.filters.resolve(&session.profile)?;
+        if matches!(self.by, Some(By::Span)) {
+            filters::require_spans(&session.profile)?;
+            filters::prefer_wall_time(&mut filter, &session.profile);
+        }
         if let Some(by) = self.by {
             filter.shape.group_by = match by {
-                By::Function => GroupBy::Function,
+                By::Function | By::Span => GroupBy::Function,
                 By::Line => GroupBy::Line,
                 By::File => GroupBy::File,
                 By::Module => GroupBy::Module,
             };
         }
         let report = query::Report::new(&mut session, &filter, limit);
+        let spans = matches!(self.by, Some(By::Span)).then(|| SpanRows::new(&mut session, &filter));
         if self.json {
             let mut out = io::BufWriter::new(io::stdout().lock());
             let report = print::WithSamplers { rest: report, samplers: Sampler::all_in(&session.profile) };
-            serde_json::to_writer_pretty(&mut out, &report).map_err(io::Error::from)?;
+            match &spans {
+                Some(spans) => {
+                    let mut report = serde_json::to_value(&report)?;
+                    spans.put_into(&mut report);
+                    serde_json::to_writer_pretty(&mut out, &report)
+                }
+                None => serde_json::to_writer_pretty(&mut out, &report),
+            }
+            .map_err(io::Error::from)?;
             writeln!(out)?;
             return Ok(out.flush()?);
         }
         let out = &mut anstream::stdout().lock();
         print::heading(out, &session.profile, &report)?;
         print::caveats(out, &report.quality)?;
+        if let Some(spans) = spans {
+            spans.print(out, &report)?;
+            return Ok(print::findings(out, &report.findings)?);
+        }
         // Library frames that only pass time on would bury the rest. The JSON has them.
         let matters = |row: &query::ReportRow| row.kind == Kind::Mine || row.own * 100.0 >= limit * report.total;
         let (rows, passing): (Vec<_>, Vec<_>) = report.rows.iter().cloned().partition(matters);

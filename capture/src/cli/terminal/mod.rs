@@ -6,6 +6,7 @@ pub mod comparison;
 #[cfg(target_os = "linux")]
 pub mod progress;
 pub mod report;
+pub mod spans;
 pub mod summary;
 
 pub use crate::os::console::{DOUBT, GOOD, HOT, QUIET, STRONG, error, note, warning};

@@ -9,6 +9,7 @@ use std::path::PathBuf;
     after_help = "Examples:\n  emberline record --open -- ./app --its-own-flags\n  emberline record --delay 5 -d 30 -o server.ember -- ./server\n  emberline record --off-cpu -p 1234 -d 10"
 )]
 #[command(mut_arg("repeat", |repeat| repeat.requires("command")))]
+#[command(mut_arg("spans", |spans| spans.conflicts_with_all(["pid", "all", "cgroup"])))]
 #[command(mut_arg("calls", |calls| calls.conflicts_with_all(["pid", "all", "cgroup"])))]
 pub struct Record {
     /// Sample these running processes and their children instead, until they end, -d runs out or Ctrl-C (repeatable)

@@ -41,6 +41,9 @@ pub struct Recorder {
     /// Stop recording calls after this many
     #[arg(long, value_name = "N", default_value_t = Settings::default().most_calls, requires = "calls", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     max_calls: u32,
+    /// Make each call of this C, C++ or Rust function a span, such as a request, to profile the slow ones (up to three)
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "delay")]
+    spans: Vec<String>,
     /// Write the verdict here as JSON, even if recording fails
     #[arg(long, value_name = "FILE")]
     json_status: Option<PathBuf>,
@@ -63,7 +66,7 @@ pub struct Job {
 
 impl Recorder {
     pub fn wants_calls(&self) -> bool {
-        !self.calls.is_empty()
+        !self.calls.is_empty() || !self.spans.is_empty()
     }
 
     /// Changes the working folder, for the command. What is written still goes where the user meant.
@@ -115,10 +118,12 @@ impl Recorder {
 
     fn check_usage(&self, frequency_hz: u64) -> Result<(), String> {
         quality::check_reachable(self.sampling.min_samples, frequency_hz).map_err(|error| error.to_string())?;
-        if self.calls.len() > MOST_FUNCTIONS {
-            return Err("--calls can watch at most three functions at once: the CPU has four breakpoints, and one is \
-                        for returns. Record again for the others."
-                .into());
+        if std::collections::BTreeSet::from_iter(self.calls.iter().chain(&self.spans)).len() > MOST_FUNCTIONS {
+            return Err(
+                "--calls and --spans can watch at most three functions at once: the CPU has four breakpoints, \
+                        and one is for returns. Record again for the others."
+                    .into(),
+            );
         }
         Ok(())
     }
@@ -139,8 +144,12 @@ impl Recorder {
     }
 
     fn record(&self, job: Job, frequency_hz: u64) -> Result<Recorded, Failure> {
-        let settings =
-            Settings { calls: self.calls.clone(), most_calls: self.max_calls, ..self.sampling.settings(frequency_hz)? };
+        let settings = Settings {
+            calls: self.calls.clone(),
+            most_calls: self.max_calls,
+            spans: self.spans.clone(),
+            ..self.sampling.settings(frequency_hz)?
+        };
         let plan = Plan {
             subject: job.subject,
             command: job.command,

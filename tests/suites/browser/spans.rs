@@ -1,0 +1,27 @@
+//! Spans on the page.
+
+use super::*;
+
+#[test]
+fn one_click_compares_the_slowest_spans_with_the_typical_and_leads_to_the_line() {
+    let viewer = Viewer::new();
+    viewer.sandbox.build("requests.c", "-g").record("--off-cpu -- ./app markers");
+    viewer.show("profile.ember", "tab=functions");
+    viewer.expect(".spans", "400×");
+    viewer.click(".spans button", "Slowest 5%");
+    viewer.expect(".span-difference", "These 20 take");
+    viewer.click(".span-difference button", "waiting (lock)");
+    viewer.expect(".panel .hot", "the slow line");
+    viewer.expect(".breadcrumbs", "The slowest 5% of GET /cart");
+
+    let fragment = viewer.eval("location.hash").as_str().unwrap().to_string();
+    let report = viewer.sandbox.report(&format!("profile.ember --view {fragment}"));
+    assert_eq!(report["total"], viewer.sandbox.report("profile.ember --slowest 5")["total"]);
+    viewer.reload();
+    viewer.expect(".panel .figures", &format!("Total {:.1}%", report.percent("refresh", "total")));
+
+    viewer.click(".span-histogram button:first-child", "");
+    viewer.expect(".breadcrumbs", "GET /cart that last");
+    viewer.wait("![...document.querySelectorAll('.row .label')].some(label => label.innerText == 'refresh')");
+    assert_eq!(viewer.errors(), [""; 0]);
+}
