@@ -12,7 +12,9 @@ mod spans;
 mod stacks;
 mod stolen;
 mod streams;
+mod wait_kinds;
 mod waits;
+mod wakings;
 
 pub use native::ModuleFrames;
 pub use recording::{Recording, Rows};

@@ -3,9 +3,10 @@
 use crate::binaries::Binaries;
 use crate::collect::Spool;
 use crate::model::{
-    CallEntry, Clock, Cost, Entry, Header, Location, Managed, Row, Script, SpaceId, Span, Spending, StackIndex, TextId,
+    CallEntry, Clock, Cost, Entry, Header, Location, Managed, Queued, Row, Script, SpaceId, Span, Spending, StackIndex,
+    TextId,
 };
-use emberline_shared::profile::{Call, Id, Process, ProcessId, Table, Thread, ThreadId, WaitClass};
+use emberline_shared::profile::{Call, Id, Process, ProcessId, Table, Thread, ThreadId, WaitKind};
 use foldhash::HashMap;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -41,7 +42,7 @@ impl<Value> Rows<StackIndex, Value> {
 
 #[derive(Clone, Copy)]
 pub struct Waited {
-    pub class: WaitClass,
+    pub class: WaitKind,
     pub duration_ns: u64,
 }
 
@@ -138,6 +139,7 @@ pub struct Recording {
     pub(super) frees: Vec<Free>,
     pub(super) spendings: Vec<Spending>,
     pub(super) spans: Vec<Span>,
+    pub(super) queued: Vec<Queued>,
     binaries_met: usize,
 }
 
@@ -214,6 +216,7 @@ impl Recording {
             Entry::Freed { allocation, time_ns, at_exit } => {
                 self.frees.push(Free { allocation: allocation as usize, time_ns, at_exit });
             }
+            Entry::Queued(queued) => self.queued.push(queued),
             Entry::Span(span) => self.spans.push(span),
             Entry::Call(entry) => self.apply_call(entry),
             Entry::Caveat(caveat) => self.header.meta.caveats.push(caveat),

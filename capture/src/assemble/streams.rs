@@ -18,7 +18,7 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
     let named_counters = streams.len().saturating_sub(header.implied_counters);
     streams.splice(named_counters..named_counters, cpu::streams(builder, ring, stops, recording));
     if header.off_cpu {
-        streams.push(waits::stream(builder, waits, recording));
+        streams.extend(waits::streams(builder, waits, recording));
     }
     if !header.calls.is_empty() {
         streams.push(calls_stream(builder, calls, recording));

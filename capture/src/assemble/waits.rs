@@ -1,52 +1,53 @@
-//! The stream of waits, each labelled with what it was for.
+//! The streams of waits, each labelled with what it was for. Threads that have nothing to do get a stream of their own.
 
 use super::recording::{Recording, Rows, Waited};
-use super::streams::{fill, outermost, set_weights};
+use super::streams::{fill, set_weights};
+use super::wait_kinds::Signs;
+use super::wakings;
 use emberline_shared::profile::*;
 use emberline_shared::text::units;
 
-/// What a wait is for, by a part of the name of a kernel function on its stack. The first that is there decides.
-const KERNEL_SIGNS: [(&[&str], WaitClass); 7] = [
-    (&["page_fault", "do_mem_abort"], WaitClass::PageFault),
-    (&["futex"], WaitClass::Lock),
-    (&["nanosleep"], WaitClass::Sleep),
-    (&["pipe_read", "pipe_write", "tty_read"], WaitClass::Pipe),
-    (&["sock_", "inet_", "tcp_", "unix_"], WaitClass::Network),
-    (&["do_wait", "kernel_clone"], WaitClass::Child),
-    (&["io_schedule", "fsync", "jbd2"], WaitClass::Disk),
-];
 /// If more of the waiting time than this has no stack, there is a caveat.
 const TOLERATED_MISSED_SHARE: f64 = 0.05;
+/// A helper thread that spends this share of the recording in one wait for a condition has been given no work.
+const LEAST_IDLE_SHARE: f64 = 0.9;
 
-pub fn stream(builder: &mut ProfileBuilder, rows: Rows<StackId, Waited>, recording: &Recording) -> Stream {
+pub fn streams(builder: &mut ProfileBuilder, mut rows: Rows<StackId, Waited>, recording: &Recording) -> Vec<Stream> {
+    wakings::split(&mut rows, &recording.queued);
     let exact = |name: MetricName| Metric { exact: true, ..Metric::each(name.as_str(), "nanoseconds") };
     let metrics = vec![exact(MetricName::OffCpu), exact(MetricName::Wall)];
     let mut stream = Stream { counts: Counts::Unknown, ..Stream::new("switches", metrics) };
     let waits = fill(&mut stream, rows, recording);
     let durations_ns: Vec<_> = waits.iter().map(|wait| wait.duration_ns as f64).collect();
     set_weights(&mut stream, &durations_ns);
-    warn_of_missed_stacks(builder, &stream.stack, &durations_ns);
 
-    let by_kernel = outermost(&builder.profile, |function| kernel_sign(&builder.profile, function));
-    let words = WaitClass::ALL.map(|class| builder.string(class.word()));
-    let mut values = Vec::new();
-    for (wait, &stack) in waits.iter().zip(&stream.stack) {
-        let class = match wait.class {
-            WaitClass::Unknown => by_kernel[stack].unwrap_or(WaitClass::Unknown),
-            known => known,
-        };
-        values.push(Some(words[class as usize]));
-    }
+    let kinds = kinds_of(&builder.profile, &stream, &waits);
+    let words = Vec::from_iter(WaitKind::ALL.iter().map(|kind| builder.string(kind.as_str())));
+    let values = kinds.iter().map(|&kind| Some(words[kind as usize])).collect();
     stream.labels.push(Label { key: LabelKey::Wait.to_string(), values });
-    stream
+
+    let (idle_rows, other_rows): (Vec<_>, Vec<_>) = (0..stream.len()).partition(|&row| kinds[row] == WaitKind::Idle);
+    let mut idle = Stream { event: "idle".into(), labels: Vec::new(), ..stream.clone() };
+    idle.keep_rows(&idle_rows);
+    idle.metrics.truncate(1);
+    idle.metrics[0].name = MetricName::Idle.to_string();
+    stream.keep_rows(&other_rows);
+    warn_of_missed_stacks(builder, &stream.stack, &Vec::from_iter(other_rows.iter().map(|&row| durations_ns[row])));
+    if idle.is_empty() { vec![stream] } else { vec![stream, idle] }
 }
 
-fn kernel_sign(profile: &Profile, function: FunctionId) -> Option<WaitClass> {
-    if profile.functions[function].space != Space::Kernel {
-        return None;
-    }
-    let name = profile.function_name(function);
-    KERNEL_SIGNS.iter().find(|(parts, _)| parts.iter().any(|part| name.contains(part))).map(|&(_, class)| class)
+fn kinds_of(profile: &Profile, stream: &Stream, waits: &[Waited]) -> Vec<WaitKind> {
+    let signs = Signs::of(profile);
+    let is_helper = profile.threads.map(|thread| thread.tid != profile.processes[thread.process].pid);
+    let least_idle_ns = LEAST_IDLE_SHARE * profile.meta.duration_ns.unwrap_or(u64::MAX) as f64;
+    let kind_of = |(row, wait): (usize, &Waited)| {
+        let is_helper = is_helper[stream.thread[row]];
+        match signs.kind_of(wait.class, stream.stack[row], is_helper) {
+            WaitKind::Condition if is_helper && wait.duration_ns as f64 >= least_idle_ns => WaitKind::Idle,
+            kind => kind,
+        }
+    };
+    waits.iter().enumerate().map(kind_of).collect()
 }
 
 fn warn_of_missed_stacks(builder: &mut ProfileBuilder, stacks: &[StackId], durations_ns: &[f64]) {

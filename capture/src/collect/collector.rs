@@ -8,8 +8,9 @@ use super::waits::{Wait, Waits};
 use super::walks::{Walk, Walks};
 use crate::binaries::Binaries;
 use crate::model::{
-    Allocation, CallEntry, Cost, Ending, Entry, Event, Header, KernelEntry, Location, Loss, Mapping, Row, Sample,
-    Snapshot, SpaceId, Span, Spending, Spent, StackIndex, Task, Tasks, Timed, Totals, Trigger, UserStack, WaitSeen,
+    Allocation, CallEntry, Cost, Ending, Entry, Event, Header, KernelEntry, Location, Loss, Mapping, Queued, Row,
+    Sample, Snapshot, SpaceId, Span, Spending, Spent, StackIndex, Task, Tasks, Timed, Totals, Trigger, UserStack,
+    WaitSeen,
 };
 use crate::runtimes::Runtimes;
 use crate::unwind::{AddressSpace, MappedBinary};
@@ -161,6 +162,10 @@ impl Collector {
                     &Entry::Span(Span { thread, name, time_ns: start_ns..end_ns }),
                     &self.tasks,
                 );
+            }
+            Event::Queued { task, total_ns } => {
+                let thread = self.tasks.thread(task.pid, task.tid);
+                self.journal.of_thread(thread, &Entry::Queued(Queued { thread, time_ns, total_ns }), &self.tasks);
             }
             Event::CallsEnded => self.traps.clear(),
             Event::Caveat(caveat) => self.journal.caveat(caveat),

@@ -1,14 +1,14 @@
 //! The threads that are off their CPUs.
 
 use crate::model::{StackIndex, Task};
-use emberline_shared::profile::WaitClass;
+use emberline_shared::profile::WaitKind;
 use foldhash::HashMap;
 
 #[derive(Clone, Copy)]
 pub struct Wait {
     pub task: Task,
     pub since_ns: u64,
-    pub class: WaitClass,
+    pub class: WaitKind,
     /// `None` until it has been sampled or read.
     pub stack: Option<StackIndex>,
 }
@@ -27,7 +27,7 @@ impl Waits {
     }
 
     pub fn begin(&mut self, task: Task, time_ns: u64, is_preempted: bool) {
-        let class = if is_preempted { WaitClass::Cpu } else { WaitClass::Unknown };
+        let class = if is_preempted { WaitKind::Cpu } else { WaitKind::Unknown };
         let stack = self.leaving.remove(&task.tid);
         self.open.insert(task.tid, Wait { task, since_ns: time_ns, class, stack });
     }
@@ -37,7 +37,7 @@ impl Waits {
         self.open.get(&task.tid).is_some_and(|wait| wait.since_ns == since_ns)
     }
 
-    pub fn describe(&mut self, task: Task, class: WaitClass, stack: StackIndex) {
+    pub fn describe(&mut self, task: Task, class: WaitKind, stack: StackIndex) {
         if let Some(wait) = self.open.get_mut(&task.tid) {
             wait.class = class;
             wait.stack = Some(stack);

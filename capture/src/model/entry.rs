@@ -1,7 +1,7 @@
 //! What the spool holds. Stacks, binaries, scripts' frames, functions and calls are numbered as they come.
 
 use super::{Account, BinaryId, Clock, Location, Managed, Offsets, Site, SpaceId, Text, TextId};
-use emberline_shared::profile::{Caveat, Meta, Process, ProcessId, Signature, Thread, ThreadId, Value, WaitClass};
+use emberline_shared::profile::{Caveat, Meta, Process, ProcessId, Signature, Thread, ThreadId, Value, WaitKind};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -50,6 +50,15 @@ pub enum Entry {
         totals: Totals,
     },
     Span(Span),
+    Queued(Queued),
+}
+
+/// The time for which a thread has been ready to run without a CPU, from its birth up to a moment.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queued {
+    pub thread: ThreadId,
+    pub time_ns: u64,
+    pub total_ns: u64,
 }
 
 /// A call of a function that `--spans` names.
@@ -144,7 +153,7 @@ pub enum Cost {
         period_ns: u64,
     },
     Wait {
-        class: WaitClass,
+        class: WaitKind,
         duration_ns: u64,
     },
     Allocation {

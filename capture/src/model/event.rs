@@ -1,7 +1,7 @@
 //! What a back end reports. Nothing after the back ends knows which of them an event came from.
 
 use super::{CallEntry, Ending, KernelEntry, Mapping, Place, Registers, Site};
-use emberline_shared::profile::{Caveat, Value, WaitClass};
+use emberline_shared::profile::{Caveat, Value, WaitKind};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -63,6 +63,11 @@ pub enum Event {
     /// The wait that the thread is in is a stop of ours.
     Held(Task),
     WaitSeen(WaitSeen),
+    /// All the time for which the thread has been ready to run without a CPU.
+    Queued {
+        task: Task,
+        total_ns: u64,
+    },
     /// A program has loaded the allocation sampler.
     AllocatorLoaded,
     Allocation(Allocation),
@@ -227,7 +232,7 @@ pub struct WaitSeen {
     pub task: Task,
     /// The start of the wait that was meant. If the thread is in another by now, it woke while it was being read.
     pub since_ns: u64,
-    pub class: WaitClass,
+    pub class: WaitKind,
     pub stack: UserStack,
 }
 

@@ -9,7 +9,7 @@ mod script;
 mod settings;
 
 pub use address::{BinaryId, Ending, KernelEntry, Location, Registers, SpaceId};
-pub use entry::{CallEntry, Cost, Entry, Header, Row, Script, Span, Spending, StackIndex, Totals};
+pub use entry::{CallEntry, Cost, Entry, Header, Queued, Row, Script, Span, Spending, StackIndex, Totals};
 pub use event::{
     Account, Allocation, Clock, Event, Frame, Loss, ReadStack, Sample, Snapshot, Spent, Task, Timed, Trigger,
     UserStack, WaitSeen,

@@ -182,6 +182,23 @@ impl Scope {
         weights
     }
 
+    /// Of each stack's own weight, the part that is waits of some kinds.
+    pub(crate) fn own_waits(&self, kinds: &[WaitKind]) -> Table<StackId, f64> {
+        let mut weights = Table::filled(0.0, self.own.len());
+        if !MetricName::includes_waiting(&self.metric) {
+            return weights;
+        }
+        each_chosen_row(&self.profile, &self.shape, &self.metric, &self.filter, |row| {
+            if let Some(word) = row.stream.label(LabelKey::Wait).and_then(|label| label.values[row.index])
+                && kinds.iter().any(|kind| kind.as_str() == self.profile.strings.get(word))
+                && let Some(stack) = self.shape.paths.resolve(row.stream.stack[row.index])
+            {
+                weights[stack] += row.weight;
+            }
+        });
+        weights
+    }
+
     /// A stack with some cost that stands for the same function, line, file or module as one that may have none now.
     /// If the transforms have merged all of that away, one that stands for what it was charged to.
     pub fn settle(&self, stack: StackId) -> Option<StackId> {

@@ -111,10 +111,9 @@ impl Timeline {
         let weight = stream.weight(&stream.metrics[metric], row);
         Moment {
             time_ns,
-            wait: stream.label(LabelKey::Wait).and_then(|label| {
-                let word = self.profile.strings.get(label.values[row]?);
-                WaitClass::ALL.into_iter().find(|class| class.word() == word)
-            }),
+            wait: stream
+                .label(LabelKey::Wait)
+                .and_then(|label| WaitKind::parse(self.profile.strings.get(label.values[row]?)).map(WaitKind::class)),
             lasted_ns: stream.metrics[metric]
                 .lasting_ns()
                 .map(|unit_ns| ((weight * unit_ns).round() as u64).min(1 << 62)),

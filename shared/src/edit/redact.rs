@@ -78,7 +78,7 @@ pub(super) fn is_own_label(key: &str, value: &str) -> bool {
         Some(LabelKey::Clock) => ["a", "b"].contains(&value),
         Some(LabelKey::Run) => value.parse::<u16>().is_ok(),
         Some(LabelKey::Side) => SideName::parse(value).is_some(),
-        Some(LabelKey::Wait) => WaitClass::ALL.iter().any(|class| class.word() == value),
+        Some(LabelKey::Wait) => WaitKind::parse(value).is_some(),
         Some(LabelKey::Work) => Work::ALL.iter().any(|work| work.word() == value),
         None => false,
     }

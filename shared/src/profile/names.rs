@@ -3,7 +3,7 @@
 //! A profile stores them as strings, since an imported file can bring any name. Code that treats a name specially
 //! takes it from here.
 
-use super::{CLOCK_LABEL, RUN_LABEL, SIDE_LABEL, SIDES, WAIT_LABEL};
+use super::{CLOCK_LABEL, RUN_LABEL, SIDE_LABEL, SIDES, WAIT_LABEL, WaitClass};
 use serde::{Deserialize, Serialize};
 
 /// Declares an enum of which each variant stands for one fixed word.
@@ -49,6 +49,8 @@ words! {
         OffCpu = "off-cpu",
         /// The sum of `Cpu` and `OffCpu`.
         Wall = "wall",
+        /// Time that threads waited because they had nothing to do. It is no part of `OffCpu`.
+        Idle = "idle",
         PageFaults = "page-faults",
         Allocated = "allocated",
         LiveAtPeak = "live-at-peak",
@@ -64,7 +66,7 @@ words! {
 impl MetricName {
     /// Whether a metric of this name counts time spent waiting.
     pub fn includes_waiting(name: &str) -> bool {
-        matches!(Self::parse(name), Some(Self::OffCpu | Self::Wall))
+        matches!(Self::parse(name), Some(Self::OffCpu | Self::Wall | Self::Idle))
     }
 }
 
@@ -77,10 +79,54 @@ words! {
         Run = RUN_LABEL,
         /// Which side of a comparison the sample is on. Its values are those of [`SideName`].
         Side = SIDE_LABEL,
-        /// What the thread waited for. Its values are those of [`WaitClass`](super::WaitClass).
+        /// What the thread waited for. Its values are those of [`WaitKind`].
         Wait = WAIT_LABEL,
         /// Which work of a language's runtime the sample is in, such as collecting garbage.
         Work = "work",
+    }
+}
+
+words! {
+    /// What a thread waited for.
+    #[derive(Serialize, Deserialize)]
+    pub enum WaitKind {
+        Disk = "disk",
+        Network = "network",
+        Pipe = "pipe",
+        /// For a lock or a semaphore that another thread had.
+        Lock = "lock",
+        /// To be told of something: on a condition variable, a barrier or a channel.
+        Condition = "condition",
+        /// For another thread to end.
+        Join = "join",
+        Sleep = "sleep",
+        Child = "child",
+        PageFault = "page-fault",
+        /// It could run, but had no CPU.
+        Cpu = "cpu",
+        /// For work to be given to it.
+        Idle = "idle",
+        Other = "other",
+        /// The wait was over before it could be looked at.
+        Unknown = "unknown",
+    }
+}
+
+impl WaitKind {
+    /// The nearest of the classes that were released, by which the tracks are coloured.
+    pub fn class(self) -> WaitClass {
+        match self {
+            Self::Disk => WaitClass::Disk,
+            Self::Network => WaitClass::Network,
+            Self::Pipe => WaitClass::Pipe,
+            Self::Lock => WaitClass::Lock,
+            Self::Sleep | Self::Idle => WaitClass::Sleep,
+            Self::Child | Self::Join => WaitClass::Child,
+            Self::PageFault => WaitClass::PageFault,
+            Self::Cpu => WaitClass::Cpu,
+            Self::Condition | Self::Other => WaitClass::Other,
+            Self::Unknown => WaitClass::Unknown,
+        }
     }
 }
 

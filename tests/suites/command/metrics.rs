@@ -53,6 +53,36 @@ fn each_wait_is_classified() {
 }
 
 #[test]
+fn contention_is_told_from_joining_and_from_having_nothing_to_do() {
+    let sandbox = Sandbox::default();
+    let printed = sandbox.build("rivals.c", "-g").run("record --off-cpu -- ./app").succeeds().stdout;
+    let own = Vec::from_iter(printed.split_whitespace().map(|ns| ns.parse::<f64>().unwrap()));
+    let of_kind = |kind: &str| sandbox.report(&format!("profile.ember --metric off-cpu --label wait={kind}"));
+    for (kind, function, truth) in
+        [("lock", "contend", own[0]), ("join", "finish", own[1]), ("condition", "await_news", own[2])]
+    {
+        assert_near(&of_kind(kind), function, truth);
+        assert!(of_kind(kind).percent(function, "total") > 95.0, "{kind}");
+    }
+    assert_near(&sandbox.report("profile.ember --metric idle"), "await_work", own[3]);
+    let wall = sandbox.report("profile.ember --metric wall");
+    assert!(wall.percent("await_work", "total") < 1.0);
+    let contention = wall["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == "lock_contention");
+    assert_eq!(contention.unwrap()["line"], sandbox.line_of("rivals.c", "the contended line"));
+    assert!(!wall["findings"].to_string().contains("finish"), "{}", wall["findings"]);
+}
+
+#[test]
+fn the_time_from_a_waking_to_a_cpu_is_a_wait_for_one() {
+    let sandbox = Sandbox::default();
+    let printed = sandbox.build("rivals.c", "-g").run("record --off-cpu -- taskset -c 0 ./app late").succeeds().stdout;
+    let for_cpu = sandbox.report("profile.ember --metric off-cpu --label wait=cpu");
+    let found = for_cpu.row("wake_late")["total"].as_f64().unwrap();
+    let truth: f64 = printed.trim().parse().unwrap();
+    assert!(truth > 50e6 && (found / truth - 1.0).abs() < 0.25, "{found} is not {truth}");
+}
+
+#[test]
 fn waits_too_short_to_read_are_counted_and_given_to_nobody() {
     let sandbox = Sandbox::default();
     sandbox.build("waits.c", "-g").record("--off-cpu -- ./app twitch");

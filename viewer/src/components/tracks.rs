@@ -126,11 +126,20 @@ fn toggle_track(toggled: &mut Vec<u32>, id: u32) {
     }
 }
 
+/// A class stands for all the kinds of wait that have its colour.
+fn name_of(class: WaitClass) -> &'static str {
+    match class {
+        WaitClass::Child => "child or join",
+        WaitClass::Other => "condition or other",
+        _ => class.word(),
+    }
+}
+
 /// Names the colours of the bands in view.
 fn wait_legend(tracks: &Tracks) -> Html {
     let is_shown = |class: &WaitClass| tracks.rows.iter().any(|row| row.states.contains(&Some(*class)));
     let entry = |class: WaitClass| {
-        html! { <li><svg class="swatch states" viewBox="0 0 1 1" aria-hidden="true"><rect class={format!("wait-{}", class.word())} width="1" height="1" /></svg>{class.word()}</li> }
+        html! { <li><svg class="swatch states" viewBox="0 0 1 1" aria-hidden="true"><rect class={format!("wait-{}", class.word())} width="1" height="1" /></svg>{name_of(class)}</li> }
     };
     let entries = Vec::from_iter(WaitClass::ALL.into_iter().filter(is_shown).map(entry));
     html! {
@@ -198,9 +207,9 @@ fn states(states: &[Option<WaitClass>]) -> Html {
 fn card(page: &Page, scale: &Scale, row: &TrackRow, moment: Option<&MomentAnswer>, anchor: Anchor) -> Html {
     let moment = moment.map(|moment| {
         let doing = match moment.running {
-            0 => moment
-                .waiting
-                .map_or("no sample: not running".into(), |class| format!("{} waits ({})", moment.thread, class.word())),
+            0 => moment.waiting.map_or("no sample: not running".into(), |class| {
+                format!("{} waits ({})", moment.thread, name_of(class))
+            }),
             1 => moment.thread.clone(),
             running => format!("{}, one of {running} running", moment.thread),
         };

@@ -2,7 +2,7 @@
 
 use crate::model::Task;
 use crate::os::memory::Memory;
-use emberline_shared::profile::WaitClass;
+use emberline_shared::profile::WaitKind;
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
 
@@ -21,27 +21,28 @@ pub struct SystemCall {
 
 impl SystemCall {
     #[allow(non_upper_case_globals)]
-    pub fn class(&self, task: Task) -> WaitClass {
+    pub fn class(&self, task: Task) -> WaitKind {
         use libc::*;
-        let [first, second, third, ..] = *self.arguments else { return WaitClass::PageFault };
+        let [first, second, third, ..] = *self.arguments else { return WaitKind::PageFault };
         let thread = Waiter { folder: format!("/proc/{}/task/{}", task.pid, task.tid), memory: Memory::of(task.tid) };
         match newer_name(self.number) {
             SYS_read | SYS_write | SYS_readv | SYS_writev | SYS_pread64 | SYS_pwrite64 | SYS_preadv | SYS_pwritev
             | SYS_preadv2 | SYS_pwritev2 | SYS_splice | SYS_ioctl | SENDFILE => thread.class_of(first),
             SYS_accept | SYS_accept4 | SYS_connect | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg | SYS_sendto
-            | SYS_sendmsg | SYS_sendmmsg => WaitClass::Network,
+            | SYS_sendmsg | SYS_sendmmsg => WaitKind::Network,
             SYS_ppoll => thread.class_of_any(thread.polled(first, second)),
             SYS_pselect6 => thread.class_of_any(thread.selected(first, second, third)),
             SYS_epoll_pwait | SYS_epoll_pwait2 => thread.class_of_any(thread.watched_by_epoll(first)),
-            SYS_futex | SYS_futex_waitv | SYS_flock | SYS_fcntl | SYS_semop | SYS_semtimedop => WaitClass::Lock,
+            SYS_futex if thread.is_join(task, second, third) => WaitKind::Join,
+            SYS_futex | SYS_futex_waitv | SYS_flock | SYS_fcntl | SYS_semop | SYS_semtimedop => WaitKind::Lock,
             SYS_nanosleep | SYS_clock_nanosleep | SYS_rt_sigsuspend | SYS_rt_sigtimedwait | SYS_restart_syscall => {
-                WaitClass::Sleep
+                WaitKind::Sleep
             }
-            SYS_wait4 | SYS_waitid | SYS_clone | SYS_clone3 => WaitClass::Child,
+            SYS_wait4 | SYS_waitid | SYS_clone | SYS_clone3 => WaitKind::Child,
             SYS_fsync | SYS_fdatasync | SYS_sync | SYS_syncfs | SYS_msync | SYS_openat | SYS_close | SYS_statx
             | SYS_newfstatat | SYS_getdents64 | SYS_unlinkat | SYS_renameat2 | SYS_mkdirat | SYS_ftruncate
-            | SYS_fallocate | SYS_copy_file_range | SYS_io_getevents | SYS_execve => WaitClass::Disk,
-            _ => WaitClass::Other,
+            | SYS_fallocate | SYS_copy_file_range | SYS_io_getevents | SYS_execve => WaitKind::Disk,
+            _ => WaitKind::Other,
         }
     }
 }
@@ -53,6 +54,18 @@ struct Waiter {
 }
 
 impl Waiter {
+    /// The kernel clears a word with a thread's id when that ends, and wakes by a futex that is not private. So a join
+    /// is known even in a C library without symbols.
+    fn is_join(&self, task: Task, operation: u64, expected: u64) -> bool {
+        let command = operation as i32 & !libc::FUTEX_CLOCK_REALTIME;
+        let other = expected as i32;
+        // A contended lock that processes share has the value 2.
+        [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&command)
+            && other > 2
+            && other != task.tid
+            && fs::exists(format!("{}/../{other}", self.folder)).unwrap_or(false)
+    }
+
     fn list_at(&self, address: u64, bytes: u64) -> Vec<u8> {
         self.memory.read(address, bytes.min(MOST_LIST_BYTES) as usize)
     }
@@ -75,29 +88,29 @@ impl Waiter {
         facts.lines().filter_map(|line| line.strip_prefix("tfd:")?.split_whitespace().next()?.parse().ok()).collect()
     }
 
-    fn class_of(&self, descriptor: u64) -> WaitClass {
+    fn class_of(&self, descriptor: u64) -> WaitKind {
         let path = format!("{}/fd/{descriptor}", self.folder);
         let name = fs::read_link(&path).unwrap_or_default();
         let name = name.to_str().unwrap_or_default();
         match name {
-            "anon_inode:[timerfd]" | "anon_inode:[signalfd]" => return WaitClass::Sleep,
-            "anon_inode:[eventfd]" => return WaitClass::Lock,
-            "anon_inode:[pidfd]" => return WaitClass::Child,
+            "anon_inode:[timerfd]" | "anon_inode:[signalfd]" => return WaitKind::Sleep,
+            "anon_inode:[eventfd]" => return WaitKind::Lock,
+            "anon_inode:[pidfd]" => return WaitKind::Child,
             _ => {}
         }
         match fs::metadata(&path).map(|file| file.file_type()) {
-            Ok(kind) if kind.is_socket() => WaitClass::Network,
-            Ok(kind) if kind.is_fifo() || kind.is_char_device() => WaitClass::Pipe,
-            Ok(kind) if kind.is_block_device() || name.starts_with('/') => WaitClass::Disk,
-            _ => WaitClass::Other,
+            Ok(kind) if kind.is_socket() => WaitKind::Network,
+            Ok(kind) if kind.is_fifo() || kind.is_char_device() => WaitKind::Pipe,
+            Ok(kind) if kind.is_block_device() || name.starts_with('/') => WaitKind::Disk,
+            _ => WaitKind::Other,
         }
     }
 
     /// Of several descriptors, a socket says most; an event loop always has a pipe or an eventfd to wake it.
-    fn class_of_any(&self, descriptors: Vec<u64>) -> WaitClass {
+    fn class_of_any(&self, descriptors: Vec<u64>) -> WaitKind {
         let classes: Vec<_> = descriptors.iter().take(MOST_DESCRIPTORS).map(|&number| self.class_of(number)).collect();
-        let by_rank = [WaitClass::Network, WaitClass::Pipe, WaitClass::Child];
-        by_rank.into_iter().find(|class| classes.contains(class)).unwrap_or(WaitClass::Sleep)
+        let by_rank = [WaitKind::Network, WaitKind::Pipe, WaitKind::Child];
+        by_rank.into_iter().find(|class| classes.contains(class)).unwrap_or(WaitKind::Sleep)
     }
 }
 

@@ -4,6 +4,7 @@ use super::Reader;
 use crate::backend::Backend;
 use crate::model::{Event, Task, Timed};
 use crate::os::clock::monotonic_ns;
+use crate::os::process::Schedule;
 use foldhash::HashMap;
 use std::time::Duration;
 
@@ -25,6 +26,10 @@ impl Backend for Switches {
                 && let Some(seen) = self.0.read(task, switch.time_ns, events)
             {
                 events.push(Event::WaitSeen(seen).at(monotonic_ns()));
+                // The count grows when a thread gets a CPU, so it stands still while the wait that was just read lasts.
+                if let Some(schedule) = Schedule::of(task.tid) {
+                    events.push(Event::Queued { task, total_ns: schedule.queued_ns }.at(monotonic_ns()));
+                }
             }
         }
     }

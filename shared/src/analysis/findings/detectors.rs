@@ -70,13 +70,25 @@ fn listed(context: &Context, list: &str) -> Table<FunctionId, bool> {
 }
 
 pub(super) fn hot_line(context: &Context) -> Option<Evidence> {
-    let (stack, weight) = context.own_line_behind(context.leaves())?;
+    // What a join or a condition waits for is done elsewhere, and contention has a finding of its own.
+    let for_others = context.scope.own_waits(&[WaitKind::Join, WaitKind::Condition, WaitKind::Lock]);
+    let (stack, weight) =
+        context.own_line_behind(context.leaves().map(|(stack, weight)| (stack, weight - for_others[stack])))?;
     context.scope.frame(stack).line?;
     Some(evidence(
         weight,
         format!("is on one line of {}, its library calls included", context.name_and_line(stack)),
         Some(stack),
     ))
+}
+
+pub(super) fn lock_waits(context: &Context) -> Option<Evidence> {
+    let waits = context.scope.own_waits(&[WaitKind::Lock]);
+    let leaves = || waits.iter().filter(|(_, weight)| **weight > 0.0).map(|(stack, &weight)| (stack, weight));
+    let (stack, weight) = context.own_line_behind(leaves())?;
+    let share = units::percent(context.scope.support.share(weight));
+    let predicate = format!("is spent waiting for locks; {share} at {}", context.name_and_line(stack));
+    Some(evidence(leaves().map(|(_, weight)| weight).sum(), predicate, Some(stack)))
 }
 
 pub(super) fn library_leaf(context: &Context) -> Option<Evidence> {
