@@ -2,7 +2,7 @@
 
 use super::recording::{Recording, Streams};
 use crate::binaries::{Place, Resolved};
-use crate::model::{BinaryId, Location, StackIndex};
+use crate::model::{AWAIT_BIT, BinaryId, Location, StackIndex};
 use crate::sources::{Build, Finder, Keep, Request};
 use emberline_shared::profile::{
     FileId, Frame, FrameId, Function, Instruction, Module, ModuleId, ProfileBuilder, Role, StackId,
@@ -51,7 +51,7 @@ pub fn frames<'a>(
         let mut module = ModuleFrames::new(builder, module, &resolved);
         // In order, so that the same recording gives the same bundle.
         for &address in BTreeSet::from_iter(addresses.keys()) {
-            native.frames.insert(Location::File(id, address), module.frames(address, true).into());
+            native.frames.insert(Location::File(id, address), module.frames(address, address & AWAIT_BIT == 0).into());
         }
         module.add_instructions();
         native.builds.push((Build::of(binary), module.requests()));

@@ -46,11 +46,18 @@ pub struct Waited {
     pub duration_ns: u64,
 }
 
+#[derive(Clone, Copy)]
+pub struct Suspended {
+    pub count: u64,
+    pub each_ns: u64,
+}
+
 pub struct Streams<Stack> {
     pub ring: Rows<Stack, Clock>,
     /// Each with its period in nanoseconds.
     pub stops: Rows<Stack, u64>,
     pub waits: Rows<Stack, Waited>,
+    pub tasks: Rows<Stack, Suspended>,
     /// In bytes.
     pub allocations: Rows<Stack, u64>,
     pub calls: Rows<Stack, ()>,
@@ -64,6 +71,7 @@ impl<Stack> Default for Streams<Stack> {
             ring: Rows::default(),
             stops: Rows::default(),
             waits: Rows::default(),
+            tasks: Rows::default(),
             allocations: Rows::default(),
             calls: Rows::default(),
             counters: BTreeMap::new(),
@@ -78,6 +86,7 @@ impl Streams<StackIndex> {
             Cost::Stop { period_ns } => self.stops.push(row, period_ns),
             Cost::Wait { class, duration_ns } => self.waits.push(row, Waited { class, duration_ns }),
             Cost::Allocation { bytes } => self.allocations.push(row, bytes),
+            Cost::Suspended { count, each_ns } => self.tasks.push(row, Suspended { count, each_ns }),
             Cost::Call => self.calls.push(row, ()),
             Cost::Counter { index, count } => self.counters.entry(index).or_default().push(row, count),
         }
@@ -95,11 +104,12 @@ impl Streams<StackIndex> {
 
     /// `convert` is also given each row's thread and time.
     pub fn with_stacks<Stack>(self, mut convert: impl FnMut(StackIndex, ThreadId, u64) -> Stack) -> Streams<Stack> {
-        let Self { ring, stops, waits, allocations, calls, counters } = self;
+        let Self { ring, stops, waits, tasks, allocations, calls, counters } = self;
         Streams {
             ring: ring.with_stacks(&mut convert),
             stops: stops.with_stacks(&mut convert),
             waits: waits.with_stacks(&mut convert),
+            tasks: tasks.with_stacks(&mut convert),
             allocations: allocations.with_stacks(&mut convert),
             calls: calls.with_stacks(&mut convert),
             counters: counters.into_iter().map(|(index, rows)| (index, rows.with_stacks(&mut convert))).collect(),
@@ -188,6 +198,7 @@ impl Recording {
                 self.threads.has(spending.thread) && spending.ticks.iter().all(|&row| (row as usize) < stop_rows)
             }
             Entry::Span(span) => self.threads.has(span.thread),
+            Entry::Queued(queued) => self.threads.has(queued.thread),
             Entry::Freed { allocation, .. } => (*allocation as usize) < self.streams.allocations.stack.len(),
             Entry::Call(CallEntry::Entered { .. }) => calls.len() < self.streams.calls.thread.len(),
             Entry::Call(CallEntry::Returned { call, .. }) => (*call as usize) < calls.len(),

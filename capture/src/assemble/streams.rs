@@ -1,13 +1,13 @@
 //! Gives a recording's rows their metrics and labels.
 
-use super::recording::{Recording, Rows, Streams};
+use super::recording::{Recording, Rows, Streams, Suspended};
 use super::{cpu, live_blocks, spans, waits};
 use emberline_shared::formats::perf;
 use emberline_shared::profile::*;
 
 /// The first stream holds the default metric.
 pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Streams<StackId>) {
-    let Streams { ring, stops, waits, allocations, calls, mut counters } = resolved;
+    let Streams { ring, stops, waits, tasks, allocations, calls, mut counters } = resolved;
     let header = &recording.header;
     let mut streams = Vec::new();
     for (index, name) in (0..).zip(&header.counters) {
@@ -19,6 +19,9 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
     streams.splice(named_counters..named_counters, cpu::streams(builder, ring, stops, recording));
     if header.off_cpu {
         streams.extend(waits::streams(builder, waits, recording));
+    }
+    if !tasks.stack.is_empty() {
+        streams.push(tasks_stream(tasks, recording));
     }
     if !header.calls.is_empty() {
         streams.push(calls_stream(builder, calls, recording));
@@ -70,6 +73,14 @@ pub(super) fn outermost<T: Copy>(
 fn weighed(mut stream: Stream, rows: Rows<StackId, u64>, recording: &Recording) -> Stream {
     let weights: Vec<_> = fill(&mut stream, rows, recording).into_iter().map(|weight| weight as f64).collect();
     set_weights(&mut stream, &weights);
+    stream
+}
+
+fn tasks_stream(rows: Rows<StackId, Suspended>, recording: &Recording) -> Stream {
+    let mut stream = Stream::new("tasks", vec![Metric::each(MetricName::TaskWait.as_str(), "nanoseconds")]);
+    let looks = fill(&mut stream, rows, recording);
+    set_weights(&mut stream, &Vec::from_iter(looks.iter().map(|look| look.count as f64 * look.each_ns as f64)));
+    stream.counts = Counts::Each(looks.iter().map(|look| look.count).collect());
     stream
 }
 

@@ -10,6 +10,7 @@ mod remapped;
 pub mod running;
 pub mod steering;
 pub mod stop;
+pub mod tasks;
 pub mod tracer;
 pub mod waits;
 

@@ -4,6 +4,9 @@ use super::{Backend, remapped};
 use crate::model::{Event, FileIdentity, Mapping, Task, Timed};
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{self, Region, Stat};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 
 pub struct Running {
     /// Not yet handed over.
@@ -72,4 +75,16 @@ pub(super) fn mapping_of(pid: i32, region: Region) -> Mapping {
         path: if region.path.is_empty() { b"//anon".into() } else { region.path },
         identity: FileIdentity::Inode(region.inode, 0),
     }
+}
+
+/// A build puts one program after another at the same path and inode. The time of the change tells them apart.
+pub(super) fn dated(mut mapping: Mapping, tid: i32) -> Mapping {
+    let path = [format!("/proc/{tid}/root").as_bytes(), &mapping.path].concat();
+    if let FileIdentity::Inode(inode @ 1.., generation) = &mut mapping.identity
+        && let Ok(file) = std::fs::metadata(OsStr::from_bytes(&path))
+        && file.ino() == *inode
+    {
+        *generation = (file.mtime() as u64).wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec() as u64);
+    }
+    mapping
 }

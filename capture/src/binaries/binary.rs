@@ -44,6 +44,16 @@ pub struct Loaded {
     pub bias: u64,
 }
 
+impl Loaded {
+    /// By any of its mappings.
+    pub fn at(mapping: &Mapping, binary: Arc<Binary>) -> Option<Self> {
+        // The middle of the mapping, because its first page can be shared with the segment before.
+        let middle = mapping.length / 2;
+        let own_address = binary.address_of(mapping.file_offset + middle)?;
+        Some(Self { binary, bias: (mapping.start + middle).wrapping_sub(own_address) })
+    }
+}
+
 /// Where and when the processes ran, which decides what may be taken for their files.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Origin {

@@ -1,6 +1,7 @@
 //! Inlined frames, lines and file checksums from DWARF. Only the units that were hit are parsed.
 
 use super::debug_files::DebugFiles;
+use super::futures;
 use super::split::SplitUnits;
 use super::{Binary, DebugFile, Image, Place, Site};
 use emberline_shared::profile::Line;
@@ -73,7 +74,7 @@ pub fn section<'a>(object: &object::File<'a>, name: &str, buffers: &'a Buffers) 
     Reader::new(bytes, gimli::LittleEndian)
 }
 
-fn load<'a>(image: &'a Image, buffers: &'a Buffers) -> Option<gimli::Dwarf<Reader<'a>>> {
+pub fn load<'a>(image: &'a Image, buffers: &'a Buffers) -> Option<gimli::Dwarf<Reader<'a>>> {
     use gimli::SectionId::*;
     let object = image.object().filter(|object| object.is_little_endian())?;
     let read = |id| match id {
@@ -135,6 +136,19 @@ impl<'a> Lookup<'a> {
             });
         }
         sites
+    }
+
+    /// The async function and the line of an `.await`, by the offset of its entry.
+    pub fn site_of_await(&mut self, entry: u64) -> Option<Site> {
+        let offset = DebugInfoOffset(entry as usize);
+        let dwarf = self.facts.dwarf.clone();
+        let unit = self.facts.unit_holding(offset)?;
+        let offset = offset.to_unit_offset(&unit.header)?;
+        let unit = unit.unit_ref(&dwarf);
+        let function = futures::function_around(unit, offset)?;
+        self.facts.meet(unit);
+        let definition = self.facts.definition(unit, function.start);
+        Some(Site { name: function.name.into(), named: true, definition, place: self.facts.definition(unit, offset) })
     }
 
     /// The names of the functions that the unit around an address defines.
@@ -296,7 +310,7 @@ impl<'a> Facts<'a> {
     }
 }
 
-fn all_units<'a>(dwarf: &gimli::Dwarf<Reader<'a>>) -> impl Iterator<Item = gimli::Unit<Reader<'a>>> {
+pub fn all_units<'a>(dwarf: &gimli::Dwarf<Reader<'a>>) -> impl Iterator<Item = gimli::Unit<Reader<'a>>> {
     let mut headers = dwarf.units();
     std::iter::from_fn(move || headers.next().ok()?).filter_map(|header| dwarf.unit(header).ok())
 }

@@ -4,6 +4,7 @@ use super::debug_files::DebugFiles;
 use super::folding::Folding;
 use super::table::SymbolTable;
 use super::{Binary, DebugSearch, Image, Place, Resolved, Sampled, Site, assembly, dwarf, go, has_dwarf};
+use crate::model::AWAIT_BIT;
 use crate::os::own_libc::OwnLibc;
 use emberline_shared::profile::SymbolLevel;
 use emberline_shared::text::{base_name, demangle};
@@ -64,6 +65,11 @@ pub fn resolve(binary: &Binary, addresses: &HashMap<u64, u64>, hot_samples: u64,
     let mut go_files = Vec::new();
     let mut sites = HashMap::default();
     for address in wanted {
+        if address & AWAIT_BIT != 0 {
+            let site = dwarf.as_mut().and_then(|dwarf| dwarf.site_of_await(address & !AWAIT_BIT));
+            sites.insert(address, vec![site.unwrap_or_else(|| nameless("[future]".into()))]);
+            continue;
+        }
         let symbol = tables.symbols.find(address).map(|symbol| &*symbol.name);
         let mut found = dwarf.as_mut().map(|dwarf| dwarf.sites(address, symbol, &mut names)).unwrap_or_default();
         if let Some(function) = tables.go.as_ref().and_then(|go| go.find(address)) {

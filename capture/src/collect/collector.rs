@@ -5,17 +5,18 @@ use super::blocks::Blocks;
 use super::journal::Journal;
 use super::ledger::Ledger;
 use super::waits::{Wait, Waits};
-use super::walks::{Walk, Walks};
+use super::walks::{self, Walk, Walks};
 use crate::binaries::Binaries;
 use crate::model::{
     Allocation, CallEntry, Cost, Ending, Entry, Event, Header, KernelEntry, Location, Loss, Mapping, Queued, Row,
-    Sample, Snapshot, SpaceId, Span, Spending, Spent, StackIndex, Task, Tasks, Timed, Totals, Trigger, UserStack,
-    WaitSeen,
+    Sample, Snapshot, SpaceId, Span, Spending, Spent, StackIndex, Suspension, Task, Tasks, Timed, Totals, Trigger,
+    UserStack, WaitSeen,
 };
 use crate::runtimes::Runtimes;
 use crate::unwind::{AddressSpace, MappedBinary};
 use emberline_shared::profile::{CallGraph, Caveat, CaveatKind};
 use foldhash::HashSet;
+use std::collections::BTreeMap;
 
 /// A whole recording or one window of it, with what is needed to give its addresses names.
 pub struct Collected {
@@ -136,6 +137,7 @@ impl Collector {
             Event::SwitchOut { task, is_preempted } => self.waits.begin(task, time_ns, is_preempted),
             Event::SwitchIn(task) => self.end_wait(time_ns, task),
             Event::WaitSeen(seen) => self.describe_wait(&seen),
+            Event::Suspended { task, each_ns, found } => self.add_suspended(time_ns, task, each_ns, &found),
             Event::Loss(Loss::Events(count)) => self.totals.lost_samples += count,
             Event::Loss(Loss::SamplesInAll(count)) => self.totals.lost_samples = count,
             Event::Loss(Loss::Throttle) => self.totals.throttles += 1,
@@ -357,6 +359,19 @@ impl Collector {
         let stack = wait.stack.unwrap_or_else(|| self.journal.stack(&[], Ending::Missed));
         let cost = Cost::Wait { class: wait.class, duration_ns: end_ns.saturating_sub(since_ns) };
         self.add_row(since_ns, wait.task, stack, cost);
+    }
+
+    /// A thousand tasks that wait in one place make one row.
+    fn add_suspended(&mut self, time_ns: u64, task: Task, each_ns: u64, found: &[Suspension]) {
+        let space = self.tasks.space(task.pid);
+        let mut counts = BTreeMap::new();
+        for suspension in found {
+            let chain = walks::locate_all(space, &suspension.frames, None, &mut self.journal);
+            *counts.entry(self.journal.stack(&chain, suspension.ending).0).or_default() += 1;
+        }
+        for (stack, count) in counts {
+            self.add_row(time_ns, task, StackIndex(stack), Cost::Suspended { count, each_ns });
+        }
     }
 
     fn add_allocation(&mut self, time_ns: u64, allocation: &Allocation) {

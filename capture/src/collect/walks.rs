@@ -1,7 +1,7 @@
 //! From a stack as a back end gives it, to locations.
 
 use super::journal::Journal;
-use crate::model::{Ending, Frame, Location, ReadStack, Script, Site, UserStack};
+use crate::model::{AWAIT_BIT, BinaryId, Ending, Frame, Location, Script, Site, UserStack};
 use crate::unwind::{AddressSpace, CopiedStack, Walked, Walker};
 
 /// The locations of a stack, innermost first.
@@ -39,17 +39,27 @@ impl Walks {
                 Walk { chain, ending: if stayed_in_code { *ending } else { Ending::Unproven }, has_overrun: false }
             }
             UserStack::Read(read) => {
-                Walk { chain: locate_all(space, read, journal), ending: read.ending, has_overrun: false }
+                let interpreter = read.interpreter.and_then(|address| space.locate(address).binary());
+                let chain = locate_all(space, &read.frames, interpreter, journal);
+                Walk { chain, ending: read.ending, has_overrun: false }
             }
         }
     }
 }
 
-fn locate_all(space: &AddressSpace, stack: &ReadStack, journal: &mut Journal) -> Vec<Location> {
-    let interpreter = stack.interpreter.and_then(|address| space.locate(address).binary());
-    let mut chain = Vec::with_capacity(stack.frames.len());
-    for frame in &stack.frames {
+pub fn locate_all(
+    space: &AddressSpace,
+    frames: &[Frame],
+    interpreter: Option<BinaryId>,
+    journal: &mut Journal,
+) -> Vec<Location> {
+    let mut chain = Vec::with_capacity(frames.len());
+    for frame in frames {
         match *frame {
+            Frame::Await { in_binary, entry } => {
+                let binary = space.locate(in_binary).binary();
+                chain.push(binary.map_or(Location::Unmapped, |binary| Location::File(binary, AWAIT_BIT | entry)));
+            }
             Frame::Generated { address, method } if space.interpreter.contains(&address) => {
                 chain.push(Location::Interpreted(space.id, method));
             }

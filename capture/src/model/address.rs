@@ -21,6 +21,10 @@ pub struct BinaryId(pub u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SpaceId(pub u32);
 
+/// With this bit, the address of a [`Location::File`] is the offset of an entry in the binary's debug info, which describes
+/// an `.await`. A suspended future is at no instruction.
+pub const AWAIT_BIT: u64 = 1 << 62;
+
 /// A place in code. A caller's address is one byte before its return address, inside the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Location {

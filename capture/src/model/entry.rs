@@ -165,6 +165,11 @@ pub enum Cost {
         index: u32,
         count: u64,
     },
+    /// So many tasks were seen suspended on the stack, each of which stands for that time.
+    Suspended {
+        count: u64,
+        each_ns: u64,
+    },
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What a back end reports. Nothing after the back ends knows which of them an event came from.
 
-use super::{CallEntry, Ending, KernelEntry, Mapping, Place, Registers, Site};
+use super::{CallEntry, Ending, KernelEntry, Mapping, Place, Registers, Site, Suspension};
 use emberline_shared::profile::{Caveat, Value, WaitKind};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -67,6 +67,13 @@ pub enum Event {
     Queued {
         task: Task,
         total_ns: u64,
+    },
+    /// One look at the tasks that a runtime has suspended. The thread is its process's first.
+    Suspended {
+        task: Task,
+        /// The time that each of them stands for.
+        each_ns: u64,
+        found: Vec<Suspension>,
     },
     /// A program has loaded the allocation sampler.
     AllocatorLoaded,
@@ -179,6 +186,11 @@ pub enum Frame {
     Script(Arc<Site>),
     /// Generated code that its runtime's records have named. All but the last of the places are inlined.
     Managed(Arc<[Place]>),
+    /// An `.await` in Rust, by any address in its binary, and the offset of its entry in the debug info.
+    Await {
+        in_binary: u64,
+        entry: u64,
+    },
 }
 
 /// CPU time by the kernel's own count. The samples that were taken in it are made to add up to it.

@@ -7,8 +7,9 @@ mod failure;
 mod managed;
 mod script;
 mod settings;
+mod suspended;
 
-pub use address::{BinaryId, Ending, KernelEntry, Location, Registers, SpaceId};
+pub use address::{AWAIT_BIT, BinaryId, Ending, KernelEntry, Location, Registers, SpaceId};
 pub use entry::{CallEntry, Cost, Entry, Header, Queued, Row, Script, Span, Spending, StackIndex, Totals};
 pub use event::{
     Account, Allocation, Clock, Event, Frame, Loss, ReadStack, Sample, Snapshot, Spent, Task, Timed, Trigger,
@@ -20,6 +21,7 @@ pub use script::{
     InterpreterRegisters, NativeFrame, Offsets, Place, ScriptFrame, StackReader, StillThread, Text, TextId,
 };
 pub use settings::{Counter, DEFAULT_RING_KIB, SamplerChoice, Settings, Subject};
+pub use suspended::{Look, Suspension, TaskReader};
 
 // The page reads `perf.data` files with these types too, which is why they are defined there. None is particular to perf.
 pub use emberline_shared::formats::perf::{FileIdentity, Mapping, Mappings, Tasks};

@@ -71,6 +71,15 @@ impl Memory {
     }
 }
 
+/// Where a thread's list of robust locks starts, which glibc keeps in the thread's own structure. See get_robust_list(2).
+pub fn robust_list_of(tid: i32) -> Option<u64> {
+    let mut head = 0usize;
+    let mut length = 0usize;
+    // SAFETY: the kernel writes one word through each of the two pointers.
+    let status = unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut length) };
+    (status == 0 && head != 0).then_some(head as u64)
+}
+
 /// Writes into memory that the process itself may only run, as a debugger does. The process gets a private copy of the page.
 pub fn write_code(tid: i32, address: u64, bytes: &[u8]) -> io::Result<()> {
     let memory = std::fs::File::options().write(true).open(format!("/proc/{tid}/mem"))?;

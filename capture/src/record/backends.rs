@@ -6,6 +6,7 @@ use crate::backend::inspect::Scripts;
 use crate::backend::perf::{self, Perf, Scope, refusal};
 use crate::backend::running::Running;
 use crate::backend::steering::{self, Steering};
+use crate::backend::tasks::Tasks;
 use crate::backend::tracer::Tracer;
 use crate::backend::waits::{Polling, Reader, Switches};
 use crate::backend::{Backend, stop};
@@ -26,6 +27,7 @@ const SCRIPTS: Scripts = Scripts {
     open: runtimes::stack_reader,
     is_generator: runtimes::is_generator,
     open_generator: runtimes::frame_reader,
+    open_tasks: runtimes::task_reader,
 };
 
 /// The back ends are open, and the command has not run yet.
@@ -110,6 +112,9 @@ pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
     if settings.off_cpu {
         let reader = Reader::new(&settings, SCRIPTS, has_perf);
         backends.push(if has_perf { Box::new(Switches(reader)) } else { Box::new(Polling::new(reader)) });
+    }
+    if settings.off_cpu && settings.runtime_setup {
+        backends.push(Box::new(Tasks::new(SCRIPTS)));
     }
     Ok(Ready { backends, command, settings, ring })
 }

@@ -67,6 +67,7 @@ words! {
         Recovered = "recovered",
         WaitsUnreadable = "waits_unreadable",
         WaitStacksMissed = "wait_stacks_missed",
+        TasksUnreadable = "tasks_unreadable",
         AllocationsUnavailable = "allocations_unavailable",
         FreesMissed = "frees_missed",
         InterpreterUnreadable = "interpreter_unreadable",

@@ -51,6 +51,8 @@ words! {
         Wall = "wall",
         /// Time that threads waited because they had nothing to do. It is no part of `OffCpu`.
         Idle = "idle",
+        /// Time that tasks, such as goroutines, were suspended. Many can be in one second, so it is no part of `Wall`.
+        TaskWait = "task-wait",
         PageFaults = "page-faults",
         Allocated = "allocated",
         LiveAtPeak = "live-at-peak",

@@ -1,7 +1,7 @@
 //! Which processes have a runtime that is read from its memory, for the back ends that treat those apart.
 
 use crate::binaries::Loaded;
-use crate::model::{Event, StackReader, Timed};
+use crate::model::{Event, StackReader, TaskReader, Timed};
 use crate::unwind::FrameReader;
 use foldhash::HashSet;
 
@@ -15,6 +15,8 @@ pub struct Scripts {
     /// The same two, for a runtime whose frames of generated code can be read.
     pub is_generator: fn(path: &str) -> bool,
     pub open_generator: fn(files: &[Loaded]) -> Opened<dyn FrameReader>,
+    /// Makes the reader of a process's tasks, if it has a runtime with such. The first of the files is its program.
+    pub open_tasks: fn(files: &[Loaded]) -> Option<Opened<dyn TaskReader>>,
 }
 
 pub type Opened<Reader> = Result<Box<Reader>, String>;

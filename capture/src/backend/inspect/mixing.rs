@@ -52,7 +52,7 @@ mod tests {
         let name_of = |frame| match frame {
             Frame::Script(site) => site.name.clone(),
             Frame::Native(letter) | Frame::Generated { address: letter, .. } => char::from(letter as u8).into(),
-            Frame::Managed(_) => unreachable!(),
+            Frame::Managed(_) | Frame::Await { .. } => unreachable!(),
         };
         let names: Vec<_> = mix(frames, script.collect()).into_iter().map(name_of).collect();
         assert_eq!(names.join(" "), expected);

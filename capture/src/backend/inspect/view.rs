@@ -3,17 +3,14 @@
 use super::Scripts;
 use super::interpreters::Opened;
 use super::mixing::Owner;
-use crate::backend::running::mapping_of;
+use crate::backend::running::{dated, mapping_of};
 use crate::binaries::{Binaries, Loaded};
-use crate::model::{BinaryId, FileIdentity, Location, Mapping, StackReader, Task};
+use crate::model::{BinaryId, Location, Mapping, StackReader, Task};
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{self, Region};
 use crate::unwind::{AddressSpace, FrameReader, MappedBinary};
 use emberline_shared::text::base_name;
 use foldhash::HashSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 /// A library can be unloaded and another put in its place, which only a new look shows.
@@ -165,11 +162,8 @@ impl View {
         if self.interpreter_files.iter().chain(&self.generator_files).any(|file| file.id == id) {
             return;
         }
-        // The middle of the mapping, because its first page can be shared with the segment before.
-        let middle = mapping.length / 2;
-        let Some(own_address) = binary.address_of(mapping.file_offset + middle) else { return };
-        let address = mapping.start + middle;
-        let file = InterpreterFile { id, loaded: Loaded { binary, bias: address.wrapping_sub(own_address) }, address };
+        let Some(loaded) = Loaded::at(mapping, binary) else { return };
+        let file = InterpreterFile { id, loaded, address: mapping.start + mapping.length / 2 };
         if (scripts.is_interpreter)(&file.loaded.binary.path) {
             self.interpreter_files.push(file);
             self.reader = None;
@@ -199,16 +193,4 @@ fn room_for_code(regions: &[Region]) -> Vec<Region> {
 
 fn loaded(files: &[InterpreterFile]) -> Vec<Loaded> {
     files.iter().map(|file| file.loaded.clone()).collect()
-}
-
-/// A build puts one program after another at the same path and inode. The time of the change tells them apart.
-fn dated(mut mapping: Mapping, tid: i32) -> Mapping {
-    let path = [format!("/proc/{tid}/root").as_bytes(), &mapping.path].concat();
-    if let FileIdentity::Inode(inode @ 1.., generation) = &mut mapping.identity
-        && let Ok(file) = std::fs::metadata(OsStr::from_bytes(&path))
-        && file.ino() == *inode
-    {
-        *generation = (file.mtime() as u64).wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec() as u64);
-    }
-    mapping
 }

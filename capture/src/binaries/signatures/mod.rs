@@ -2,7 +2,7 @@
 
 mod find;
 mod layout;
-mod types;
+pub(super) mod types;
 
 pub use find::{Absence, Traced, find, find_in_command};
 pub use types::Machine;

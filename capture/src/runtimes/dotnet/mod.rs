@@ -13,6 +13,8 @@ pub use listener::{Listener, Target};
 
 use super::code::{Code, Logs};
 use super::{Launch, Namer, Runtime};
+use crate::binaries::Loaded;
+use crate::model::TaskReader;
 use std::path::Path;
 
 const ENABLED: &str = "DOTNET_PerfMapEnabled";
@@ -37,6 +39,10 @@ impl Runtime for Dotnet {
 
     fn namer<'a>(&self, logs: &Logs<'a>, codes: &mut Vec<Code>) -> Option<Box<dyn Namer + 'a>> {
         Some(Box::new(namer::DotnetNamer::new(logs, codes)))
+    }
+
+    fn task_reader(&self, _: &[Loaded]) -> Option<Result<Box<dyn TaskReader>, String>> {
+        Some(Err(".NET's tasks are not read.".into()))
     }
 
     fn listen(&self, target: Target) -> Option<Listener> {

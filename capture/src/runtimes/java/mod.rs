@@ -23,7 +23,7 @@ mod zip;
 use super::code::{Code, Logs};
 use super::{Launch, Namer, Runtime};
 use crate::binaries::Loaded;
-use crate::model::Managed;
+use crate::model::{Managed, TaskReader};
 use crate::unwind::FrameReader;
 use std::ops::Range;
 use std::path::Path;
@@ -56,6 +56,10 @@ impl Runtime for Java {
         let log = logs.scratch.and_then(|scratch| logs.read(&methods::log_path(scratch, logs.managed)));
         let files = files::Files::new(logs.managed, logs.root(), logs.user());
         Some(Box::new(methods::Methods::read(&log.unwrap_or_default(), files, codes)))
+    }
+
+    fn task_reader(&self, _: &[Loaded]) -> Option<Result<Box<dyn TaskReader>, String>> {
+        Some(Err("The JVM's virtual threads and Kotlin's coroutines are not read.".into()))
     }
 
     fn is_generator(&self) -> bool {

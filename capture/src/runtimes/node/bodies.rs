@@ -112,6 +112,18 @@ impl Body {
     }
 }
 
+/// The bytecode of a `SharedFunctionInfo`, which begins with that, or with the baseline code that was made of it.
+pub fn bytecode_of_shared(heap: Heap, shared: u64) -> Option<u64> {
+    let is_bytecode = |&object: &u64| heap.is(object, heap.layout.types.bytecode_array);
+    let data = heap.field(shared, FIRST_FIELD)?;
+    let of_baseline = || unwrapped_bytecode(heap, heap.field(data, heap.layout.code.deoptimization_data)?);
+    unwrapped_bytecode(heap, data).filter(is_bytecode).or_else(|| of_baseline().filter(is_bytecode))
+}
+
+fn unwrapped_bytecode(heap: Heap, data: u64) -> Option<u64> {
+    if heap.is(data, heap.layout.types.interpreter_data) { heap.field(data, FIRST_FIELD) } else { Some(data) }
+}
+
 fn positions_in(heap: Heap, table: u64) -> Option<Positions> {
     // Where there is no table, there is `undefined` or a number.
     if heap.type_of(table)? != heap.layout.types.position_table {
@@ -177,8 +189,7 @@ impl Code {
 
     /// Of baseline code.
     pub fn bytecode(&self, heap: Heap) -> Option<u64> {
-        let data = heap.field(self.object, heap.layout.code.deoptimization_data)?;
-        if heap.is(data, heap.layout.types.interpreter_data) { heap.field(data, FIRST_FIELD) } else { Some(data) }
+        unwrapped_bytecode(heap, heap.field(self.object, heap.layout.code.deoptimization_data)?)
     }
 
     /// Of optimised code.

@@ -24,6 +24,10 @@ pub struct Types {
     pub position_table: u16,
     /// Of the object that holds machine code.
     pub instructions: u16,
+    /// Of the object that holds the state of a call of an async function.
+    pub async_call: u16,
+    pub function: u16,
+    pub reaction: u16,
 }
 
 /// Offsets into a `Code` object, unless they say otherwise.
@@ -55,6 +59,7 @@ pub struct Layout {
     pub code: CodeLayout,
     pub deoptimization: Deoptimization,
     pub shared_of_function: u64,
+    pub context_of_function: u64,
     pub scope_of_shared: u64,
     pub script_of_shared: u64,
     /// The slot of a `ScopeInfo` at which the parts begin whose size varies.
@@ -127,6 +132,9 @@ impl Symbols<'_> {
             debug_info: self.type_of("DebugInfo")?,
             position_table: self.type_of("TrustedByteArray").or(self.type_of("ByteArray"))?,
             instructions: self.type_of("InstructionStream").or(self.type_of("Code"))?,
+            async_call: self.type_of("JSAsyncFunctionObject")?,
+            function: self.type_of("JSFunction")?,
+            reaction: self.type_of("PromiseReaction")?,
         };
         let index = |name: &str| self.constant(&format!("DeoptimizationData{name}Index"));
         // Node 18 publishes none of these. The function always comes just before what was inlined into it.
@@ -142,6 +150,7 @@ impl Symbols<'_> {
                 inlinings,
             },
             shared_of_function: self.field("JSFunction", "shared")?,
+            context_of_function: self.field("JSFunction", "context")?,
             scope_of_shared: self.field("SharedFunctionInfo", "name_or_scope_info")?,
             script_of_shared: script.or(self.field("SharedFunctionInfo", "script_or_debug_info"))?,
             first_variable_slot: self.constant("scopeinfo_idx_first_vars")?,

@@ -2,10 +2,12 @@
 //!
 //! `layout` learns from the binary where things are. At each sample `frames` follows the frames, `bodies` finds their code
 //! and `functions` their names. At the end `originals` turns offsets into the lines of the files that were written.
+//! `awaits` finds the async functions that are suspended.
 //!
 //! A Node that we launch also logs its code, and `scripts` reads that. It names the samples of perf's ring, WebAssembly,
 //! and all the code of a V8 whose layout is not known.
 
+mod awaits;
 mod bodies;
 mod frames;
 mod functions;
@@ -19,7 +21,7 @@ mod text;
 use super::code::{self, Code, Logs};
 use super::{Launch, Namer, Runtime};
 use crate::binaries::Loaded;
-use crate::model::Managed;
+use crate::model::{Managed, TaskReader};
 use crate::os::{child, files};
 use crate::unwind::FrameReader;
 use emberline_shared::text::{base_name, shell_word};
@@ -107,6 +109,10 @@ impl Runtime for Node {
                  `emberline record --` starts has names."
             )),
         })
+    }
+
+    fn task_reader(&self, files: &[Loaded]) -> Option<Result<Box<dyn TaskReader>, String>> {
+        Some(layout::find(files).map(|layout| Box::new(awaits::Awaits::new(layout)) as _))
     }
 
     fn attached_announcement(&self) -> Option<&'static str> {

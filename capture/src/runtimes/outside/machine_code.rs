@@ -42,17 +42,17 @@ impl Function {
     }
 }
 
-/// The address of the first variable from which a short function loads a word.
-pub fn first_variable_loaded(image: &Image, function: &Range<u64>) -> Option<u64> {
-    for (end, bytes) in windows::<LOAD_BYTES>(image, function) {
+/// The addresses of the variables from which a short function loads a word, in the order of its code.
+pub fn variables_loaded(image: &Image, function: &Range<u64>) -> impl Iterator<Item = u64> {
+    windows::<LOAD_BYTES>(image, function).filter_map(|(end, bytes)| match bytes {
         // The bits outside the middle three of the third byte say that the operand is relative to the instruction.
-        if let [0x48 | 0x4c, 0x8b, operands, distance @ ..] = bytes
-            && operands & 0b1100_0111 == 0b101
-        {
-            return Some(target(end, distance));
-        }
-    }
-    None
+        [0x48 | 0x4c, 0x8b, operands, distance @ ..] if operands & 0b1100_0111 == 0b101 => Some(target(end, distance)),
+        _ => None,
+    })
+}
+
+pub fn first_variable_loaded(image: &Image, function: &Range<u64>) -> Option<u64> {
+    variables_loaded(image, function).next()
 }
 
 /// The functions that a function calls or jumps to, in the order of its code.

@@ -10,6 +10,6 @@ mod placing;
 pub use cycles::CycleGuard;
 pub use exports::{Exports, PerBinary};
 pub use identity::{Identities, Identity};
-pub use machine_code::{Function, callees, first_variable_loaded};
+pub use machine_code::{Function, callees, first_variable_loaded, variables_loaded};
 pub use pages::Pages;
 pub use placing::depth_holding;

@@ -13,6 +13,22 @@ pub struct Frame {
     pub anchor: Option<u64>,
 }
 
+impl Frame {
+    pub fn read(frame: u64, layout: &FrameLayout, pages: &mut Pages) -> Option<Self> {
+        let code = layout.code_of(frame, pages)?;
+        let position = if let Chain::Objects = layout.chain {
+            Position::Index(pages.int(frame, layout.instruction)?)
+        } else {
+            let copy = match layout.copy_index {
+                Some(offset) => pages.int(frame, offset)?.cast_unsigned(),
+                None => 0,
+            };
+            Position::Pointer { address: pages.field(frame, layout.instruction)?, copy }
+        };
+        Some(Self { code, position, anchor: None })
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Position {
     /// `f_lasti`
@@ -162,17 +178,7 @@ impl Walk<'_> {
     }
 
     fn add(&mut self, frame: u64) -> Option<()> {
-        let code = self.layout.code_of(frame, self.pages)?;
-        let position = if let Chain::Objects = self.layout.chain {
-            Position::Index(self.pages.int(frame, self.layout.instruction)?)
-        } else {
-            let copy = match self.layout.copy_index {
-                Some(offset) => self.pages.int(frame, offset)?.cast_unsigned(),
-                None => 0,
-            };
-            Position::Pointer { address: self.pages.field(frame, self.layout.instruction)?, copy }
-        };
-        self.frames.push(Frame { code, position, anchor: None });
+        self.frames.push(Frame::read(frame, self.layout, self.pages)?);
         Some(())
     }
 

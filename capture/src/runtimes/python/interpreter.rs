@@ -19,6 +19,7 @@ const PROLOGUE_BYTES: u64 = 512;
 
 #[derive(Clone)]
 pub struct Interpreter {
+    pub version: Version,
     pub layout: Layout,
     /// The address of the pointer to the newest `PyInterpreterState`.
     pub list: u64,
@@ -74,7 +75,7 @@ fn examine(binary: &Binary) -> Result<Option<Interpreter>, String> {
         (Chain::Objects | Chain::CFrames(_), Some(body)) => Function::new(image, body),
         _ => Function::default(),
     };
-    Ok(Some(Interpreter { layout, list, evaluation }))
+    Ok(Some(Interpreter { version, layout, list, evaluation }))
 }
 
 fn version_of(image: &Image, exports: &Exports) -> Option<Version> {

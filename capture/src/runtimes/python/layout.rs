@@ -52,10 +52,11 @@ pub struct FrameLayout {
     pub resuming: Option<ResumingLayout>,
 }
 
+/// From 3.14 on, the low bits of a reference in a frame say how it is counted.
+pub const TAG_BITS: u64 = 0b11;
+
 impl FrameLayout {
     pub fn code_of(&self, frame: u64, pages: &mut Pages) -> Option<u64> {
-        /// From 3.14 on, the low bits of a reference say how it is counted.
-        const TAG_BITS: u64 = 0b11;
         Some(pages.field(frame, self.code)? & !TAG_BITS)
     }
 }

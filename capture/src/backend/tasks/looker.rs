@@ -1,0 +1,154 @@
+//! Looks at the tasks of each process in turn, as often as its budget allows.
+
+use crate::backend::inspect::Scripts;
+use crate::backend::running::{dated, mapping_of};
+use crate::binaries::{Binaries, Loaded};
+use crate::model::{Event, Look, Task, TaskReader};
+use crate::os::clock::monotonic_ns;
+use crate::os::memory::Memory;
+use crate::os::{machine, process};
+use emberline_shared::profile::{Caveat, CaveatKind};
+use emberline_shared::text::units;
+use foldhash::{HashMap, HashSet};
+use std::sync::mpsc::{Receiver, Sender, TryRecvError};
+use std::time::Duration;
+
+/// Looking may take no more than one part in this many of one core's time.
+const TIME_FOR_EACH_LOOK: u64 = 20;
+const LEAST_PAUSE_NS: u64 = 10_000_000;
+/// Making a reader is done once. What it takes beyond this is no reason for a pause.
+const MOST_CHARGED_OPENING_NS: u64 = 2_000_000;
+/// Making a reader that takes longer leaves a gap that the user is told of.
+const MOST_SILENT_OPENING_NS: u64 = 250_000_000;
+/// A runtime that fails this often in a row is not just starting or ending.
+const FAILURES_FOR_CAVEAT: u32 = 50;
+
+pub enum Change {
+    /// The process is new, or has loaded a file.
+    Loaded(i32),
+    /// It has ended, or runs another program now.
+    Gone(i32),
+}
+
+#[derive(Default)]
+struct Process {
+    reader: Option<Box<dyn TaskReader>>,
+    /// Whether it has loaded files since it was last searched for a runtime.
+    has_new_files: bool,
+    /// The time up to which its looks account for it.
+    seen_ns: u64,
+    tasks: usize,
+    failures: u32,
+}
+
+pub struct Looker {
+    scripts: Scripts,
+    changes: Receiver<Change>,
+    found: Sender<Event>,
+    binaries: Binaries,
+    processes: HashMap<i32, Process>,
+}
+
+impl Looker {
+    pub fn new(scripts: Scripts, changes: Receiver<Change>, found: Sender<Event>) -> Self {
+        Self { scripts, changes, found, binaries: Binaries::default(), processes: HashMap::default() }
+    }
+
+    /// Returns once nobody sends it changes.
+    pub fn run(mut self) {
+        let mut spent_ns = 0;
+        loop {
+            let pause_ns = ((TIME_FOR_EACH_LOOK - 1) * spent_ns).max(LEAST_PAUSE_NS);
+            // Pauses vary, so that a task with a timer cannot keep step with them.
+            std::thread::sleep(Duration::from_nanos(fastrand::u64(pause_ns * 3 / 4..pause_ns * 5 / 4)));
+            if !self.take_changes() {
+                return;
+            }
+            spent_ns = 0;
+            let mut processes = std::mem::take(&mut self.processes);
+            for (&pid, process) in &mut processes {
+                if std::mem::take(&mut process.has_new_files) && process.reader.is_none() {
+                    spent_ns += self.open(pid, process).min(MOST_CHARGED_OPENING_NS);
+                }
+                spent_ns += self.look_at(pid, process);
+            }
+            processes.retain(|_, process| process.reader.is_some());
+            self.processes = processes;
+        }
+    }
+
+    /// Says whether the recording goes on.
+    fn take_changes(&mut self) -> bool {
+        loop {
+            match self.changes.try_recv() {
+                Ok(Change::Loaded(pid)) => self.processes.entry(pid).or_default().has_new_files = true,
+                Ok(Change::Gone(pid)) => drop(self.processes.remove(&pid)),
+                Err(error) => return error == TryRecvError::Empty,
+            }
+        }
+    }
+
+    /// Gives the time that it took.
+    fn open(&mut self, pid: i32, process: &mut Process) -> u64 {
+        let began_ns = monotonic_ns();
+        let opened = (self.scripts.open_tasks)(&self.files_of(pid));
+        process.seen_ns = monotonic_ns();
+        let spent_ns = process.seen_ns - began_ns;
+        match opened {
+            None => {}
+            Some(Err(reason)) => self.warn(&reason),
+            Some(Ok(_)) if Memory::of(pid).is_forbidden() => self.warn(&machine::ptrace_cure()),
+            Some(Ok(reader)) => process.reader = Some(reader),
+        }
+        if process.reader.is_some() && spent_ns > MOST_SILENT_OPENING_NS {
+            let gap = units::duration(spent_ns as f64);
+            self.warn(&format!("That holds for the first {gap} only, in which the program's debug info was read."));
+        }
+        spent_ns
+    }
+
+    /// The program comes first.
+    fn files_of(&mut self, pid: i32) -> Vec<Loaded> {
+        let mut files = Vec::new();
+        let mut seen = HashSet::default();
+        for region in process::regions_of(pid).into_iter().filter(|region| region.is_executable) {
+            let mapping = dated(mapping_of(pid, region), pid);
+            if let Some(id) = self.binaries.open(&mapping)
+                && seen.insert(id)
+            {
+                files.extend(Loaded::at(&mapping, self.binaries.get(id).clone()));
+            }
+        }
+        let program = process::program_of(pid).unwrap_or_default();
+        files.sort_by_key(|file| !program.to_string_lossy().starts_with(&file.binary.path));
+        files
+    }
+
+    /// Gives the time that it took.
+    fn look_at(&self, pid: i32, process: &mut Process) -> u64 {
+        let Some(reader) = &mut process.reader else { return 0 };
+        let began_ns = monotonic_ns();
+        let mut look = Look::expecting(process.tasks);
+        if reader.look(pid, &mut look).is_some() {
+            // The look stands for all the time since the last one that worked.
+            let each_ns = ((began_ns - process.seen_ns) as f64 / look.share) as u64;
+            process.seen_ns = began_ns;
+            process.tasks = look.met;
+            process.failures = 0;
+            if !look.found.is_empty() {
+                let _ = self.found.send(Event::Suspended { task: Task { pid, tid: pid }, each_ns, found: look.found });
+            }
+        } else {
+            process.failures += 1;
+            if process.failures == FAILURES_FOR_CAVEAT && process::has_memory(pid) {
+                self.warn("The runtime's list of tasks could not be followed.");
+            }
+        }
+        monotonic_ns() - began_ns
+    }
+
+    fn warn(&self, reason: &str) {
+        let message = format!("The suspended tasks of a process are not in task-wait. {reason}");
+        let _ = self.found.send(Event::Caveat(Caveat::of(CaveatKind::TasksUnreadable, message)));
+    }
+}
