@@ -1,5 +1,6 @@
 //! The streams of CPU time: the ring's samples, those taken at stops, and the time that was only measured.
 
+use super::goroutines::{self, Lanes};
 use super::recording::{Recording, Rows};
 use super::settle::{self, Measured, Purpose};
 use super::streams::{fill, outermost, set_weights};
@@ -14,6 +15,7 @@ pub fn streams(
     builder: &mut ProfileBuilder,
     ring: Rows<StackId, Clock>,
     stops: Rows<StackId, u64>,
+    lanes: &Lanes,
     recording: &Recording,
 ) -> Vec<Stream> {
     let mut weights_ns: Vec<_> = stops.value.iter().map(|&period_ns| period_ns as f64).collect();
@@ -24,7 +26,8 @@ pub fn streams(
     let measured = settle::settle(&spendings, &mut weights_ns, program_of);
 
     let mut streams = vec![ring_stream(builder, ring, ring_factor, recording)];
-    let others = [stop_stream(builder, stops, weights_ns, recording), measured_stream(builder, measured, recording)];
+    let others =
+        [stop_stream(builder, stops, weights_ns, lanes, recording), measured_stream(builder, measured, recording)];
     streams.extend(others.into_iter().filter(|stream| !stream.is_empty()));
     streams
 }
@@ -60,12 +63,15 @@ fn stop_stream(
     builder: &mut ProfileBuilder,
     rows: Rows<StackId, u64>,
     mut weights_ns: Vec<f64>,
+    lanes: &Lanes,
     recording: &Recording,
 ) -> Stream {
     let mut metrics = time_metrics(recording, |name| Metric::each(name, "nanoseconds"));
     metrics.insert(1, Metric::sample_count());
     let mut stream = Stream::new(Sampler::Stop.event(), metrics);
+    let times_ns = rows.time_ns.clone();
     fill(&mut stream, rows, recording);
+    goroutines::describe_stops(builder, &mut stream, &times_ns, lanes, recording);
     for weight_ns in &mut weights_ns {
         *weight_ns = whole_microseconds(*weight_ns);
     }

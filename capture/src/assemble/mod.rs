@@ -3,6 +3,8 @@
 mod call_lines;
 mod cpu;
 pub mod enrich;
+mod goroutines;
+mod holders;
 mod live_blocks;
 mod managed;
 mod native;

@@ -3,8 +3,8 @@
 use crate::binaries::Binaries;
 use crate::collect::Spool;
 use crate::model::{
-    CallEntry, Clock, Cost, Entry, Header, Location, Managed, Queued, Row, Script, SpaceId, Span, Spending, StackIndex,
-    TextId,
+    CallEntry, Clock, Contention, Cost, Entry, Goroutine, Header, Location, Managed, Queued, Row, Script, SpaceId,
+    Span, Spending, StackIndex, TextId,
 };
 use emberline_shared::profile::{Call, Id, Process, ProcessId, Table, Thread, ThreadId, WaitKind};
 use foldhash::HashMap;
@@ -50,6 +50,7 @@ pub struct Waited {
 pub struct Suspended {
     pub count: u64,
     pub each_ns: u64,
+    pub goroutine: Option<u64>,
 }
 
 pub struct Streams<Stack> {
@@ -86,7 +87,9 @@ impl Streams<StackIndex> {
             Cost::Stop { period_ns } => self.stops.push(row, period_ns),
             Cost::Wait { class, duration_ns } => self.waits.push(row, Waited { class, duration_ns }),
             Cost::Allocation { bytes } => self.allocations.push(row, bytes),
-            Cost::Suspended { count, each_ns } => self.tasks.push(row, Suspended { count, each_ns }),
+            Cost::Suspended { count, each_ns, goroutine } => {
+                self.tasks.push(row, Suspended { count, each_ns, goroutine })
+            }
             Cost::Call => self.calls.push(row, ()),
             Cost::Counter { index, count } => self.counters.entry(index).or_default().push(row, count),
         }
@@ -150,6 +153,9 @@ pub struct Recording {
     pub(super) spendings: Vec<Spending>,
     pub(super) spans: Vec<Span>,
     pub(super) queued: Vec<Queued>,
+    /// Each with its row of the stops.
+    pub(super) goroutines: Vec<(usize, Goroutine)>,
+    pub(super) contentions: Vec<Contention>,
     binaries_met: usize,
 }
 
@@ -199,6 +205,8 @@ impl Recording {
             }
             Entry::Span(span) => self.threads.has(span.thread),
             Entry::Queued(queued) => self.threads.has(queued.thread),
+            Entry::Goroutine(_) => !self.streams.stops.stack.is_empty(),
+            Entry::Contention(contention) => self.threads.has(contention.waiter) && self.threads.has(contention.holder),
             Entry::Freed { allocation, .. } => (*allocation as usize) < self.streams.allocations.stack.len(),
             Entry::Call(CallEntry::Entered { .. }) => calls.len() < self.streams.calls.thread.len(),
             Entry::Call(CallEntry::Returned { call, .. }) => (*call as usize) < calls.len(),
@@ -229,6 +237,8 @@ impl Recording {
             }
             Entry::Queued(queued) => self.queued.push(queued),
             Entry::Span(span) => self.spans.push(span),
+            Entry::Goroutine(goroutine) => self.goroutines.push((self.streams.stops.stack.len() - 1, goroutine)),
+            Entry::Contention(contention) => self.contentions.push(contention),
             Entry::Call(entry) => self.apply_call(entry),
             Entry::Caveat(caveat) => self.header.meta.caveats.push(caveat),
             Entry::Checkpoint { time_ns, totals } => {

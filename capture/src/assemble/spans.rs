@@ -6,6 +6,7 @@
 //! 81234500000 81234912345 GET /cart
 //! ```
 
+use super::goroutines::Lanes;
 use super::recording::Recording;
 use crate::os::files;
 use crate::runtimes::markers_folder;
@@ -20,15 +21,22 @@ use std::path::Path;
 const MOST_MARKER_BYTES: u64 = 200_000_000;
 
 /// `others` are the recording's other streams.
-pub(super) fn stream(builder: &mut ProfileBuilder, recording: &Recording, others: &[Stream]) -> Option<Stream> {
+pub(super) fn stream(
+    builder: &mut ProfileBuilder,
+    recording: &Recording,
+    lanes: &Lanes,
+    others: &[Stream],
+) -> Option<Stream> {
     let mut writer = SpanWriter::default();
     for span in &recording.spans {
-        writer.add(builder, &span.name, span.thread, since_start(recording, &span.time_ns));
+        let lane =
+            span.goroutine.and_then(|goroutine| lanes.at(&builder.profile, span.thread, goroutine, span.time_ns.end));
+        writer.add(builder, &span.name, lane.unwrap_or(span.thread), since_start(recording, &span.time_ns));
     }
     for name in &recording.header.spans {
         if !recording.spans.iter().any(|span| span.name.contains(name.as_str())) {
             let message = format!(
-                "No call of {name} was seen to return. It must be C, C++ or Rust with debug info, in a program that ran, and \
+                "No call of {name} was seen to return. It must be Go, or C, C++ or Rust with debug info, in a program that ran, and \
                  not in a shared library. Other code can write markers."
             );
             builder.add_caveat(CaveatKind::SpansMissing, message);

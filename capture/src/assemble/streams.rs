@@ -1,7 +1,8 @@
 //! Gives a recording's rows their metrics and labels.
 
+use super::goroutines::Lanes;
 use super::recording::{Recording, Rows, Streams, Suspended};
-use super::{cpu, live_blocks, spans, waits};
+use super::{cpu, holders, live_blocks, spans, waits};
 use emberline_shared::formats::perf;
 use emberline_shared::profile::*;
 
@@ -9,6 +10,7 @@ use emberline_shared::profile::*;
 pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Streams<StackId>) {
     let Streams { ring, stops, waits, tasks, allocations, calls, mut counters } = resolved;
     let header = &recording.header;
+    let lanes = Lanes::of(&mut builder.profile, &recording.spans);
     let mut streams = Vec::new();
     for (index, name) in (0..).zip(&header.counters) {
         let rows = counters.remove(&index).unwrap_or_default();
@@ -16,13 +18,12 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
     }
     // A counter that was asked for by name is what the user wants to see first.
     let named_counters = streams.len().saturating_sub(header.implied_counters);
-    streams.splice(named_counters..named_counters, cpu::streams(builder, ring, stops, recording));
+    streams.splice(named_counters..named_counters, cpu::streams(builder, ring, stops, &lanes, recording));
     if header.off_cpu {
         streams.extend(waits::streams(builder, waits, recording));
     }
-    if !tasks.stack.is_empty() {
-        streams.push(tasks_stream(tasks, recording));
-    }
+    streams.extend(holders::stream(builder, recording, &streams));
+    streams.extend(task_streams(&builder.profile, tasks, &lanes, recording));
     if !header.calls.is_empty() {
         streams.push(calls_stream(builder, calls, recording));
     }
@@ -33,7 +34,7 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
         streams.push(allocations);
         streams.extend(live);
     }
-    streams.extend(spans::stream(builder, recording, &streams));
+    streams.extend(spans::stream(builder, recording, &lanes, &streams));
     builder.profile.streams = streams;
 }
 
@@ -76,12 +77,38 @@ fn weighed(mut stream: Stream, rows: Rows<StackId, u64>, recording: &Recording) 
     stream
 }
 
-fn tasks_stream(rows: Rows<StackId, Suspended>, recording: &Recording) -> Stream {
-    let mut stream = Stream::new("tasks", vec![Metric::each(MetricName::TaskWait.as_str(), "nanoseconds")]);
-    let looks = fill(&mut stream, rows, recording);
-    set_weights(&mut stream, &Vec::from_iter(looks.iter().map(|look| look.count as f64 * look.each_ns as f64)));
-    stream.counts = Counts::Each(looks.iter().map(|look| look.count).collect());
-    stream
+/// The suspensions of a goroutine during its spans are on its own thread, and so are a part of `wall` too.
+fn task_streams(
+    profile: &Profile,
+    mut rows: Rows<StackId, Suspended>,
+    lanes: &Lanes,
+    recording: &Recording,
+) -> Vec<Stream> {
+    let mut outside_spans = Vec::new();
+    let mut in_spans = Vec::new();
+    for (row, suspended) in rows.value.iter().enumerate() {
+        match suspended
+            .goroutine
+            .and_then(|goroutine| lanes.at(profile, rows.thread[row], goroutine, rows.time_ns[row]))
+        {
+            Some(lane) => {
+                rows.thread[row] = lane;
+                in_spans.push(row);
+            }
+            None => outside_spans.push(row),
+        }
+    }
+    let metrics = [MetricName::TaskWait, MetricName::Wall].map(|name| Metric::each(name.as_str(), "nanoseconds"));
+    let mut of_lanes = Stream::new("tasks", metrics.into());
+    let looks = fill(&mut of_lanes, rows, recording);
+    set_weights(&mut of_lanes, &Vec::from_iter(looks.iter().map(|look| look.count as f64 * look.each_ns as f64)));
+    of_lanes.counts = Counts::Each(looks.iter().map(|look| look.count).collect());
+
+    let mut others = of_lanes.clone();
+    others.metrics.truncate(1);
+    others.keep_rows(&outside_spans);
+    of_lanes.keep_rows(&in_spans);
+    [others, of_lanes].into_iter().filter(|stream| !stream.is_empty()).collect()
 }
 
 fn calls_stream(builder: &mut ProfileBuilder, rows: Rows<StackId, ()>, recording: &Recording) -> Stream {

@@ -2,10 +2,10 @@
 //!
 //! With `--sampler auto`, a recording begins with the ring alone, which costs least and disturbs nothing. The tracer
 //! is called in at the first sign that the ring is wrong: CPU time that it does not see, stacks that are deeper than
-//! its copy, or an interpreter.
+//! its copy, an interpreter, or a Go program with labels or spans.
 
 use super::Backend;
-use super::inspect::{Interpreters, Scripts};
+use super::inspect::{GoPrograms, Interpreters, Scripts};
 use super::perf::RingSwitch;
 use super::tracer::{Notice, Tracer};
 use crate::model::{Account, Event, Sample, SamplerChoice, Settings, Spent, Task, Timed, Trigger};
@@ -41,6 +41,7 @@ pub struct Steering {
     ring: Option<Arc<RingSwitch>>,
     /// `None` if none is to be read.
     interpreters: Option<Interpreters>,
+    go_programs: Option<GoPrograms>,
     /// When the family was handed to the tracer.
     handed_over_ns: Option<u64>,
     /// The processes that the tracer has been told to sample by stops.
@@ -67,8 +68,10 @@ impl Steering {
         if let Scope::Family(root) = scope {
             untraced.insert(root, 0);
         }
+        let reads_go = settings.runtime_setup && matches!(scope, Scope::Family(_));
         Self {
             scope,
+            go_programs: reads_go.then(|| GoPrograms::new(scripts, !settings.spans.is_empty())),
             choice: if ring.is_some() { settings.sampler } else { SamplerChoice::Stop },
             tracer,
             ring,
@@ -154,7 +157,9 @@ impl Steering {
             match timed.event {
                 Event::Sample(Sample { task, trigger: Trigger::Clock(_), .. }) => {
                     self.gauge.add_sample();
-                    if self.interpreters.as_ref().is_some_and(|interpreters| interpreters.has(task.pid)) {
+                    if self.interpreters.as_ref().is_some_and(|interpreters| interpreters.has(task.pid))
+                        || self.go_programs.as_mut().is_some_and(|programs| programs.has(task.pid))
+                    {
                         sampled_interpreters.push(task.pid);
                     }
                 }
@@ -165,6 +170,9 @@ impl Steering {
                     self.gauge.add_end();
                     if task.is_main_thread() {
                         self.by_stops.remove(&task.pid);
+                        if let Some(programs) = &mut self.go_programs {
+                            programs.forget(task.pid);
+                        }
                     }
                 }
                 _ => {}

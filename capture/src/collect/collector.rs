@@ -8,9 +8,9 @@ use super::waits::{Wait, Waits};
 use super::walks::{self, Walk, Walks};
 use crate::binaries::Binaries;
 use crate::model::{
-    Allocation, CallEntry, Cost, Ending, Entry, Event, Header, KernelEntry, Location, Loss, Mapping, Queued, Row,
-    Sample, Snapshot, SpaceId, Span, Spending, Spent, StackIndex, Suspension, Task, Tasks, Timed, Totals, Trigger,
-    UserStack, WaitSeen,
+    Allocation, CallEntry, Contention, Cost, Ending, Entry, Event, Header, KernelEntry, Location, Loss, Mapping,
+    Queued, Row, Sample, Snapshot, SpaceId, Span, Spending, Spent, StackIndex, Suspension, Task, Tasks, Timed, Totals,
+    Trigger, UserStack, WaitSeen,
 };
 use crate::runtimes::Runtimes;
 use crate::unwind::{AddressSpace, MappedBinary};
@@ -137,7 +137,9 @@ impl Collector {
             Event::SwitchOut { task, is_preempted } => self.waits.begin(task, time_ns, is_preempted),
             Event::SwitchIn(task) => self.end_wait(time_ns, task),
             Event::WaitSeen(seen) => self.describe_wait(&seen),
-            Event::Suspended { task, each_ns, found } => self.add_suspended(time_ns, task, each_ns, &found),
+            Event::Suspended { task, looked_ns, each_ns, found } => {
+                self.add_suspended(looked_ns, task, each_ns, &found)
+            }
             Event::Loss(Loss::Events(count)) => self.totals.lost_samples += count,
             Event::Loss(Loss::SamplesInAll(count)) => self.totals.lost_samples = count,
             Event::Loss(Loss::Throttle) => self.totals.throttles += 1,
@@ -157,11 +159,11 @@ impl Collector {
                 self.journal.push(&Entry::Call(CallEntry::Entered { function, arguments }));
             }
             Event::CallNews(entry) => self.journal.push(&Entry::Call(entry)),
-            Event::Span { task, name, start_ns, end_ns } => {
+            Event::Span { task, goroutine, name, start_ns, end_ns } => {
                 let thread = self.tasks.thread(task.pid, task.tid);
                 self.journal.of_thread(
                     thread,
-                    &Entry::Span(Span { thread, name, time_ns: start_ns..end_ns }),
+                    &Entry::Span(Span { thread, goroutine, name, time_ns: start_ns..end_ns }),
                     &self.tasks,
                 );
             }
@@ -313,6 +315,11 @@ impl Collector {
         self.stop_rows += u32::from(matches!(cost, Cost::Stop { .. }));
         self.totals.samples += u64::from(!matches!(cost, Cost::Counter { .. }));
         self.add_row(time_ns, task, stack, cost);
+        if let UserStack::Read(read) = user_stack
+            && let Some(goroutine) = read.goroutine
+        {
+            self.journal.push(&Entry::Goroutine(goroutine));
+        }
     }
 
     fn add_spending(&mut self, time_ns: u64, spent: &Spent) {
@@ -342,7 +349,7 @@ impl Collector {
         if self.waits.is_open(seen.task, seen.since_ns) {
             let walk = self.walk(seen.task, &seen.stack);
             let stack = self.journal.stack(&walk.chain, walk.ending);
-            self.waits.describe(seen.task, seen.class, stack);
+            self.waits.describe(seen, stack);
         }
     }
 
@@ -359,6 +366,12 @@ impl Collector {
         let stack = wait.stack.unwrap_or_else(|| self.journal.stack(&[], Ending::Missed));
         let cost = Cost::Wait { class: wait.class, duration_ns: end_ns.saturating_sub(since_ns) };
         self.add_row(since_ns, wait.task, stack, cost);
+        if let Some(mutex) = wait.mutex {
+            let waiter = self.tasks.thread(wait.task.pid, wait.task.tid);
+            let holder = self.tasks.thread(wait.task.pid, mutex.holder);
+            let contention = Contention { mutex: mutex.address, waiter, holder, time_ns: since_ns..end_ns };
+            self.journal.of_thread(holder, &Entry::Contention(contention), &self.tasks);
+        }
     }
 
     /// A thousand tasks that wait in one place make one row.
@@ -367,10 +380,12 @@ impl Collector {
         let mut counts = BTreeMap::new();
         for suspension in found {
             let chain = walks::locate_all(space, &suspension.frames, None, &mut self.journal);
-            *counts.entry(self.journal.stack(&chain, suspension.ending).0).or_default() += 1;
+            let stack = self.journal.stack(&chain, suspension.ending);
+            let goroutine = suspension.goroutine.filter(|_| !self.header.spans.is_empty());
+            *counts.entry((stack.0, goroutine)).or_default() += 1;
         }
-        for (stack, count) in counts {
-            self.add_row(time_ns, task, StackIndex(stack), Cost::Suspended { count, each_ns });
+        for ((stack, goroutine), count) in counts {
+            self.add_row(time_ns, task, StackIndex(stack), Cost::Suspended { count, each_ns, goroutine });
         }
     }
 

@@ -1,6 +1,6 @@
 //! The threads that are off their CPUs.
 
-use crate::model::{StackIndex, Task};
+use crate::model::{HeldMutex, StackIndex, Task, WaitSeen};
 use emberline_shared::profile::WaitKind;
 use foldhash::HashMap;
 
@@ -9,6 +9,7 @@ pub struct Wait {
     pub task: Task,
     pub since_ns: u64,
     pub class: WaitKind,
+    pub mutex: Option<HeldMutex>,
     /// `None` until it has been sampled or read.
     pub stack: Option<StackIndex>,
 }
@@ -29,7 +30,7 @@ impl Waits {
     pub fn begin(&mut self, task: Task, time_ns: u64, is_preempted: bool) {
         let class = if is_preempted { WaitKind::Cpu } else { WaitKind::Unknown };
         let stack = self.leaving.remove(&task.tid);
-        self.open.insert(task.tid, Wait { task, since_ns: time_ns, class, stack });
+        self.open.insert(task.tid, Wait { task, since_ns: time_ns, class, mutex: None, stack });
     }
 
     /// Whether the thread is still in the wait that began at that time.
@@ -37,9 +38,10 @@ impl Waits {
         self.open.get(&task.tid).is_some_and(|wait| wait.since_ns == since_ns)
     }
 
-    pub fn describe(&mut self, task: Task, class: WaitKind, stack: StackIndex) {
-        if let Some(wait) = self.open.get_mut(&task.tid) {
-            wait.class = class;
+    pub fn describe(&mut self, seen: &WaitSeen, stack: StackIndex) {
+        if let Some(wait) = self.open.get_mut(&seen.task.tid) {
+            wait.class = seen.class;
+            wait.mutex = seen.mutex;
             wait.stack = Some(stack);
         }
     }

@@ -1,6 +1,6 @@
 //! What the spool holds. Stacks, binaries, scripts' frames, functions and calls are numbered as they come.
 
-use super::{Account, BinaryId, Clock, Location, Managed, Offsets, Site, SpaceId, Text, TextId};
+use super::{Account, BinaryId, Clock, Goroutine, Location, Managed, Offsets, Site, SpaceId, Text, TextId};
 use emberline_shared::profile::{Caveat, Meta, Process, ProcessId, Signature, Thread, ThreadId, Value, WaitKind};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -51,6 +51,20 @@ pub enum Entry {
     },
     Span(Span),
     Queued(Queued),
+    /// That of the last row of [`Cost::Stop`].
+    Goroutine(Goroutine),
+    Contention(Contention),
+}
+
+/// A wait for a mutex whose holder is known.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Contention {
+    /// Its address.
+    pub mutex: u64,
+    pub waiter: ThreadId,
+    /// Early in the wait.
+    pub holder: ThreadId,
+    pub time_ns: std::ops::Range<u64>,
 }
 
 /// The time for which a thread has been ready to run without a CPU, from its birth up to a moment.
@@ -65,6 +79,8 @@ pub struct Queued {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     pub thread: ThreadId,
+    /// If so, the thread is only the one on which it ended.
+    pub goroutine: Option<u64>,
     pub name: String,
     pub time_ns: std::ops::Range<u64>,
 }
@@ -169,6 +185,8 @@ pub enum Cost {
     Suspended {
         count: u64,
         each_ns: u64,
+        /// It is kept only where there are spans, and then the count is one.
+        goroutine: Option<u64>,
     },
 }
 

@@ -1,6 +1,6 @@
 //! What a back end reports. Nothing after the back ends knows which of them an event came from.
 
-use super::{CallEntry, Ending, KernelEntry, Mapping, Place, Registers, Site, Suspension};
+use super::{CallEntry, Ending, Goroutine, KernelEntry, Mapping, Place, Registers, Site, Suspension};
 use emberline_shared::profile::{Caveat, Value, WaitKind};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -71,6 +71,8 @@ pub enum Event {
     /// One look at the tasks that a runtime has suspended. The thread is its process's first.
     Suspended {
         task: Task,
+        /// It is older than the event may be.
+        looked_ns: u64,
         /// The time that each of them stands for.
         each_ns: u64,
         found: Vec<Suspension>,
@@ -94,6 +96,8 @@ pub enum Event {
     /// A call that is a span has returned.
     Span {
         task: Task,
+        /// If so, the thread is only the one on which it ended.
+        goroutine: Option<u64>,
         name: String,
         start_ns: u64,
         end_ns: u64,
@@ -171,6 +175,7 @@ pub struct ReadStack {
     pub ending: Ending,
     /// An address in the interpreter, if there are frames of a script.
     pub interpreter: Option<u64>,
+    pub goroutine: Option<Goroutine>,
     pub registers: Registers,
 }
 
@@ -245,7 +250,16 @@ pub struct WaitSeen {
     /// The start of the wait that was meant. If the thread is in another by now, it woke while it was being read.
     pub since_ns: u64,
     pub class: WaitKind,
+    pub mutex: Option<HeldMutex>,
     pub stack: UserStack,
+}
+
+/// A mutex that a thread waits for.
+#[derive(Clone, Copy)]
+pub struct HeldMutex {
+    pub address: u64,
+    /// The thread that has it.
+    pub holder: i32,
 }
 
 pub struct Allocation {

@@ -10,15 +10,16 @@ mod settings;
 mod suspended;
 
 pub use address::{AWAIT_BIT, BinaryId, Ending, KernelEntry, Location, Registers, SpaceId};
-pub use entry::{CallEntry, Cost, Entry, Header, Queued, Row, Script, Span, Spending, StackIndex, Totals};
+pub use entry::{CallEntry, Contention, Cost, Entry, Header, Queued, Row, Script, Span, Spending, StackIndex, Totals};
 pub use event::{
-    Account, Allocation, Clock, Event, Frame, Loss, ReadStack, Sample, Snapshot, Spent, Task, Timed, Trigger,
-    UserStack, WaitSeen,
+    Account, Allocation, Clock, Event, Frame, HeldMutex, Loss, ReadStack, Sample, Snapshot, Spent, Task, Timed,
+    Trigger, UserStack, WaitSeen,
 };
 pub use failure::Failure;
 pub use managed::{Managed, RuntimeId, Site};
 pub use script::{
-    InterpreterRegisters, NativeFrame, Offsets, Place, ScriptFrame, StackReader, StillThread, Text, TextId,
+    Goroutine, GoroutineReader, InterpreterRegisters, NativeFrame, Offsets, Place, ScriptFrame, StackReader,
+    StillThread, Text, TextId,
 };
 pub use settings::{Counter, DEFAULT_RING_KIB, SamplerChoice, Settings, Subject};
 pub use suspended::{Look, Suspension, TaskReader};

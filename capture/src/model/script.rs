@@ -53,6 +53,8 @@ pub struct InterpreterRegisters {
     pub rax: u64,
     pub r9: u64,
     pub r13: u64,
+    /// Go keeps the goroutine here.
+    pub r14: u64,
 }
 
 /// Where generated code is, in the terms of its language.
@@ -79,4 +81,21 @@ pub struct TextId(pub u64);
 pub struct Offsets {
     pub definition: u32,
     pub running: Option<u32>,
+}
+
+/// The goroutine that a thread runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Goroutine {
+    pub address: u64,
+    /// Keys and values, as `pprof.Do` has set them.
+    pub labels: Vec<(String, String)>,
+}
+
+/// Reads the stopped threads of one Go program.
+pub trait GoroutineReader: Send + Sync {
+    /// Whether the program sets labels anywhere.
+    fn has_labels(&self) -> bool;
+
+    /// `register` is the thread's `r14`. `None` if it runs the scheduler, or C code.
+    fn read(&self, tid: i32, register: u64) -> Option<Goroutine>;
 }

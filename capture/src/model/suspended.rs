@@ -10,11 +10,12 @@ pub struct Suspension {
     /// Innermost first.
     pub frames: Vec<Frame>,
     pub ending: Ending,
+    pub goroutine: Option<u64>,
 }
 
 impl Suspension {
     pub fn whole(frames: Vec<Frame>) -> Self {
-        Self { frames, ending: Ending::Whole }
+        Self { frames, ending: Ending::Whole, goroutine: None }
     }
 }
 

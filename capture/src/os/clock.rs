@@ -85,6 +85,11 @@ pub fn process_cpu_ns(pid: i32) -> Option<u64> {
     read(clock)
 }
 
+/// The CPU time that the calling thread has used.
+pub fn thread_cpu_ns() -> u64 {
+    read(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
+}
+
 fn read(clock: libc::clockid_t) -> Option<u64> {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `now` is a valid place for the result.

@@ -27,6 +27,7 @@ const SCRIPTS: Scripts = Scripts {
     open: runtimes::stack_reader,
     is_generator: runtimes::is_generator,
     open_generator: runtimes::frame_reader,
+    open_goroutines: runtimes::goroutine_reader,
     open_tasks: runtimes::task_reader,
 };
 
@@ -129,7 +130,8 @@ fn check_calls(plan: &Plan) -> Result<(), Failure> {
         if !cfg!(target_arch = "x86_64") {
             return Err(Failure::other("--calls and --spans work only on x86-64."));
         }
-        signatures::find_in_command(plan.command[0].as_ref(), name).map_err(Failure::other)?;
+        let is_for_spans = !plan.settings.calls.contains(name);
+        signatures::find_in_command(plan.command[0].as_ref(), name, is_for_spans).map_err(Failure::other)?;
     }
     Ok(())
 }

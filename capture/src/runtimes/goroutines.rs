@@ -92,7 +92,11 @@ impl Goroutines {
         let mut outermost = Role::Other;
         while let Some(step) = self.step(address) {
             if step.role == Role::Root {
-                return (outermost != Role::Runtime).then(|| Suspension::whole(frames));
+                return (outermost != Role::Runtime).then_some(Suspension {
+                    frames,
+                    ending: Ending::Whole,
+                    goroutine: Some(goroutine),
+                });
             }
             if step.role != Role::Park {
                 // One that has not started yet is at its first instruction, which follows no call.
@@ -104,7 +108,7 @@ impl Goroutines {
             address = u64::from_ne_bytes(word);
             offset += word.len();
         }
-        Some(Suspension { frames, ending: Ending::Cut })
+        Some(Suspension { frames, ending: Ending::Cut, goroutine: Some(goroutine) })
     }
 
     fn step(&mut self, address: u64) -> Option<Step> {

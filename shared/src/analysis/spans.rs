@@ -59,6 +59,10 @@ pub(crate) fn pick(spans: &[Span], part: SpanPart) -> Vec<Span> {
         let shorter_than = |limit_ns| spans.partition_point(|span| span.duration_ns < limit_ns);
         let rows = match part {
             SpanPart::All => 0..count,
+            SpanPart::Starting(start_ns) => {
+                picked.extend(spans.iter().filter(|span| span.start_ns == start_ns));
+                continue;
+            }
             SpanPart::Slowest(share) => {
                 count - ((count as u64 * u64::from(share.min(10_000)) / 10_000) as usize).max(1)..count
             }
@@ -182,9 +186,14 @@ mod tests {
             let profile = builder.finish();
 
             spans.sort_by_key(|(thread, time)| (time.end - time.start, time.start, *thread));
-            for (part, chosen) in
-                [(SpanPart::All, &spans[..]), (SpanPart::Slowest(2500), &spans[6..]), (SpanPart::Typical, &spans[2..6])]
-            {
+            let with_first_start =
+                Vec::from_iter(spans.iter().filter(|span| span.1.start == spans[0].1.start).cloned());
+            for (part, chosen) in [
+                (SpanPart::All, &spans[..]),
+                (SpanPart::Starting(spans[0].1.start), &with_first_start),
+                (SpanPart::Slowest(2500), &spans[6..]),
+                (SpanPart::Typical, &spans[2..6]),
+            ] {
                 let is_covered = |thread, time| chosen.iter().any(|span| span.0 == thread && span.1.contains(&time));
                 let samples = rows.iter().filter(|(thread, time)| is_covered(*thread, time.start)).count();
                 let waited = rows

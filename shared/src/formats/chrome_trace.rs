@@ -229,6 +229,7 @@ impl<'a> Trace<'a> {
 
     fn add_spans(&mut self, origin: f64, last: f64) -> Result<(), String> {
         let mut stream = spans::stream("duration", "microseconds");
+        let mut writer = SpanWriter::default();
         let (mut never_begun, mut never_ended, mut overlaps) = (0, 0, 0);
         for lane in Vec::from_iter(self.lanes.keys().copied()) {
             let Some(Timeline { spans: complete, marks, .. }) = self.lanes.get_mut(&lane) else { continue };
@@ -246,7 +247,12 @@ impl<'a> Trace<'a> {
             never_ended += open.len() as u64;
             spans.append(complete);
             if !spans.is_empty() {
-                let nested = Calls::new(&mut stream, self.thread(lane), origin).nest(&mut self.builder, &spans);
+                let thread = self.thread(lane);
+                let time_ns = |microseconds: f64| ((microseconds - origin) * 1e3).round() as u64;
+                for span in &spans {
+                    writer.add_named_by(&mut self.builder, span.frame, thread, time_ns(span.start)..time_ns(span.end));
+                }
+                let nested = Calls::new(&mut stream, thread, origin).nest(&mut self.builder, &spans);
                 overlaps += nested
                     .ok_or_else(|| format!("the spans of thread {} overlap too much to be calls", clip(lane.1, 40)))?;
             }
@@ -268,6 +274,7 @@ impl<'a> Trace<'a> {
         if !stream.is_empty() || self.builder.profile.streams.is_empty() {
             self.builder.profile.streams.push(stream);
         }
+        self.builder.profile.streams.extend(writer.into_stream());
         Ok(())
     }
 }

@@ -68,6 +68,7 @@ words! {
         WaitsUnreadable = "waits_unreadable",
         WaitStacksMissed = "wait_stacks_missed",
         TasksUnreadable = "tasks_unreadable",
+        LabelsLeftOut = "labels_left_out",
         AllocationsUnavailable = "allocations_unavailable",
         FreesMissed = "frees_missed",
         InterpreterUnreadable = "interpreter_unreadable",

@@ -53,6 +53,8 @@ words! {
         Idle = "idle",
         /// Time that tasks, such as goroutines, were suspended. Many can be in one second, so it is no part of `Wall`.
         TaskWait = "task-wait",
+        /// Time that threads waited for a mutex, on the stacks of those that had it meanwhile.
+        LockHeld = "lock-held",
         PageFaults = "page-faults",
         Allocated = "allocated",
         LiveAtPeak = "live-at-peak",

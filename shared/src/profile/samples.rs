@@ -243,7 +243,7 @@ impl Stream {
     }
 
     /// How long a row lasts; zero for a sample.
-    pub(crate) fn duration_ns(&self, row: usize) -> u64 {
+    pub fn duration_ns(&self, row: usize) -> u64 {
         self.metrics.iter().find_map(|metric| Some(metric.lasting_ns()? * self.weight(metric, row))).unwrap_or(0.0)
             as u64
     }

@@ -25,6 +25,8 @@ pub enum SpanPart {
     Typical,
     /// Those that last at least the first number of nanoseconds, and less than the second.
     Lasting(u64, u64),
+    /// The one that starts at this nanosecond. Any other that does comes with it.
+    Starting(u64),
 }
 
 impl SpanChoice {
@@ -36,6 +38,7 @@ impl SpanChoice {
             None if part == "typical" => SpanPart::Typical,
             None => return None,
             Some(("slowest", share)) => SpanPart::Slowest(share.parse().ok()?),
+            Some(("at", start)) => SpanPart::Starting(start.parse().ok()?),
             Some((least, most)) => SpanPart::Lasting(least.parse().ok()?, most.parse().ok()?),
         };
         Some(Self { name: name.into(), part })
@@ -47,6 +50,7 @@ impl SpanChoice {
         match self.part {
             SpanPart::All => format!("During {name}"),
             SpanPart::Slowest(share) => format!("The slowest {}% of {name}", f64::from(share) / 100.0),
+            SpanPart::Starting(start) => format!("The {name} at {}", crate::text::units::duration(start as f64)),
             SpanPart::Typical => format!("The middle half of {name}"),
             SpanPart::Lasting(least, most) => {
                 format!("{name} that last {}", crate::text::units::time_range(least as f64, most as f64))
@@ -60,6 +64,7 @@ impl std::fmt::Display for SpanChoice {
         match self.part {
             SpanPart::All => write!(out, "all")?,
             SpanPart::Slowest(share) => write!(out, "slowest_{share}")?,
+            SpanPart::Starting(start) => write!(out, "at_{start}")?,
             SpanPart::Typical => write!(out, "typical")?,
             SpanPart::Lasting(least, most) => write!(out, "{least}_{most}")?,
         }
@@ -70,26 +75,35 @@ impl std::fmt::Display for SpanChoice {
 /// Gathers spans into their stream.
 pub struct SpanWriter {
     stream: Stream,
-    stacks: HashMap<String, StackId>,
+    frames: HashMap<String, FrameId>,
 }
 
 impl Default for SpanWriter {
     fn default() -> Self {
         let metric = Metric { exact: true, ..Metric::each(MetricName::Spans.as_str(), "nanoseconds") };
         let stream = Stream { counts: Counts::Unknown, ..Stream::new("spans", vec![metric]).timed(true) };
-        Self { stream, stacks: HashMap::default() }
+        Self { stream, frames: HashMap::default() }
     }
 }
 
 impl SpanWriter {
     pub fn add(&mut self, builder: &mut ProfileBuilder, name: &str, thread: ThreadId, time_ns: std::ops::Range<u64>) {
-        if !self.stacks.contains_key(name) {
+        if !self.frames.contains_key(name) {
             let function = builder.named(name);
-            let frame = builder.frame_in(function, None);
-            self.stacks.insert(name.into(), builder.stack(None, frame));
+            self.frames.insert(name.into(), builder.frame_in(function, None));
         }
+        self.add_named_by(builder, self.frames[name], thread, time_ns);
+    }
+
+    pub(crate) fn add_named_by(
+        &mut self,
+        builder: &mut ProfileBuilder,
+        frame: FrameId,
+        thread: ThreadId,
+        time_ns: std::ops::Range<u64>,
+    ) {
         let duration_ns = time_ns.end.saturating_sub(time_ns.start);
-        self.stream.push(thread, self.stacks[name], time_ns.start, &[duration_ns as f64]);
+        self.stream.push(thread, builder.stack(None, frame), time_ns.start, &[duration_ns as f64]);
     }
 
     /// `None` if there are no spans.

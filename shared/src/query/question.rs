@@ -74,6 +74,7 @@ questions! {
         ThreadNames(ThreadNamesQuestion) -> Vec<String>,
         LabelChoices(LabelChoicesQuestion) -> LabelShares,
         Spans(SpansQuestion) -> Spans,
+        TrackSpans(TrackSpansQuestion) -> Vec<(u32, Vec<SpanMark>)>,
         Tail(TailQuestion) -> Option<Tail>,
         Pattern(PatternQuestion) -> Option<String>;
     rare:

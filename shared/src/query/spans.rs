@@ -68,7 +68,7 @@ impl SpansQuestion {
     }
 }
 
-fn total_ns(spans: &[Span]) -> u64 {
+pub(super) fn total_ns(spans: &[Span]) -> u64 {
     spans.iter().fold(0, |sum, span| sum.saturating_add(span.duration_ns))
 }
 

@@ -2,12 +2,16 @@
 
 use super::choice;
 use crate::state::{Page, select, use_page, use_query};
-use emberline_shared::profile::{SpanChoice, SpanPart};
-use emberline_shared::query::{SpanBucket, SpanSummary, SpansQuestion, Tail, TailLine, TailQuestion, Target};
+use emberline_shared::profile::{MetricName, SpanChoice, SpanPart};
+use emberline_shared::query::{
+    SpanBucket, SpanMark, SpanSummary, SpansQuestion, Tail, TailLine, TailQuestion, Target, TrackSpansQuestion, Tracks,
+};
 use emberline_shared::text::{clip, units};
+use std::rc::Rc;
 use yew::prelude::*;
 
 const SLOWEST: SpanPart = SpanPart::Slowest(500);
+const MARK_PX: f64 = 6.0;
 /// A line that explains less of the extra time is noise.
 const LEAST_EXPLAINED: f64 = 0.05;
 
@@ -106,4 +110,36 @@ fn difference(page: &Page, tail: &Tail) -> Html {
             }
         </p>
     }
+}
+
+/// By the track.
+type Marks = Vec<(u32, Vec<SpanMark>)>;
+
+/// The spans to draw on the tracks that are in view.
+#[hook]
+pub fn use_marks(page: &Page, tracks: Option<&Tracks>, width: f64) -> Option<Rc<Marks>> {
+    let has_spans = page.profile.overview.metrics.iter().any(|metric| metric.name == MetricName::Spans.as_str());
+    let question = tracks.filter(|_| has_spans).map(|tracks| TrackSpansQuestion {
+        filter: page.view.filter.clone(),
+        tracks: tracks.rows.iter().map(|row| row.id).collect(),
+        buckets: (width / MARK_PX) as u32,
+    });
+    use_query(page, question)
+}
+
+/// A band along the top of a track. A click on a span chooses it alone.
+pub fn marks(page: &Page, marks: Option<&Marks>, track: u32) -> Html {
+    let Some((_, marks)) = marks.into_iter().flatten().find(|(id, _)| *id == track) else { return html! {} };
+    let percent = |time_ns: u64| 100.0 * time_ns as f64 / page.profile.overview.span_ns.unwrap_or(1) as f64;
+    let mark = |mark: &SpanMark| {
+        let choice = SpanChoice { name: mark.name.clone(), part: SpanPart::Starting(mark.start_ns) };
+        let title = format!("{}: {}", choice.describe(), units::duration(mark.duration_ns as f64));
+        let style = format!("left:{:.3}%;width:{:.3}%", percent(mark.start_ns), percent(mark.duration_ns));
+        let onclick = page.on(move |view| view.filter.samples.choose_spans(Some(&choice)));
+        // The track would take a press for the start of a drag.
+        let onpointerdown = |event: PointerEvent| event.stop_propagation();
+        let onpointerup = onpointerdown;
+        html! { <i class={classes!(mark.is_chosen.then_some("chosen"))} {title} ~style={style} {onclick} {onpointerdown} {onpointerup} /> }
+    };
+    html! { <div class="span-marks" aria-hidden="true">{for marks.iter().map(mark)}</div> }
 }

@@ -34,6 +34,7 @@ pub fn ThreadTracks() -> Html {
         rows: rows.visible.clone(),
     };
     let tracks = use_query(&page, (width > 0.0).then(|| TracksQuestion(query, filter.clone())));
+    let marks = super::spans::use_marks(&page, tracks.as_deref(), width);
     let span_ns = page.profile.overview.span_ns;
     let time_at = move |share: f64| (share * span_ns.unwrap_or(0) as f64) as u64;
     let moment = use_query(
@@ -90,7 +91,7 @@ pub fn ThreadTracks() -> Html {
                 <div class="track-plot" role="application" tabindex={if index == 0 { "0" } else { "-1" }} aria-label={format!("{} over time", row.name)}
                     onpointerdown={&onpointerdown} onpointermove={onpointermove.reform(move |event| (id, event))} onpointerup={&onpointerup}
                     onpointerleave={&onpointerleave} onpointercancel={&onpointercancel} onkeydown={&onkeydown}>
-                    {plot(&row.levels)}{states(&row.states)}
+                    {plot(&row.levels)}{states(&row.states)}{super::spans::marks(&page, marks.as_deref(), id)}
                 </div>
             </div>
         }

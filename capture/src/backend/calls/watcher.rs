@@ -3,11 +3,13 @@
 //! A return is seen by watching the stack slot of the return address, which only that call's own `ret` reads on its
 //! way there. So a call that was left by `longjmp` or by unwinding is never paired with a later return.
 
+use super::budget::Budget;
+use super::goroutines::{self, Entered};
 use super::thread::{DEBUG_REGISTERS, Tracee, Trap};
 use crate::backend::tracer::Outbox;
 use crate::backend::tracer::programs::FileKey;
-use crate::binaries::Image;
 use crate::binaries::signatures::{self, Absence, Machine, Traced};
+use crate::binaries::{Image, go};
 use crate::model::{CallEntry, Event, Settings, Snapshot, Task};
 use crate::os::clock::monotonic_ns;
 use crate::os::process;
@@ -18,8 +20,6 @@ use std::rc::Rc;
 
 /// How often the first breakpoint is repeated, to time a stop by itself.
 const CALIBRATIONS: usize = 21;
-/// Each costs its thread two stops, so a function that is called without end must not be followed without end.
-const MOST_SPANS: u32 = 100_000;
 
 struct Function {
     /// Among those whose calls are recorded, if it is one.
@@ -66,7 +66,10 @@ pub struct Watcher {
     programs: HashMap<FileKey, Vec<Rc<Function>>>,
     function_count: u32,
     call_count: u32,
-    span_count: u32,
+    budget: Budget,
+    go_processes: HashMap<i32, goroutines::Process>,
+    /// Whether threads that are running may need other breakpoints than they have.
+    has_new_traps: bool,
     added_ns: u64,
     /// From a resume to the next stop, with nothing run between. Sorted.
     latencies_ns: Vec<u64>,
@@ -80,7 +83,9 @@ impl Watcher {
             programs: HashMap::default(),
             function_count: 0,
             call_count: 0,
-            span_count: 0,
+            budget: Budget::default(),
+            go_processes: HashMap::default(),
+            has_new_traps: false,
             added_ns: 0,
             latencies_ns: Vec::new(),
         }
@@ -99,6 +104,9 @@ impl Watcher {
             is_calibrating: false,
         };
         if let Some(start) = process::auxiliary_value(tid, libc::AT_ENTRY) {
+            if task.is_main_thread() {
+                self.meet_go_program(task.pid, start);
+            }
             for function in self.functions_of(tid) {
                 thread.entry_points.push(EntryPoint { address: start.wrapping_add(function.traced.offset), function });
             }
@@ -107,10 +115,25 @@ impl Watcher {
         thread
     }
 
+    pub fn forget_process(&mut self, pid: i32) {
+        self.go_processes.remove(&pid);
+    }
+
+    /// Whether any thread may have to be stopped for [`Self::arm`]. It is to be asked often.
+    pub fn take_need_for_arming(&mut self) -> bool {
+        self.budget.refill(monotonic_ns()) | std::mem::take(&mut self.has_new_traps)
+    }
+
+    pub fn lacks_traps(&self, thread: &Thread) -> bool {
+        self.traps_for(thread).into_iter().any(|trap| !thread.tracee.is_set(trap))
+    }
+
     /// Deals with a SIGTRAP, and says whether it was ours. The thread must be resumed at once.
     pub fn handle_trap(&mut self, thread: &mut Thread, stopped_ns: u64) -> bool {
         let Some(traps) = thread.tracee.sprung() else { return false };
+        self.follow_goroutine(thread, stopped_ns);
         self.follow(thread, &traps, stopped_ns);
+        self.arm(thread);
         thread.resumed_ns = monotonic_ns();
         let cost_ns = thread.resumed_ns - stopped_ns + self.latency_ns();
         thread.held_ns += cost_ns;
@@ -127,7 +150,7 @@ impl Watcher {
     }
 
     fn is_wanted(&self, function: &Function) -> bool {
-        function.number.is_some() && !self.is_past_the_limit() || function.makes_spans && self.span_count <= MOST_SPANS
+        function.number.is_some() && !self.is_past_the_limit() || function.makes_spans && self.budget.has_any()
     }
 
     fn latency_ns(&self) -> u64 {
@@ -151,9 +174,28 @@ impl Watcher {
         functions
     }
 
+    fn meet_go_program(&mut self, pid: i32, entry_point: u64) {
+        self.forget_process(pid);
+        let Some(program) = std::fs::File::open(format!("/proc/{pid}/exe")).ok().and_then(Image::map) else { return };
+        let mut functions = Vec::new();
+        for found in self.settings.spans.iter().filter_map(|name| signatures::find_in_go(&program, name)) {
+            match found {
+                Ok(function) => functions.push(function),
+                Err(Absence::Unknown(_)) => {}
+                Err(Absence::Unusable(reason)) => {
+                    self.warn(CaveatKind::SpansMissing, format!("No spans were recorded: {reason}"))
+                }
+            }
+        }
+        if !functions.is_empty() {
+            self.go_processes.insert(pid, goroutines::Process::new(&functions, entry_point));
+        }
+    }
+
     fn find_functions(&mut self, program: &Image) -> Vec<Rc<Function>> {
         let mut functions = Vec::<Rc<Function>>::new();
-        for name in self.settings.traced_functions() {
+        let is_go = go::is_go(program);
+        for name in self.settings.traced_functions().filter(|_| !is_go || self.settings.spans.is_empty()) {
             let traced = match signatures::find(program, name) {
                 Ok(traced) => traced,
                 Err(Absence::Unknown(_)) => continue,
@@ -184,16 +226,24 @@ impl Watcher {
     }
 
     /// The debug registers that the entry points leave over watch the returns of the innermost calls.
-    fn arm(&self, thread: &mut Thread) {
-        if thread.open_calls.is_empty() {
-            thread.entry_points.retain(|entry| self.is_wanted(&entry.function));
+    fn traps_for(&self, thread: &Thread) -> Vec<Trap> {
+        if let Some(process) = self.go_processes.get(&thread.task.pid) {
+            return process.traps(self.budget.has_any());
         }
-        let mut traps: Vec<_> = thread.entry_points.iter().map(|entry| Trap::Execute(entry.address)).collect();
+        let is_needed = |entry: &&EntryPoint| !thread.open_calls.is_empty() || self.is_wanted(&entry.function);
+        let mut traps =
+            Vec::from_iter(thread.entry_points.iter().filter(is_needed).map(|entry| Trap::Execute(entry.address)));
         let innermost = thread.open_calls.iter().rev().take(2 * DEBUG_REGISTERS);
         let mut slots: Vec<_> = innermost.map(|call| Trap::Access(call.slot)).collect();
         slots.dedup();
         slots.truncate(DEBUG_REGISTERS - traps.len());
         traps.extend(slots);
+        traps
+    }
+
+    /// The thread must be stopped.
+    pub fn arm(&self, thread: &mut Thread) {
+        let traps = self.traps_for(thread);
         if let Err(error) = thread.tracee.set_traps(traps)
             && error.raw_os_error() != Some(libc::ESRCH)
         {
@@ -202,6 +252,27 @@ impl Watcher {
             );
             self.warn(CaveatKind::CallsUnavailable, message);
         }
+    }
+
+    fn follow_goroutine(&mut self, thread: &Thread, stopped_ns: u64) {
+        let Some(process) = self.go_processes.get_mut(&thread.task.pid) else { return };
+        if let Some(span) = process.leave(thread.task, &thread.tracee, stopped_ns) {
+            self.outbox.send(span);
+        }
+        let entered = if self.budget.has_any() { process.enter(thread.task, &thread.tracee) } else { None };
+        match entered {
+            None => return,
+            Some(Entered::Followed) => {}
+            Some(Entered::FromNewPlace) => self.has_new_traps = true,
+            Some(Entered::FromTooManyPlaces) => {
+                let message = format!(
+                    "Some calls did not become spans: the Go functions and the places that call them may number \
+                     {DEBUG_REGISTERS} together. Name fewer functions, or one with fewer callers."
+                );
+                self.warn(CaveatKind::SpansLimited, message);
+            }
+        }
+        self.spend_span();
     }
 
     fn follow(&mut self, thread: &mut Thread, traps: &[Trap], stopped_ns: u64) {
@@ -223,7 +294,6 @@ impl Watcher {
         if !self.settings.calls.is_empty() {
             self.outbox.send(Event::CallNews(CallEntry::Added { total_ns: self.added_ns }));
         }
-        self.arm(thread);
     }
 
     /// Repeats the breakpoint until the cost of a stop is known. Says whether it will fire again.
@@ -261,6 +331,7 @@ impl Watcher {
                     let name = call.function.traced.signature.name.clone();
                     self.outbox.send(Event::Span {
                         task: thread.task,
+                        goroutine: None,
                         name,
                         start_ns,
                         end_ns: stopped_ns.max(start_ns),
@@ -324,18 +395,17 @@ impl Watcher {
 
     /// Gives the span's start, if the call is one.
     fn begin_span(&mut self, function: &Function) -> Option<u64> {
-        if !function.makes_spans || self.span_count > MOST_SPANS {
+        if !function.makes_spans || !self.budget.has_any() {
             return None;
         }
-        self.span_count += 1;
-        if self.span_count > MOST_SPANS {
-            let message = format!(
-                "Only the first {MOST_SPANS} calls became spans. Name a function that is called less often, or write markers."
-            );
-            self.warn(CaveatKind::SpansLimited, message);
-            return None;
-        }
+        self.spend_span();
         Some(monotonic_ns())
+    }
+
+    fn spend_span(&mut self) {
+        if let Some(message) = self.budget.spend() {
+            self.warn(CaveatKind::SpansLimited, message);
+        }
     }
 }
 

@@ -1,9 +1,9 @@
 //! Which processes have a runtime that is read from its memory, for the back ends that treat those apart.
 
-use crate::binaries::Loaded;
-use crate::model::{Event, StackReader, TaskReader, Timed};
+use crate::binaries::{Image, Loaded};
+use crate::model::{Event, GoroutineReader, StackReader, TaskReader, Timed};
 use crate::unwind::FrameReader;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 /// The little that a back end may ask of the runtimes.
 #[derive(Clone, Copy)]
@@ -15,6 +15,8 @@ pub struct Scripts {
     /// The same two, for a runtime whose frames of generated code can be read.
     pub is_generator: fn(path: &str) -> bool,
     pub open_generator: fn(files: &[Loaded]) -> Opened<dyn FrameReader>,
+    /// `None` for a program that is not Go.
+    pub open_goroutines: fn(program: &Image) -> Option<Box<dyn GoroutineReader>>,
     /// Makes the reader of a process's tasks, if it has a runtime with such. The first of the files is its program.
     pub open_tasks: fn(files: &[Loaded]) -> Option<Opened<dyn TaskReader>>,
 }
@@ -24,6 +26,31 @@ pub type Opened<Reader> = Result<Box<Reader>, String>;
 impl Scripts {
     fn is_read(&self, path: &str) -> bool {
         (self.is_interpreter)(path) || (self.is_generator)(path)
+    }
+}
+
+/// Which processes are Go programs whose samples need their goroutines, which only a stop shows.
+pub struct GoPrograms {
+    scripts: Scripts,
+    has_spans: bool,
+    known: HashMap<i32, bool>,
+}
+
+impl GoPrograms {
+    pub fn new(scripts: Scripts, has_spans: bool) -> Self {
+        Self { scripts, has_spans, known: HashMap::default() }
+    }
+
+    pub fn has(&mut self, pid: i32) -> bool {
+        *self.known.entry(pid).or_insert_with(|| {
+            let program = std::fs::File::open(format!("/proc/{pid}/exe")).ok().and_then(Image::map);
+            let reader = program.and_then(|program| (self.scripts.open_goroutines)(&program));
+            reader.is_some_and(|reader| self.has_spans || reader.has_labels())
+        })
+    }
+
+    pub fn forget(&mut self, pid: i32) {
+        self.known.remove(&pid);
     }
 }
 

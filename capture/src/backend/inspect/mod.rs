@@ -5,7 +5,7 @@ mod mixing;
 mod stack;
 mod view;
 
-pub use interpreters::{Interpreters, Scripts};
+pub use interpreters::{GoPrograms, Interpreters, Scripts};
 
 use crate::binaries::Binaries;
 use crate::model::{
@@ -34,6 +34,7 @@ pub struct Inspector {
     scripts: Option<Scripts>,
     /// Whether nothing else tells the collector of mappings.
     reports_mappings: bool,
+    has_spans: bool,
     binaries: Binaries,
     views: HashMap<i32, View>,
     walker: Walker,
@@ -46,6 +47,7 @@ impl Inspector {
         Self {
             scripts: settings.runtime_setup.then_some(scripts),
             reports_mappings,
+            has_spans: !settings.spans.is_empty(),
             binaries: Binaries::default(),
             views: HashMap::default(),
             walker: Walker::new(settings.call_graph != CallGraph::Dwarf),
@@ -133,7 +135,10 @@ impl Inspector {
             news.push(Event::Caveat(Caveat::of(CaveatKind::InterpreterUnreadable, failure)));
         }
         view.stack_bytes = stack_bytes;
-        let mut stack = ReadStack { frames: Vec::new(), ending, interpreter: None, registers };
+        let goroutines = view.goroutines.as_ref().filter(|reader| self.has_spans || reader.has_labels());
+        let goroutine = goroutines.zip(of_interpreters).and_then(|(reader, all)| reader.read(task.tid, all.r14));
+        let needs_stops = view.needs_stops() || goroutines.is_some();
+        let mut stack = ReadStack { frames: Vec::new(), ending, interpreter: None, goroutine, registers };
         if script.is_empty() {
             stack.frames = self.walked.iter().map(frame_of).collect();
         } else {
@@ -143,7 +148,7 @@ impl Inspector {
             // The script's callers are all there, whatever became of the native ones.
             stack.ending = Ending::Whole;
         }
-        Inspected { stack, stack_bytes, is_interpreter: view.needs_stops() }
+        Inspected { stack, stack_bytes, is_interpreter: needs_stops }
     }
 
     fn refresh(&mut self, task: Task, news: &mut Vec<Event>) {

@@ -5,7 +5,7 @@ use super::interpreters::Opened;
 use super::mixing::Owner;
 use crate::backend::running::{dated, mapping_of};
 use crate::binaries::{Binaries, Loaded};
-use crate::model::{BinaryId, Location, Mapping, StackReader, Task};
+use crate::model::{BinaryId, GoroutineReader, Location, Mapping, StackReader, Task};
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{self, Region};
 use crate::unwind::{AddressSpace, FrameReader, MappedBinary};
@@ -48,6 +48,7 @@ pub struct View {
     generator_files: Vec<InterpreterFile>,
     /// `None` if there are none, or they have changed since it was opened.
     pub frame_reader: Option<Opened<dyn FrameReader>>,
+    pub goroutines: Option<Arc<dyn GoroutineReader>>,
 }
 
 impl View {
@@ -60,6 +61,7 @@ impl View {
             reader: None,
             generator_files: self.generator_files.clone(),
             frame_reader: None,
+            goroutines: self.goroutines.clone(),
             ..*self
         }
     }
@@ -161,6 +163,9 @@ impl View {
         let Some(scripts) = scripts else { return };
         if self.interpreter_files.iter().chain(&self.generator_files).any(|file| file.id == id) {
             return;
+        }
+        if self.goroutines.is_none() {
+            self.goroutines = binary.image.as_ref().and_then(scripts.open_goroutines).map(Arc::from);
         }
         let Some(loaded) = Loaded::at(mapping, binary) else { return };
         let file = InterpreterFile { id, loaded, address: mapping.start + mapping.length / 2 };

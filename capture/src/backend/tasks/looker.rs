@@ -4,7 +4,7 @@ use crate::backend::inspect::Scripts;
 use crate::backend::running::{dated, mapping_of};
 use crate::binaries::{Binaries, Loaded};
 use crate::model::{Event, Look, Task, TaskReader};
-use crate::os::clock::monotonic_ns;
+use crate::os::clock::{monotonic_ns, thread_cpu_ns};
 use crate::os::memory::Memory;
 use crate::os::{machine, process};
 use emberline_shared::profile::{Caveat, CaveatKind};
@@ -14,7 +14,7 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 /// Looking may take no more than one part in this many of one core's time.
-const TIME_FOR_EACH_LOOK: u64 = 20;
+const TIME_FOR_EACH_LOOK: u64 = 10;
 const LEAST_PAUSE_NS: u64 = 10_000_000;
 /// Making a reader is done once. What it takes beyond this is no reason for a pause.
 const MOST_CHARGED_OPENING_NS: u64 = 2_000_000;
@@ -70,7 +70,9 @@ impl Looker {
                 if std::mem::take(&mut process.has_new_files) && process.reader.is_none() {
                     spent_ns += self.open(pid, process).min(MOST_CHARGED_OPENING_NS);
                 }
-                spent_ns += self.look_at(pid, process);
+                let before_ns = thread_cpu_ns();
+                self.look_at(pid, process);
+                spent_ns += thread_cpu_ns() - before_ns;
             }
             processes.retain(|_, process| process.reader.is_some());
             self.processes = processes;
@@ -124,9 +126,8 @@ impl Looker {
         files
     }
 
-    /// Gives the time that it took.
-    fn look_at(&self, pid: i32, process: &mut Process) -> u64 {
-        let Some(reader) = &mut process.reader else { return 0 };
+    fn look_at(&self, pid: i32, process: &mut Process) {
+        let Some(reader) = &mut process.reader else { return };
         let began_ns = monotonic_ns();
         let mut look = Look::expecting(process.tasks);
         if reader.look(pid, &mut look).is_some() {
@@ -136,7 +137,12 @@ impl Looker {
             process.tasks = look.met;
             process.failures = 0;
             if !look.found.is_empty() {
-                let _ = self.found.send(Event::Suspended { task: Task { pid, tid: pid }, each_ns, found: look.found });
+                let _ = self.found.send(Event::Suspended {
+                    task: Task { pid, tid: pid },
+                    looked_ns: began_ns,
+                    each_ns,
+                    found: look.found,
+                });
             }
         } else {
             process.failures += 1;
@@ -144,7 +150,6 @@ impl Looker {
                 self.warn("The runtime's list of tasks could not be followed.");
             }
         }
-        monotonic_ns() - began_ns
     }
 
     fn warn(&self, reason: &str) {

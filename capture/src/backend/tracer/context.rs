@@ -6,6 +6,7 @@ use crate::os::ptrace;
 
 /// Indexes into x86-64's `user_regs_struct`.
 pub mod x86 {
+    pub const R14: usize = 1;
     pub const R13: usize = 2;
     pub const RBP: usize = 4;
     pub const R11: usize = 6;
@@ -76,6 +77,7 @@ impl Context {
             rax: self.get(x86::RAX),
             r9: self.get(x86::R9),
             r13: self.get(x86::R13),
+            r14: self.get(x86::R14),
         })
     }
 

@@ -102,6 +102,7 @@ impl Owner {
                 Ok(Order::Finish) | Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => {
                     self.sampler.keep_house();
+                    self.summon_unarmed();
                     has_tracees = self.take_stops(true);
                     self.handle_stops();
                     continue;
@@ -117,6 +118,19 @@ impl Owner {
             }
         }
         self.release_all();
+    }
+
+    /// Stops the threads that lack breakpoints, since only a stopped one can be given them.
+    fn summon_unarmed(&mut self) {
+        let Some(watcher) = &mut self.watcher else { return };
+        if !watcher.take_need_for_arming() {
+            return;
+        }
+        for (&tid, thread) in &self.threads {
+            if thread.calls.as_ref().is_some_and(|calls| watcher.lacks_traps(calls)) {
+                ptrace::interrupt(tid);
+            }
+        }
     }
 
     fn handle_stops(&mut self) {
@@ -238,6 +252,11 @@ impl Owner {
         if let Some(context) = context {
             context.write_back();
         }
+        if let Some(watcher) = &self.watcher
+            && let Some(Thread { calls: Some(calls), .. }) = self.threads.get_mut(&tid)
+        {
+            watcher.arm(calls);
+        }
         if report == Report::JobStop {
             ptrace::listen(tid);
         } else {
@@ -261,6 +280,9 @@ impl Owner {
             return;
         }
         self.sampler.notice_end(tid);
+        if let Some(watcher) = &mut self.watcher {
+            watcher.forget_process(tid);
+        }
         self.threads.remove(&tid);
         // The command's status is left for its parent.
         if Some(tid) != self.command {

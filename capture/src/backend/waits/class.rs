@@ -1,6 +1,6 @@
 //! What a thread waits for, by the system call that it is in.
 
-use crate::model::Task;
+use crate::model::{HeldMutex, Task};
 use crate::os::memory::Memory;
 use emberline_shared::profile::WaitKind;
 use std::fs;
@@ -44,6 +44,18 @@ impl SystemCall {
             | SYS_fallocate | SYS_copy_file_range | SYS_io_getevents | SYS_execve => WaitKind::Disk,
             _ => WaitKind::Other,
         }
+    }
+
+    /// glibc's mutex is a futex that is 2 while threads wait for it, a count, the id of its holder, and a number of users.
+    pub fn mutex(&self, task: Task) -> Option<HeldMutex> {
+        let [address, operation, 2, ..] = *self.arguments else { return None };
+        if self.number != libc::SYS_futex || operation as i32 != libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG {
+            return None;
+        }
+        let [_, owner_and_users] = Memory::of(task.tid).words(address)?;
+        let holder = owner_and_users as i32;
+        let is_sibling = holder != task.tid && fs::exists(format!("/proc/{}/task/{holder}", task.pid)).unwrap_or(false);
+        (is_sibling && owner_and_users >> 32 > 0).then_some(HeldMutex { address, holder })
     }
 }
 

@@ -61,7 +61,7 @@ impl Reader {
             events.extend(news.into_iter().map(|event| event.at(monotonic_ns())));
             UserStack::Read(inspected.stack)
         };
-        Some(WaitSeen { task, since_ns, class: call.class(task), stack })
+        Some(WaitSeen { task, since_ns, class: call.class(task), mutex: call.mutex(task), stack })
     }
 
     fn note_refusal(&mut self, events: &mut Vec<Timed>) {

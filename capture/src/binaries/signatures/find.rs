@@ -69,9 +69,13 @@ impl Traced {
 
 /// Refuses, before anything runs, a function that cannot be traced in the command's own program. A script or a
 /// system program may only be a wrapper, so it need not have the function.
-pub fn find_in_command(program: &std::path::Path, name: &str) -> Result<(), String> {
+pub fn find_in_command(program: &std::path::Path, name: &str, is_for_spans: bool) -> Result<(), String> {
     let path = crate::os::child::find_program(program);
-    match path.and_then(|path| Image::open(&path)).map(|image| find(&image, name)) {
+    let search = |image: Image| match super::find_in_go(&image, name) {
+        Some(found) if is_for_spans => found.map(drop),
+        _ => find(&image, name).map(drop),
+    };
+    match path.and_then(|path| Image::open(&path)).map(search) {
         Some(Err(Absence::Unusable(reason))) => Err(reason),
         Some(Err(Absence::Unknown(reason))) if !may_be_wrapper(program) => Err(reason),
         _ => Ok(()),

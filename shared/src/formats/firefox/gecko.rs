@@ -5,6 +5,7 @@
 //! "stringTable": [… "frobnicate (chrome://blargh:34:5)"]
 //! ```
 
+use super::markers::{self, Marker};
 use super::{FileMeta, add_stacks, sampled_stack, time_ns};
 use crate::formats::Progress;
 use crate::formats::json::{self, Cursor, Loose, Text};
@@ -33,6 +34,8 @@ struct GeckoThread<'a> {
     pid: Option<Loose<'a>>,
     tid: Option<Loose<'a>>,
     samples: Rows<'a>,
+    /// Its rows hold objects too, and old versions have other forms, so it is read apart.
+    markers: Option<&'a RawValue>,
     stack_table: Rows<'a>,
     frame_table: Rows<'a>,
     string_table: Vec<Text<'a>>,
@@ -68,6 +71,7 @@ pub fn read(text: &[u8], _: Progress) -> Result<Profile, String> {
     top.add(&mut builder, top.meta.start_time, MOST_NESTING)?;
     let is_empty = builder.profile.streams.is_empty();
     builder.profile.streams.extend(is_empty.then(|| Stream::new("samples", vec![Metric::sample_count()])));
+    builder.profile.streams.sort_by_key(|stream| stream.metrics[0].name == MetricName::Spans.as_str());
     builder.start_at_first_sample();
     Ok(builder.finish())
 }
@@ -116,7 +120,30 @@ impl GeckoThread<'_> {
             stream.push(thread, stack, time_ns(start_ms + time.unwrap_or(0.0)), &[cpu.unwrap_or(0.0).max(0.0)]);
         }
         builder.profile.streams.push(stream);
+        let spans = markers::stream(builder, thread, self.markers(start_ms).into_iter());
+        builder.profile.streams.extend(spans);
         Ok(())
+    }
+
+    fn markers(&self, start_ms: f64) -> Vec<Marker<'_>> {
+        #[derive(Deserialize)]
+        struct Table<'a> {
+            schema: HashMap<String, usize>,
+            #[serde(borrow)]
+            data: Vec<Vec<&'a RawValue>>,
+        }
+        let table = self.markers.and_then(|table| serde_json::from_str::<Table>(table.get()).ok());
+        let Some(Table { schema, data }) = table else { return Vec::new() };
+        let marker = |row: &Vec<&RawValue>| {
+            let number = |column: &str| row.get(*schema.get(column)?)?.get().parse::<f64>().ok();
+            Some(Marker {
+                name: self.string_table.get(index(number("name"))?)?,
+                start: number("startTime").map(|time| start_ms + time),
+                end: number("endTime").map(|time| start_ms + time),
+                phase: number("phase").map(|phase| phase as i64),
+            })
+        };
+        data.iter().filter_map(marker).collect()
     }
 }
 

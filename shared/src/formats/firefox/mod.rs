@@ -1,6 +1,7 @@
 //! The Firefox Profiler's two formats: Gecko's raw one, and the processed one that samply writes too.
 
 pub(super) mod gecko;
+mod markers;
 pub(super) mod processed;
 mod write;
 

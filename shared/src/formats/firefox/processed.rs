@@ -1,5 +1,6 @@
 //! The processed format: tables of columns, which newer versions share between threads.
 
+use super::markers::{self, Marker};
 use super::{FileMeta, add_stacks, sampled_stack, time_ns};
 use crate::formats::Progress;
 use crate::formats::json::{self, Cursor, Loose, Text};
@@ -45,6 +46,7 @@ struct Part<'a> {
     pid: Option<Loose<'a>>,
     tid: Option<Loose<'a>>,
     samples: Samples,
+    markers: Markers,
     js_allocations: Option<Samples>,
     native_allocations: Option<Samples>,
     libs: Vec<Library>,
@@ -66,6 +68,15 @@ struct Samples {
     weight_type: Option<String>,
     #[serde(rename = "threadCPUDelta")]
     cpu: Option<Vec<Option<f64>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Markers {
+    name: Column,
+    start_time: Vec<Option<f64>>,
+    end_time: Vec<Option<f64>>,
+    phase: Column,
 }
 
 #[derive(Default, Deserialize)]
@@ -123,8 +134,10 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     }
     let shared = file.stacks(&mut builder, &file.shared)?;
     let mut allocations = Vec::new();
+    let mut spans = Vec::new();
     for part in &file.threads {
         let thread = file.meta.thread(&mut builder, [&part.process_name, &part.name], [part.pid, part.tid]);
+        spans.extend(markers::stream(&mut builder, thread, file.markers_of(part)));
         let mut add = || {
             let own = file.stacks(&mut builder, part)?;
             let stacks = if part.stack_table.is_some() { &own } else { &shared };
@@ -153,12 +166,29 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
         .streams
         .extend(file.threads.is_empty().then(|| Stream::new("samples", vec![Metric::sample_count()])));
     builder.profile.streams.append(&mut allocations);
+    builder.profile.streams.append(&mut spans);
     builder.start_at_first_sample();
     Ok(builder.finish())
 }
 
-impl File<'_> {
-    fn stacks(&self, builder: &mut ProfileBuilder, part: &Part) -> Result<Vec<StackId>, String> {
+impl<'a> File<'a> {
+    fn strings_of<'p>(&'p self, part: &'p Part<'a>) -> &'p [Text<'a>] {
+        if part.string_array.is_empty() { &self.shared.string_array } else { &part.string_array }
+    }
+
+    fn markers_of<'p>(&'p self, part: &'p Part<'a>) -> impl Iterator<Item = Marker<'p>> {
+        let table = &part.markers;
+        (0..table.name.len()).filter_map(move |row| {
+            Some(Marker {
+                name: self.strings_of(part).get(at(&table.name, row)?)?,
+                start: *table.start_time.get(row)?,
+                end: *table.end_time.get(row)?,
+                phase: *table.phase.get(row)?,
+            })
+        })
+    }
+
+    fn stacks(&self, builder: &mut ProfileBuilder, part: &Part<'a>) -> Result<Vec<StackId>, String> {
         let Some(stacks) = &part.stack_table else { return Ok(Vec::new()) };
         let (table, mut functions) = (&part.frame_table, HashMap::default());
         let mut frame = |row: usize| {
@@ -192,12 +222,12 @@ impl File<'_> {
     fn function(
         &self,
         builder: &mut ProfileBuilder,
-        part: &Part,
+        part: &Part<'a>,
         row: usize,
         library: Option<usize>,
     ) -> Option<FunctionId> {
         let (table, sources) = (&part.func_table, &self.shared.sources);
-        let strings = if part.string_array.is_empty() { &self.shared.string_array } else { &part.string_array };
+        let strings = self.strings_of(part);
         let string = |index: Option<usize>| strings.get(index?).map(|text| clip(text, 16_384));
         let library = library.and_then(|index| if part.libs.is_empty() { &self.libs } else { &part.libs }.get(index));
         let module = library.map(|Library { name, path, code_id }| {

@@ -1,5 +1,6 @@
 //! Writes the processed format in version 49, which the Firefox Profiler upgrades when it opens it.
 
+use super::markers::INTERVAL;
 use crate::formats::json::write_list;
 use crate::profile::*;
 use crate::text::{base_name, units};
@@ -27,7 +28,7 @@ impl<T: Copy + Eq + Hash> Numbered<T> {
     }
 }
 
-/// The default metric, with a thread for each that has any of it.
+/// The default metric, with a thread for each that has any of it. Spans become markers.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let metric = profile.metrics()[0];
     let unit_ms = units::nanoseconds_in(&metric.unit).map(|ns| ns / 1e6);
@@ -52,7 +53,12 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         r#"{{"meta":{meta},"libs":{},"pages":[],"threads":"#,
         Value::from_iter(profile.modules.rows().iter().map(library))
     )?;
-    write_list(out, profile.rows_by_thread(&metric.name), |out, (id, rows)| {
+    let spans = profile.rows_by_thread(MetricName::Spans.as_str());
+    let mut threads = profile.rows_by_thread(&metric.name);
+    for &thread in spans.keys() {
+        threads.entry(thread).or_default();
+    }
+    write_list(out, threads, |out, (id, rows)| {
         let mut tables = Tables { profile, stacks: Numbered::new() };
         let times = rows
             .iter()
@@ -66,13 +72,13 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             "length": rows.len(), "weightType": weight_type, "time": Value::from_iter(times),
             "weight": Value::from_iter(rows.iter().map(weight)), "stack": Value::from_iter(rows.iter().map(|row| tables.stack(row.stack))),
         });
-        let (Thread { process, tid, name }, mut thread) = (&profile.threads[id], tables.finish());
+        let Thread { process, tid, name } = &profile.threads[id];
+        let mut thread = tables.finish(spans.get(&id).map_or(&[], Vec::as_slice));
         let Process { pid, name: process_name } = &profile.processes[*process];
         let rest = json!({
             "name": name, "processName": process_name, "isMainThread": tid == pid, "processType": "default",
             "pid": pid.map_or(format!("process {}", process.index()), |pid| pid.to_string()), "tid": tid.map_or(json!(format!("thread {}", id.index())), |tid| json!(tid)),
             "processStartupTime": 0, "processShutdownTime": null, "registerTime": 0, "unregisterTime": null, "pausedRanges": [],
-            "markers": {"length": 0, "data": [], "name": [], "startTime": [], "endTime": [], "phase": [], "category": []},
             "nativeSymbols": {"length": 0, "libIndex": [], "address": [], "name": [], "functionSize": []},
         });
         rest.as_object().into_iter().flatten().for_each(|(key, value)| thread[key] = value.clone());
@@ -97,7 +103,7 @@ impl Tables<'_> {
         self.stacks.numbers[&stack]
     }
 
-    fn finish(self) -> Value {
+    fn finish(self, spans: &[Row]) -> Value {
         fn column<T, V: Into<Value>>(rows: &[T], value: impl FnMut(&T) -> V) -> Value {
             rows.iter().map(value).collect()
         }
@@ -136,6 +142,13 @@ impl Tables<'_> {
             "length": modules.len(), "lib": column(modules, |module| module.index()), "host": same(modules, ()), "type": same(modules, 1),
             "name": column(modules, |&module| strings.of(base_name(&profile.modules[module].path))),
         });
-        json!({"stackTable": stack_table, "frameTable": frame_table, "funcTable": func_table, "resourceTable": resource_table, "stringArray": strings.all})
+        let start_ns = |span: &Row| span.time_ns.unwrap_or(0) as f64;
+        let markers = json!({
+            "length": spans.len(), "data": same(spans, ()), "phase": same(spans, INTERVAL), "category": same(spans, 0),
+            "name": column(spans, |span| strings.of(profile.function_name(profile.leaf(span.stack).function))),
+            "startTime": column(spans, |span| start_ns(span) / 1e6),
+            "endTime": column(spans, |span| (start_ns(span) + span.weight) / 1e6),
+        });
+        json!({"markers": markers, "stackTable": stack_table, "frameTable": frame_table, "funcTable": func_table, "resourceTable": resource_table, "stringArray": strings.all})
     }
 }
