@@ -25,7 +25,7 @@ APART void *contend(void *unused) {
         long start = now();
         pthread_mutex_lock(&shared); // the contended line
         locking_ns += now() - start;
-        usleep(100000);
+        usleep(100000); // the holding line
         pthread_mutex_unlock(&shared);
         usleep(5000);
     }

@@ -29,6 +29,8 @@ WAITER(on_child, if (!fork()) _exit(usleep(100000)); wait(0))
 WAITER(on_disk, static char block[1 << 22]; int file = open("block", O_CREAT | O_WRONLY, 0600);
        for (int turn = 0; turn < 12; turn++) if (write(file, block, sizeof block)) fsync(file))
 WAITER(twitch, for (int turn = 0; turn < 2000; turn++) usleep(50))
+WAITER(often, for (int turn = 0; turn < 3; turn++) usleep(200))
+WAITER(seldom, usleep(200))
 
 int main(int count, char **arguments) {
     if (count == 1) {
@@ -36,6 +38,9 @@ int main(int count, char **arguments) {
         short_nap();
     } else if (!strcmp(arguments[1], "twitch")) {
         twitch();
+        short_nap();
+    } else if (!strcmp(arguments[1], "brief")) {
+        for (int turn = 0; turn < 8000; turn++) rand() % 2 ? often() : seldom();
         short_nap();
     } else {
         on_pipe();

@@ -44,6 +44,8 @@ impl<Value> Rows<StackIndex, Value> {
 pub struct Waited {
     pub class: WaitKind,
     pub duration_ns: u64,
+    /// Whether its stack is that of another row.
+    pub is_inferred: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -85,7 +87,9 @@ impl Streams<StackIndex> {
         match row.cost {
             Cost::Cpu(clock) => self.ring.push(row, clock),
             Cost::Stop { period_ns } => self.stops.push(row, period_ns),
-            Cost::Wait { class, duration_ns } => self.waits.push(row, Waited { class, duration_ns }),
+            Cost::Wait { class, duration_ns } => {
+                self.waits.push(row, Waited { class, duration_ns, is_inferred: false })
+            }
             Cost::Allocation { bytes } => self.allocations.push(row, bytes),
             Cost::Suspended { count, each_ns, goroutine } => {
                 self.tasks.push(row, Suspended { count, each_ns, goroutine })

@@ -20,7 +20,7 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
     let named_counters = streams.len().saturating_sub(header.implied_counters);
     streams.splice(named_counters..named_counters, cpu::streams(builder, ring, stops, &lanes, recording));
     if header.off_cpu {
-        streams.extend(waits::streams(builder, waits, recording));
+        streams.extend(waits::streams(builder, waits, &streams, recording));
     }
     streams.extend(holders::stream(builder, recording, &streams));
     streams.extend(task_streams(&builder.profile, tasks, &lanes, recording));

@@ -44,7 +44,7 @@ fn share_out(rows: &mut Rows<StackId, Waited>, ended: impl Iterator<Item = usize
             rows.time_ns.push(rows.time_ns[row] + rows.value[row].duration_ns);
             rows.thread.push(rows.thread[row]);
             rows.stack.push(rows.stack[row]);
-            rows.value.push(Waited { class: WaitKind::Cpu, duration_ns });
+            rows.value.push(Waited { class: WaitKind::Cpu, duration_ns, ..rows.value[row] });
         }
     }
 }
@@ -62,7 +62,7 @@ mod tests {
             time_ns: waits.map(|(start, ..)| start * MS).into(),
             thread: vec![0.into(); 4],
             stack: vec![0.into(); 4],
-            value: waits.map(|(_, ms, class)| Waited { class, duration_ns: ms * MS }).into(),
+            value: waits.map(|(_, ms, class)| Waited { class, duration_ns: ms * MS, is_inferred: false }).into(),
         };
         let readings = [(1, 100), (30, 108), (60, 108)].map(|(ms, total)| Queued {
             thread: 0.into(),

@@ -67,6 +67,7 @@ words! {
         Recovered = "recovered",
         WaitsUnreadable = "waits_unreadable",
         WaitStacksMissed = "wait_stacks_missed",
+        WaitStacksInferred = "wait_stacks_inferred",
         TasksUnreadable = "tasks_unreadable",
         LabelsLeftOut = "labels_left_out",
         AllocationsUnavailable = "allocations_unavailable",

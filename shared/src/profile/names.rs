@@ -85,6 +85,8 @@ words! {
         Side = SIDE_LABEL,
         /// What the thread waited for. Its values are those of [`WaitKind`].
         Wait = WAIT_LABEL,
+        /// It is `inferred` for a wait whose stack could not be read, and is that of another row.
+        Stack = "stack",
         /// Which work of a language's runtime the sample is in, such as collecting garbage.
         Work = "work",
     }

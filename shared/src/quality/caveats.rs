@@ -19,8 +19,9 @@ pub(super) struct Facts<'a> {
 }
 
 pub(super) fn further(facts: &Facts) -> Vec<Caveat> {
-    let applies =
-        |caveat: &&Caveat| !caveat.is(CaveatKind::WaitStacksMissed) || MetricName::includes_waiting(facts.metric);
+    let is_of_waits =
+        |caveat: &Caveat| caveat.is(CaveatKind::WaitStacksMissed) || caveat.is(CaveatKind::WaitStacksInferred);
+    let applies = |caveat: &&Caveat| !is_of_waits(caveat) || MetricName::includes_waiting(facts.metric);
     let rules = [in_step, throttled, unseen_time, unequal_weights, cut_stacks, unresolved_modules];
     rules
         .iter()
@@ -42,8 +43,15 @@ pub(super) fn narrow(caveats: &mut Vec<Caveat>, facts: &Facts) {
 /// Keeps the figures in a message from passing for those of a selection.
 pub(super) fn mark_if_of_whole(kind: &str, message: &mut String) {
     use CaveatKind::*;
-    let with_figures =
-        [SamplesLost, CallchainSampleMismatch, InStepWithSampling, Throttled, UnseenCpuTime, WaitStacksMissed];
+    let with_figures = [
+        SamplesLost,
+        CallchainSampleMismatch,
+        InStepWithSampling,
+        Throttled,
+        UnseenCpuTime,
+        WaitStacksMissed,
+        WaitStacksInferred,
+    ];
     if with_figures.iter().any(|known| known.as_str() == kind) {
         message.insert_str(0, "Of the whole recording: ");
     }

@@ -23,5 +23,14 @@ fn one_click_compares_the_slowest_spans_with_the_typical_and_leads_to_the_line()
     viewer.click(".span-histogram button:first-child", "");
     viewer.expect(".breadcrumbs", "GET /cart that last");
     viewer.wait("![...document.querySelectorAll('.row .label')].some(label => label.innerText == 'refresh')");
+
+    viewer.click(".spans button", "Slowest 5%");
+    viewer.wait("document.querySelector('.span-marks').querySelectorAll('.chosen').length == 20");
+    viewer.click(".span-marks .chosen", "");
+    viewer.expect(".breadcrumbs", "The GET /cart at");
+    viewer.wait("document.querySelector('.span-marks').querySelectorAll('.chosen').length == 1");
+    let fragment = viewer.eval("location.hash").as_str().unwrap().to_string();
+    let one_ns = viewer.sandbox.report(&format!("profile.ember --view {fragment}"))["total"].as_f64().unwrap();
+    assert!((29e6..60e6).contains(&one_ns), "{one_ns}");
     assert_eq!(viewer.errors(), [""; 0]);
 }

@@ -31,5 +31,6 @@ mod serving;
 mod source;
 mod spans;
 mod system;
+mod tasks;
 mod verdict;
 mod watching;

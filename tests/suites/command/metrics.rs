@@ -83,13 +83,28 @@ fn the_time_from_a_waking_to_a_cpu_is_a_wait_for_one() {
 }
 
 #[test]
-fn waits_too_short_to_read_are_counted_and_given_to_nobody() {
+fn waits_too_short_to_read_are_shared_out_by_those_that_were_read_and_said_to_be() {
     let sandbox = Sandbox::default();
-    sandbox.build("waits.c", "-g").record("--off-cpu -- ./app twitch");
+    sandbox.build("waits.c", "-g").record("--off-cpu -- ./app brief");
     let report = sandbox.report("profile.ember --metric off-cpu");
     assert_near(&report, "short_nap", 200e6);
-    assert!(report["total"].as_f64() > Some(300e6) && report.percent("[stack missed]", "self") > 10.0);
-    assert!(report.caveats().contains(&"wait_stacks_missed"));
+    let [often, seldom] = ["often", "seldom"].map(|function| report.percent(function, "total"));
+    assert!((100.0 * often / (often + seldom) - 75.0).abs() < 5.0, "{often} to {seldom}");
+    assert!(report.percent("main", "total") > 95.0);
+    assert!(report.caveats().contains(&"wait_stacks_inferred"));
+    let inferred = sandbox.report("profile.ember --metric off-cpu --label stack=inferred");
+    assert!(inferred.percent("often", "total") > 50.0 && inferred.percent("short_nap", "total") < 1.0);
+}
+
+#[test]
+fn the_time_waited_for_a_mutex_is_on_the_line_where_its_holder_was() {
+    let sandbox = Sandbox::default();
+    let printed = sandbox.build("rivals.c", "-g").run("record --off-cpu -- ./app").succeeds().stdout;
+    let locking_ns = printed.split(' ').next().unwrap().parse().unwrap();
+    assert_near(&sandbox.report("profile.ember --metric lock-held"), "contend", locking_ns);
+    let by_line = sandbox.report("profile.ember --metric lock-held --my-code --by line");
+    assert_eq!(by_line.rows()[0]["line"], sandbox.line_of("rivals.c", "the holding line"));
+    assert!(by_line.rows()[0]["self"].as_f64() > Some(0.9 * locking_ns));
 }
 
 #[test]

@@ -90,12 +90,13 @@ impl Looker {
         }
     }
 
-    /// Gives the time that it took.
+    /// Gives the CPU time that it took.
     fn open(&mut self, pid: i32, process: &mut Process) -> u64 {
         let began_ns = monotonic_ns();
+        let before_ns = thread_cpu_ns();
         let opened = (self.scripts.open_tasks)(&self.files_of(pid));
         process.seen_ns = monotonic_ns();
-        let spent_ns = process.seen_ns - began_ns;
+        let spent_ns = thread_cpu_ns() - before_ns;
         match opened {
             None => {}
             Some(Err(reason)) => self.warn(&reason),
@@ -103,8 +104,8 @@ impl Looker {
             Some(Ok(reader)) => process.reader = Some(reader),
         }
         if process.reader.is_some() && spent_ns > MOST_SILENT_OPENING_NS {
-            let gap = units::duration(spent_ns as f64);
-            self.warn(&format!("That holds for the first {gap} only, in which the program's debug info was read."));
+            let gap = units::duration((process.seen_ns - began_ns) as f64);
+            self.warn(&format!("That holds for the first {gap} only, in which its program was examined."));
         }
         spent_ns
     }

@@ -49,7 +49,8 @@ impl SystemCall {
     /// glibc's mutex is a futex that is 2 while threads wait for it, a count, the id of its holder, and a number of users.
     pub fn mutex(&self, task: Task) -> Option<HeldMutex> {
         let [address, operation, 2, ..] = *self.arguments else { return None };
-        if self.number != libc::SYS_futex || operation as i32 != libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG {
+        let command = operation as i32 & !(libc::FUTEX_CLOCK_REALTIME | libc::FUTEX_PRIVATE_FLAG);
+        if self.number != libc::SYS_futex || ![libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&command) {
             return None;
         }
         let [_, owner_and_users] = Memory::of(task.tid).words(address)?;

@@ -56,19 +56,19 @@ impl Catalogue {
         let (context_offset, context) = roots.context?;
         let mut copier = Copier::new(&debug);
         let cell_of = |&(arguments, address): &(&[u8], u64)| Some((address, *roots.cells.get(arguments)?));
-        let cells: HashMap<_, _> = roots.polls.iter().filter_map(cell_of).collect();
+        let mut cells: HashMap<_, _> = roots.polls.iter().filter_map(cell_of).collect();
         let future_of =
             |&(address, table): &(u64, TypeId)| Some((address, copier.linked(table, dw::DW_AT_containing_type)?));
         let futures: HashMap<_, _> = roots.tables.iter().filter_map(future_of).collect();
-        if cells.is_empty() {
-            return None;
-        }
         let wanted = cells.values().chain(futures.values()).copied().chain([context]).collect();
         let follows = |name: &str| {
             name.is_empty() || is_owning(name) || RUNTIME_POINTERS.iter().any(|start| name.starts_with(start))
         };
         let context_depth = thread_local_bytes(image)?.checked_sub(context_offset)?;
-        Some(Self { shapes: copier.copy(wanted, follows), context_depth, context, cells, futures })
+        let shapes = copier.copy(wanted, follows);
+        // Other crates have such names too.
+        cells.retain(|_, cell| shapes[cell].members.iter().any(|member| member.name == "trailer"));
+        (!cells.is_empty()).then_some(Self { shapes, context_depth, context, cells, futures })
     }
 }
 

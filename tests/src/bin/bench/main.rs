@@ -10,20 +10,23 @@ mod overhead;
 mod page;
 mod scaling;
 mod truth;
+mod waiting;
 
 use emberline_tests::Sandbox;
 
 type Step = (&'static str, fn(&Sandbox));
 
-const STEPS: [Step; 12] = [
+const STEPS: [Step; 14] = [
     ("size", page::size),
     ("open", page::first_graphs),
     ("huge", page::huge_bundle),
     ("use", page::interactions),
+    ("spans", page::million_spans),
     ("text", command::text),
     ("record", command::recordings),
     ("debug-info", command::large_debug_info),
     ("overhead", overhead::slowdown_and_loss),
+    ("waiting", waiting::tasks_and_spans),
     ("truth", truth::beside_perf),
     ("releases", languages::oldest_and_newest),
     ("languages", languages::real_programs),

@@ -1,6 +1,6 @@
 //! The page, in headless Chromium.
 
-use crate::figures::{compare, rounds, spread};
+use crate::figures::{compare, rounds, seconds, spread};
 use crate::inputs::Input;
 use emberline_tests::*;
 use std::path::Path;
@@ -141,4 +141,36 @@ pub fn interactions(sandbox: &Sandbox) {
         browser.press(format!("i{}", keys::BACKSPACE));
         browser.stroke("mouse", 0, &range(pick.replace(pick.get() + 1)));
     });
+}
+
+/// A server's million requests, as markers. Only what blocks the page's main thread is counted.
+pub fn million_spans(sandbox: &Sandbox) {
+    let site = our_site(sandbox);
+    let program = "import os, time\nwith open(f'{os.environ[\"EMBERLINE_MARKERS\"]}/marker-{os.getpid()}.txt', 'w') as markers:\n  \
+                   for number in range(1_000_000):\n    start = time.monotonic_ns()\n    sum(range(2000 if number % 50 == 0 else 50))\n    \
+                   print(start, time.monotonic_ns(), 'request', file=markers)\n";
+    sandbox.write("requests.py", program);
+    sandbox.record("-- /usr/bin/python3 requests.py");
+    let browser = Browser::default();
+    browser.visit(&site.url);
+    browser.eval(
+        "(window.long = [], void new PerformanceObserver(list => long.push(...list.getEntries().map(task => task.duration)))\
+         .observe({type: 'longtask'}))",
+    );
+    let step = |name: &str, act: &dyn Fn(), selector: &str, phrase: &str| {
+        let taken = seconds(|| {
+            act();
+            browser.expect(selector, phrase);
+        });
+        pause(2000);
+        println!("{name}: {taken:.2} s; tasks over 50 ms: {}", browser.eval("long.splice(0)"));
+    };
+    step("open", &|| browser.choose_file("input[type=file]", &sandbox.path("profile.ember")), ".spans", "1,000,000×");
+    step("the slowest 5%", &|| browser.click(".spans button", "Slowest 5%"), ".span-difference", "These 50,000");
+    step(
+        "a part of the histogram",
+        &|| browser.click(".span-histogram button:enabled", ""),
+        ".breadcrumbs",
+        "that last",
+    );
 }

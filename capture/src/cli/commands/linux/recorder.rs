@@ -41,7 +41,7 @@ pub struct Recorder {
     /// Stop recording calls after this many
     #[arg(long, value_name = "N", default_value_t = Settings::default().most_calls, requires = "calls", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     max_calls: u32,
-    /// Make each call of this C, C++ or Rust function a span, such as a request, to profile the slow ones (up to three)
+    /// Make each call of this C, C++, Rust or Go function a span, such as a request, to profile the slow ones (up to three)
     #[arg(long, value_name = "FUNCTION", conflicts_with = "delay")]
     spans: Vec<String>,
     /// Write the verdict here as JSON, even if recording fails

@@ -25,7 +25,7 @@ pub struct Sampling {
     /// The low-overhead preset: -F 99 --call-graph fp
     #[arg(long)]
     light: bool,
-    /// Also record where threads wait, and for what: the metrics off-cpu and wall
+    /// Also record where threads and async tasks wait, and for what: the metrics off-cpu, wall and task-wait
     #[arg(long)]
     off_cpu: bool,
     /// Also sample page faults, and allocations: allocated, live-at-peak and live-at-exit
