@@ -80,6 +80,7 @@ pub(super) fn is_own_label(key: &str, value: &str) -> bool {
         Some(LabelKey::Side) => SideName::parse(value).is_some(),
         Some(LabelKey::Wait) => WaitKind::parse(value).is_some(),
         Some(LabelKey::Work) => Work::ALL.iter().any(|work| work.word() == value),
+        Some(LabelKey::Stack) => value == "inferred",
         None => false,
     }
 }

@@ -1,13 +1,12 @@
 //! The spans of one name above the stage: how long they last, and ways to keep only some. Every view follows.
 
 use super::choice;
-use crate::state::{Page, select, use_page, use_query};
+use crate::state::{Page, Shared, select, use_page, use_query};
 use emberline_shared::profile::{MetricName, SpanChoice, SpanPart};
 use emberline_shared::query::{
     SpanBucket, SpanMark, SpanSummary, SpansQuestion, Tail, TailLine, TailQuestion, Target, TrackSpansQuestion, Tracks,
 };
 use emberline_shared::text::{clip, units};
-use std::rc::Rc;
 use yew::prelude::*;
 
 const SLOWEST: SpanPart = SpanPart::Slowest(500);
@@ -117,7 +116,7 @@ type Marks = Vec<(u32, Vec<SpanMark>)>;
 
 /// The spans to draw on the tracks that are in view.
 #[hook]
-pub fn use_marks(page: &Page, tracks: Option<&Tracks>, width: f64) -> Option<Rc<Marks>> {
+pub fn use_marks(page: &Page, tracks: Option<&Tracks>, width: f64) -> Option<Shared<Marks>> {
     let has_spans = page.profile.overview.metrics.iter().any(|metric| metric.name == MetricName::Spans.as_str());
     let question = tracks.filter(|_| has_spans).map(|tracks| TrackSpansQuestion {
         filter: page.view.filter.clone(),
