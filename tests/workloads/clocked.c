@@ -100,10 +100,16 @@ static void work_a_fifth_of_a_tick(void) {
 
 static void sleep_until_after_a_tick(void) {
     static long first_tick_ns;
-    if (!first_tick_ns) {
+    // A stop can make a tick seem late, so the one that is seen soonest is taken.
+    static long least_delay_ns, ticks_seen;
+    for (; ticks_seen < 12; ticks_seen++) {
         long coarse_ns = now_ns(CLOCK_MONOTONIC_COARSE);
         while (now_ns(CLOCK_MONOTONIC_COARSE) == coarse_ns) continue;
-        first_tick_ns = now_ns(CLOCK_MONOTONIC);
+        coarse_ns = now_ns(CLOCK_MONOTONIC_COARSE);
+        long seen_ns = now_ns(CLOCK_MONOTONIC);
+        if (first_tick_ns && seen_ns - coarse_ns >= least_delay_ns) continue;
+        least_delay_ns = seen_ns - coarse_ns;
+        first_tick_ns = seen_ns;
     }
     long ticks = (now_ns(CLOCK_MONOTONIC) - first_tick_ns) / tick_ns() + 1;
     long wake_ns = first_tick_ns + ticks * tick_ns();

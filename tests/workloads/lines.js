@@ -19,8 +19,9 @@ function work(turns) {
   kept += state;
 }
 
-function drive(untilSeconds) {
-  while (now() < 1e6 * untilSeconds) {
+function drive(seconds) {
+  const until = now() + 1e6 * seconds;
+  while (now() < until) {
     const turns = 100000 + Math.floor(Math.random() * 200000);
     const began = now();
     work(turns); // first call
@@ -33,5 +34,5 @@ function drive(untilSeconds) {
 
 drive(0.5);
 process.stdout.write("ready\n");
-drive(0.5 + Number(process.argv[2]));
+drive(Number(process.argv[2]));
 process.stdout.write(`${JSON.stringify({ ...spent, kept })}\n`);

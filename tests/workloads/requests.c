@@ -9,7 +9,7 @@
 
 #define REQUESTS 400
 static pthread_mutex_t cache = PTHREAD_MUTEX_INITIALIZER;
-static long slow_ns, usual_ns;
+static long slow_ns, usual_ns, inside_ns;
 static int writes_markers;
 
 static long now(clockid_t clock) {
@@ -31,8 +31,11 @@ __attribute__((noipa)) int refresh(void) {
 }
 
 __attribute__((noipa)) int handle(int is_slow) {
+    long start = now(CLOCK_MONOTONIC);
     work();
-    return is_slow ? refresh() + 1 : 0;
+    int result = is_slow ? refresh() + 1 : 0;
+    inside_ns += now(CLOCK_MONOTONIC) - start;
+    return result;
 }
 
 __attribute__((noipa)) void between(void) {
@@ -62,5 +65,5 @@ int main(int count, char **arguments) {
     pthread_mutex_lock(&cache);
     pthread_create(&server, NULL, serve, NULL);
     pthread_join(server, NULL);
-    printf("%ld %ld\n", slow_ns, usual_ns);
+    printf("%ld %ld %ld\n", slow_ns, usual_ns, inside_ns);
 }

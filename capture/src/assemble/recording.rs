@@ -51,7 +51,7 @@ pub struct Waited {
 #[derive(Clone, Copy)]
 pub struct Suspended {
     pub count: u64,
-    pub each_ns: u64,
+    pub total_ns: u64,
     pub goroutine: Option<u64>,
 }
 
@@ -91,8 +91,8 @@ impl Streams<StackIndex> {
                 self.waits.push(row, Waited { class, duration_ns, is_inferred: false })
             }
             Cost::Allocation { bytes } => self.allocations.push(row, bytes),
-            Cost::Suspended { count, each_ns, goroutine } => {
-                self.tasks.push(row, Suspended { count, each_ns, goroutine })
+            Cost::Suspended { count, total_ns, goroutine } => {
+                self.tasks.push(row, Suspended { count, total_ns, goroutine })
             }
             Cost::Call => self.calls.push(row, ()),
             Cost::Counter { index, count } => self.counters.entry(index).or_default().push(row, count),

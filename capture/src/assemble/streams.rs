@@ -101,7 +101,7 @@ fn task_streams(
     let metrics = [MetricName::TaskWait, MetricName::Wall].map(|name| Metric::each(name.as_str(), "nanoseconds"));
     let mut of_lanes = Stream::new("tasks", metrics.into());
     let looks = fill(&mut of_lanes, rows, recording);
-    set_weights(&mut of_lanes, &Vec::from_iter(looks.iter().map(|look| look.count as f64 * look.each_ns as f64)));
+    set_weights(&mut of_lanes, &Vec::from_iter(looks.iter().map(|look| look.total_ns as f64)));
     of_lanes.counts = Counts::Each(looks.iter().map(|look| look.count).collect());
 
     let mut others = of_lanes.clone();

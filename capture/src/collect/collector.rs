@@ -137,8 +137,8 @@ impl Collector {
             Event::SwitchOut { task, is_preempted } => self.waits.begin(task, time_ns, is_preempted),
             Event::SwitchIn(task) => self.end_wait(time_ns, task),
             Event::WaitSeen(seen) => self.describe_wait(&seen),
-            Event::Suspended { task, looked_ns, each_ns, found } => {
-                self.add_suspended(looked_ns, task, each_ns, &found)
+            Event::Suspended { task, looked_ns, period_ns, found } => {
+                self.add_suspended(looked_ns, task, period_ns, &found)
             }
             Event::Loss(Loss::Events(count)) => self.totals.lost_samples += count,
             Event::Loss(Loss::SamplesInAll(count)) => self.totals.lost_samples = count,
@@ -375,17 +375,20 @@ impl Collector {
     }
 
     /// A thousand tasks that wait in one place make one row.
-    fn add_suspended(&mut self, time_ns: u64, task: Task, each_ns: u64, found: &[Suspension]) {
+    fn add_suspended(&mut self, time_ns: u64, task: Task, period_ns: u64, found: &[(Suspension, f64)]) {
         let space = self.tasks.space(task.pid);
-        let mut counts = BTreeMap::new();
-        for suspension in found {
+        let mut rows = BTreeMap::<_, (u64, f64)>::new();
+        for (suspension, stands_for) in found {
             let chain = walks::locate_all(space, &suspension.frames, None, &mut self.journal);
             let stack = self.journal.stack(&chain, suspension.ending);
             let goroutine = suspension.goroutine.filter(|_| !self.header.spans.is_empty());
-            *counts.entry((stack.0, goroutine)).or_default() += 1;
+            let (count, tasks) = rows.entry((stack.0, goroutine)).or_default();
+            *count += 1;
+            *tasks += stands_for;
         }
-        for ((stack, goroutine), count) in counts {
-            self.add_row(time_ns, task, StackIndex(stack), Cost::Suspended { count, each_ns, goroutine });
+        for ((stack, goroutine), (count, tasks)) in rows {
+            let total_ns = (tasks * period_ns as f64) as u64;
+            self.add_row(time_ns, task, StackIndex(stack), Cost::Suspended { count, total_ns, goroutine });
         }
     }
 

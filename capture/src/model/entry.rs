@@ -181,10 +181,10 @@ pub enum Cost {
         index: u32,
         count: u64,
     },
-    /// So many tasks were seen suspended on the stack, each of which stands for that time.
+    /// So many tasks were seen suspended on the stack, and they stand for that time together.
     Suspended {
         count: u64,
-        each_ns: u64,
+        total_ns: u64,
         /// It is kept only where there are spans, and then the count is one.
         goroutine: Option<u64>,
     },

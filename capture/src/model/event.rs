@@ -73,9 +73,10 @@ pub enum Event {
         task: Task,
         /// It is older than the event may be.
         looked_ns: u64,
-        /// The time that each of them stands for.
-        each_ns: u64,
-        found: Vec<Suspension>,
+        /// The time that the look stands for.
+        period_ns: u64,
+        /// Each with the number of tasks that it stands for.
+        found: Vec<(Suspension, f64)>,
     },
     /// A program has loaded the allocation sampler.
     AllocatorLoaded,

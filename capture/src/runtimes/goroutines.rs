@@ -70,7 +70,7 @@ impl TaskReader for Goroutines {
             let addresses = memory.read(array.checked_add(8 * first)?, 8 * BATCH.min(length - first) as usize);
             for &address in addresses.as_chunks().0 {
                 if look.takes_next() {
-                    look.found.extend(self.read(memory, u64::from_ne_bytes(address)));
+                    look.add(self.read(memory, u64::from_ne_bytes(address)));
                 }
             }
         }

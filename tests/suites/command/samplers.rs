@@ -24,6 +24,13 @@ fn sandbox_with(workload: &str) -> Sandbox {
     sandbox
 }
 
+/// Keeps every core busy for as long as the result lives.
+fn busy_cores(sandbox: &Sandbox) -> Vec<Running> {
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let spin = |_| Running::start(sandbox.unprivileged("sh").args(["-c", "while :; do :; done"]));
+    (0..cores).map(spin).collect()
+}
+
 fn record(sandbox: &Sandbox, perf: Perf, arguments: &str) -> Run {
     let wrapper = if perf == Perf::Forbidden { "./no-perf" } else { "" };
     sandbox.shell_unprivileged(&format!("{wrapper} ./emberline record {arguments}"))
@@ -141,9 +148,7 @@ fn stacks_are_whole_at_any_depth() {
 #[test]
 fn bursts_come_out_right_on_busy_cores() {
     let sandbox = sandbox_with("clocked.c");
-    let cores = std::thread::available_parallelism().unwrap().get();
-    let spin = || Running::start(sandbox.unprivileged("sh").args(["-c", "while :; do :; done"]));
-    let _rivals = Vec::from_iter((0..cores).map(|_| spin()));
+    let _rivals = busy_cores(&sandbox);
     assert_true_to_its_clock(&sandbox, Perf::Allowed, "--sampler stop -- ./app bursts");
 }
 
@@ -195,6 +200,16 @@ fn the_program_cannot_tell() {
     for (perf, options) in [(Perf::Allowed, ""), (Perf::Allowed, "--sampler stop -F 4000"), (Perf::Forbidden, "")] {
         assert_has(&record(&sandbox, perf, &format!("{options} -- ./app")).stdout, "noticed nothing");
         assert!(sandbox.report("profile.ember").samples() > 20.0);
+    }
+}
+
+/// On busy cores a second signal often comes just as a call is being started again.
+#[test]
+fn a_call_that_is_stopped_twice_over_still_does_its_work_once() {
+    let sandbox = sandbox_with("oblivious.c");
+    let _rivals = busy_cores(&sandbox);
+    for _ in 0..5 {
+        assert_has(&record(&sandbox, Perf::Forbidden, "-- ./app").stdout, "noticed nothing");
     }
 }
 

@@ -2,12 +2,19 @@
 
 use emberline_tests::*;
 
-/// Records the server. Gives its own nanoseconds of the 20 slow requests, and of all 400.
-fn record(sandbox: &Sandbox, arguments: &str) -> [f64; 2] {
+/// The server's own nanoseconds.
+struct Clock {
+    /// Of the 20 slow requests, and of all 400, as their caller sees them.
+    slow_ns: f64,
+    all_ns: f64,
+    /// Of all, from within the function, and so without our stops.
+    inside_ns: f64,
+}
+
+fn record(sandbox: &Sandbox, arguments: &str) -> Clock {
     let printed = sandbox.build("requests.c", "-g").run(&format!("record --off-cpu {arguments}")).succeeds().stdout;
-    let (slow, usual) = printed.trim().split_once(' ').unwrap();
-    let [slow, usual] = [slow, usual].map(|ns| ns.parse::<f64>().unwrap());
-    [slow, slow + usual]
+    let ns = Vec::from_iter(printed.split_whitespace().map(|ns| ns.parse::<f64>().unwrap()));
+    Clock { slow_ns: ns[0], all_ns: ns[0] + ns[1], inside_ns: ns[2] }
 }
 
 #[track_caller]
@@ -18,12 +25,12 @@ fn assert_near(found: &serde_json::Value, expected: f64, share: f64) {
 #[test]
 fn the_slowest_calls_lead_to_the_line_that_differs_through_every_copy_of_the_bundle() {
     let sandbox = Sandbox::default();
-    let [slow_ns, all_ns] = record(&sandbox, "--spans handle -- ./app");
+    let Clock { slow_ns, all_ns, inside_ns } = record(&sandbox, "--spans handle -- ./app");
     let by_span = sandbox.report("profile.ember --by span");
     assert_eq!((&by_span.row("handle")["count"], by_span.rows().len()), (&400.into(), 1));
-    // The program's clock also has the parts of our stops that lie outside the spans.
-    assert_near(&by_span.row("handle")["duration_ns"]["total"], all_ns, 0.15);
-    assert_near(&by_span.row("handle")["total"], all_ns, 0.15);
+    let lasted_ns = by_span.row("handle")["duration_ns"]["total"].as_f64().unwrap();
+    assert!((inside_ns..all_ns).contains(&lasted_ns), "{lasted_ns} is not between {inside_ns} and {all_ns}");
+    assert_near(&by_span.row("handle")["total"], inside_ns, 0.15);
     assert_eq!(by_span["calls"], serde_json::Value::Null);
 
     let line = sandbox.line_of("requests.c", "the slow line");
@@ -58,7 +65,7 @@ fn the_slowest_calls_lead_to_the_line_that_differs_through_every_copy_of_the_bun
 #[test]
 fn markers_are_spans_to_the_nanosecond_and_a_bad_line_is_counted() {
     let sandbox = Sandbox::default();
-    let [slow_ns, all_ns] = record(&sandbox, "-- ./app markers");
+    let Clock { slow_ns, all_ns, .. } = record(&sandbox, "-- ./app markers");
     let by_span = sandbox.report("profile.ember --by span");
     let row = by_span.row("GET /cart");
     assert_eq!((&row["count"], row["duration_ns"]["total"].as_f64()), (&400.into(), Some(all_ns)));

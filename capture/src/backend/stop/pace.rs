@@ -8,10 +8,10 @@ const STEADY_RUN_NS: u64 = 20_000_000;
 /// and has done so at this many looks in a row.
 const STEADY_LOOKS: u32 = 2;
 /// A thread is in step once it has had this many ticks fewer than the first share of its due, or more than the
-/// second. By chance alone, that happens about once in 20,000 ticks.
+/// second. By chance alone, that happens about once in 5,000 ticks.
 const STRAY_TICKS: f64 = 10.0;
 const LEAST_SHARE: f64 = 0.7;
-const MOST_SHARE: f64 = 1.7;
+const MOST_SHARE: f64 = 1.45;
 /// A thread is much in the kernel from this share of its recent ticks on, and until it has under half of that.
 const MUCH_KERNEL_SHARE: f64 = 0.1;
 const RECENT_TICKS: f64 = 64.0;
@@ -133,7 +133,7 @@ mod tests {
 
     #[test]
     fn too_few_ticks_and_too_many_are_both_noticed_soon() {
-        for (ticks, looks) in [(0, 5), (12, 2)] {
+        for (ticks, looks) in [(0, 5), (12, 2), (5, 16)] {
             let mut pace = Pace::default();
             for _ in 0..looks {
                 assert!(!pace.is_in_step());

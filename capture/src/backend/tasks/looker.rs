@@ -41,6 +41,13 @@ struct Process {
     failures: u32,
 }
 
+struct Taken<'a> {
+    pid: i32,
+    process: &'a mut Process,
+    looked_ns: u64,
+    look: Look,
+}
+
 pub struct Looker {
     scripts: Scripts,
     changes: Receiver<Change>,
@@ -56,26 +63,33 @@ impl Looker {
 
     /// Returns once nobody sends it changes.
     pub fn run(mut self) {
-        let mut spent_ns = 0;
-        loop {
-            let pause_ns = ((TIME_FOR_EACH_LOOK - 1) * spent_ns).max(LEAST_PAUSE_NS);
-            // Pauses vary, so that a task with a timer cannot keep step with them.
-            std::thread::sleep(Duration::from_nanos(fastrand::u64(pause_ns * 3 / 4..pause_ns * 5 / 4)));
-            if !self.take_changes() {
-                return;
-            }
-            spent_ns = 0;
+        std::thread::sleep(Duration::from_nanos(LEAST_PAUSE_NS));
+        while self.take_changes() {
+            let mut spent_ns = 0;
             let mut processes = std::mem::take(&mut self.processes);
             for (&pid, process) in &mut processes {
                 if std::mem::take(&mut process.has_new_files) && process.reader.is_none() {
                     spent_ns += self.open(pid, process).min(MOST_CHARGED_OPENING_NS);
                 }
-                let before_ns = thread_cpu_ns();
-                self.look_at(pid, process);
-                spent_ns += thread_cpu_ns() - before_ns;
             }
             processes.retain(|_, process| process.reader.is_some());
+
+            let before_ns = thread_cpu_ns();
+            let looks = Vec::from_iter(processes.iter_mut().filter_map(|(&pid, process)| self.look_at(pid, process)));
+            spent_ns += thread_cpu_ns() - before_ns;
+            let usual_ns = ((TIME_FOR_EACH_LOOK - 1) * spent_ns).max(LEAST_PAUSE_NS);
+            // Pauses vary, so that a task with a timer cannot keep step with them.
+            let pause_ns = fastrand::u64(usual_ns * 3 / 4..usual_ns * 5 / 4);
+            for Taken { pid, process, looked_ns, look } in looks {
+                // A look stands for the time that is nearer to it than to the one before or after.
+                let until_ns = looked_ns + (spent_ns + pause_ns) / 2;
+                let period_ns = until_ns.saturating_sub(process.seen_ns);
+                process.seen_ns += period_ns;
+                let task = Task { pid, tid: pid };
+                let _ = self.found.send(Event::Suspended { task, looked_ns, period_ns, found: look.found });
+            }
             self.processes = processes;
+            std::thread::sleep(Duration::from_nanos(pause_ns));
         }
     }
 
@@ -127,30 +141,20 @@ impl Looker {
         files
     }
 
-    fn look_at(&self, pid: i32, process: &mut Process) {
-        let Some(reader) = &mut process.reader else { return };
-        let began_ns = monotonic_ns();
+    /// The next look that works stands for one that fails too.
+    fn look_at<'a>(&self, pid: i32, process: &'a mut Process) -> Option<Taken<'a>> {
+        let looked_ns = monotonic_ns();
         let mut look = Look::expecting(process.tasks);
-        if reader.look(pid, &mut look).is_some() {
-            // The look stands for all the time since the last one that worked.
-            let each_ns = ((began_ns - process.seen_ns) as f64 / look.share) as u64;
-            process.seen_ns = began_ns;
-            process.tasks = look.met;
-            process.failures = 0;
-            if !look.found.is_empty() {
-                let _ = self.found.send(Event::Suspended {
-                    task: Task { pid, tid: pid },
-                    looked_ns: began_ns,
-                    each_ns,
-                    found: look.found,
-                });
-            }
-        } else {
+        if process.reader.as_mut()?.look(pid, &mut look).is_none() {
             process.failures += 1;
             if process.failures == FAILURES_FOR_CAVEAT && process::has_memory(pid) {
                 self.warn("The runtime's list of tasks could not be followed.");
             }
+            return None;
         }
+        process.tasks = look.met;
+        process.failures = 0;
+        Some(Taken { pid, process, looked_ns, look })
     }
 
     fn warn(&self, reason: &str) {

@@ -81,6 +81,14 @@ impl Context {
         })
     }
 
+    /// Whether the kernel has already set the thread back to make its call again. A second signal can stop it then, and
+    /// what looks like the call's result is its number.
+    pub fn is_restarting(&self) -> bool {
+        const SYSCALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
+        self.system_call() == Some(self.result())
+            && Memory::of(self.tid).read(self.get(x86::RIP), SYSCALL_INSTRUCTION.len()) == SYSCALL_INSTRUCTION
+    }
+
     /// The system call that the thread is on its way back from.
     pub fn system_call(&self) -> Option<i64> {
         let number = self.get(x86::ORIG_RAX) as i64;

@@ -85,7 +85,7 @@ impl TaskReader for Awaits {
                     MOST_CALLERS => Ending::Cut,
                     _ => Ending::Whole,
                 };
-                look.found.push(Suspension { frames, ending, goroutine: None });
+                look.add([Suspension { frames, ending, goroutine: None }]);
             }
         }
         Some(())

@@ -155,7 +155,7 @@ fn look_in_set(pid: i32, set: u64, stacks: &mut Stacks, look: &mut Look) -> Opti
             let was_removed = i64::from_ne_bytes(entry[1]) == -1;
             if reference != 0 && !was_removed && look.takes_next() {
                 let task = memory.word(reference.wrapping_add(FIRST_FIELD));
-                look.found.extend(task.and_then(|task| stacks.of(pid, task)));
+                look.add(task.and_then(|task| stacks.of(pid, task)));
             }
         }
         first += count;
@@ -189,7 +189,7 @@ impl Lists {
                 // Read first, since a task that ends leaves the list.
                 let next = memory.word(node)?;
                 if look.takes_next() {
-                    look.found.extend(stacks.of(pid, node.checked_sub(self.node_of_task)?));
+                    look.add(stacks.of(pid, node.checked_sub(self.node_of_task)?));
                 }
                 node = next;
             }

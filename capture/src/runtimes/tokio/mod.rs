@@ -74,7 +74,7 @@ impl TaskReader for Tokio {
                 let next = memory.word(task.checked_add(link.next)?)?;
                 if look.takes_next() && state & RUNNING == 0 {
                     self.pages.begin(pid);
-                    self.read_task(task, link, &mut look.found);
+                    self.read_task(task, link, look);
                 }
                 task = next;
             }
@@ -144,9 +144,9 @@ impl Tokio {
     }
 
     /// Where a future awaits several at once, each branch is a stack of its own, as a task that was spawned would be.
-    fn read_task(&mut self, task: u64, link: Link, found: &mut Vec<Suspension>) -> Option<()> {
+    fn read_task(&mut self, task: u64, link: Link, look: &mut Look) -> Option<()> {
         let Some(&of_type) = self.catalogue.cells.get(&link.poll.wrapping_sub(self.bias)) else {
-            found.push(unfollowed("[future]"));
+            look.add([unfollowed("[future]")]);
             return None;
         };
         let cell = Value { address: task, of_type };
@@ -154,7 +154,7 @@ impl Tokio {
         let future = values.find(cell, &["core", "stage", "Running"])?;
         let mut branches = values.suspended_in(future);
         if branches.is_empty() {
-            found.push(unfollowed(values.shape(cell)?.name.strip_prefix("Cell<")?.split(['<', ',']).next()?));
+            look.add([unfollowed(values.shape(cell)?.name.strip_prefix("Cell<")?.split(['<', ',']).next()?)]);
         }
         let mut frames = Vec::new();
         for _ in 0..MOST_AWAITS {
@@ -163,7 +163,7 @@ impl Tokio {
             let inner = branch.awaited.map(|awaited| values.suspended_in(awaited)).unwrap_or_default();
             if inner.len() != 1 {
                 frames.reverse();
-                found.push(Suspension::whole(std::mem::take(&mut frames)));
+                look.add([Suspension::whole(std::mem::take(&mut frames))]);
             }
             branches.extend(inner);
         }
