@@ -1,5 +1,5 @@
 // A thread serves 400 requests of 1 ms. One in 20 also waits 30 ms for a lock. It prints, by its own clock, the
-// nanoseconds of all those and of all the rest. With an argument it writes markers.
+// nanoseconds of all those, of all the rest, and of all from within the handler. With an argument it writes markers.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <stdio.h>

@@ -122,7 +122,7 @@ impl SampleFilter {
         self.labels.iter().find(|(key, _)| key == SPANS_KEY).and_then(|(_, text)| SpanChoice::parse(text))
     }
 
-    /// Keeps only what happened in these spans. A [`Session`](crate::query::Session) sees to that.
+    /// Keeps only what happened in these spans. A `query::Session` sees to that.
     pub fn choose_spans(&mut self, choice: Option<&SpanChoice>) {
         self.labels.retain(|(key, _)| key != SPANS_KEY);
         // After the required labels and before the claims, so that equal filters are equal lists.

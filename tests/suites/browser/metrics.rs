@@ -11,14 +11,14 @@ fn waits_are_states_on_the_tracks_and_one_choice_gives_their_graph() {
     viewer.click("button[aria-expanded=false]", "");
     viewer
         .wait("['pipe', 'network', 'lock', 'child'].every(state => document.querySelector('.states .wait-' + state))");
+    let [left, top, width, height] = viewer.bounds(".states .wait-pipe", "");
+    viewer.hover((left + width / 2.0, top + height / 2.0));
+    viewer.expect(TOOLTIP, "waits (");
     viewer.expect("#label", "wait: lock");
     viewer.eval("(label.selectedIndex = [...label.options].findIndex(option => option.text.includes('lock')), label.dispatchEvent(new Event('change', {bubbles: true})))");
     viewer.expect(".breadcrumbs", "wait: lock");
     viewer.expect(".rows", "on_lock");
     assert!(!viewer.texts(".rows").concat().contains("on_pipe"));
-    let [left, top, width, height] = viewer.bounds(".states .wait-pipe", "");
-    viewer.hover((left + width / 2.0, top + height / 2.0));
-    viewer.expect(TOOLTIP, "waits (");
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn with_typescript() -> Sandbox {
     let sandbox = with_lines();
     let types = format!("declare const process: any;\ninterface Padding {{\n{}}}\n", "  // More padding.\n".repeat(7));
     let typed = sandbox.read("lines.js").replace("(turns) {", "(turns: number): void {");
-    sandbox.write("lines.ts", types + &typed.replace("(untilSeconds)", "(untilSeconds: number)"));
+    sandbox.write("lines.ts", types + &typed.replace("drive(seconds)", "drive(seconds: number)"));
     sandbox.shell(&format!("rm lines.js; cp -r {}/target/tools/typescript/node_modules .", root().display()));
     sandbox
 }
