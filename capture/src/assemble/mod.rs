@@ -14,6 +14,7 @@ mod spans;
 mod stacks;
 mod stolen;
 mod streams;
+mod tasks;
 mod unread_waits;
 mod wait_kinds;
 mod waits;

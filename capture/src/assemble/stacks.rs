@@ -224,6 +224,7 @@ pub fn kernel_entry_frames(builder: &mut ProfileBuilder, entry: KernelEntry) -> 
             return vec![builder.frame_in(function, None)];
         }
         KernelEntry::Unknown => None,
+        KernelEntry::Breakpoint => Some("stop at a traced function".into()),
         KernelEntry::PageFault => Some("page fault".into()),
         KernelEntry::SystemCall(number) => Some(match syscalls::Sysno::new(number as usize) {
             Some(call) => format!("system call {}", call.name()),

@@ -1,8 +1,8 @@
 //! Gives a recording's rows their metrics and labels.
 
 use super::goroutines::Lanes;
-use super::recording::{Recording, Rows, Streams, Suspended};
-use super::{cpu, holders, live_blocks, spans, waits};
+use super::recording::{Recording, Rows, Streams};
+use super::{cpu, holders, live_blocks, spans, tasks, waits};
 use emberline_shared::formats::perf;
 use emberline_shared::profile::*;
 
@@ -23,7 +23,7 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
         streams.extend(waits::streams(builder, waits, &streams, recording));
     }
     streams.extend(holders::stream(builder, recording, &streams));
-    streams.extend(task_streams(&builder.profile, tasks, &lanes, recording));
+    streams.extend(tasks::streams(builder, tasks, &lanes, recording));
     if !header.calls.is_empty() {
         streams.push(calls_stream(builder, calls, recording));
     }
@@ -75,40 +75,6 @@ fn weighed(mut stream: Stream, rows: Rows<StackId, u64>, recording: &Recording) 
     let weights: Vec<_> = fill(&mut stream, rows, recording).into_iter().map(|weight| weight as f64).collect();
     set_weights(&mut stream, &weights);
     stream
-}
-
-/// The suspensions of a goroutine during its spans are on its own thread, and so are a part of `wall` too.
-fn task_streams(
-    profile: &Profile,
-    mut rows: Rows<StackId, Suspended>,
-    lanes: &Lanes,
-    recording: &Recording,
-) -> Vec<Stream> {
-    let mut outside_spans = Vec::new();
-    let mut in_spans = Vec::new();
-    for (row, suspended) in rows.value.iter().enumerate() {
-        match suspended
-            .goroutine
-            .and_then(|goroutine| lanes.at(profile, rows.thread[row], goroutine, rows.time_ns[row]))
-        {
-            Some(lane) => {
-                rows.thread[row] = lane;
-                in_spans.push(row);
-            }
-            None => outside_spans.push(row),
-        }
-    }
-    let metrics = [MetricName::TaskWait, MetricName::Wall].map(|name| Metric::each(name.as_str(), "nanoseconds"));
-    let mut of_lanes = Stream::new("tasks", metrics.into());
-    let looks = fill(&mut of_lanes, rows, recording);
-    set_weights(&mut of_lanes, &Vec::from_iter(looks.iter().map(|look| look.total_ns as f64)));
-    of_lanes.counts = Counts::Each(looks.iter().map(|look| look.count).collect());
-
-    let mut others = of_lanes.clone();
-    others.metrics.truncate(1);
-    others.keep_rows(&outside_spans);
-    of_lanes.keep_rows(&in_spans);
-    [others, of_lanes].into_iter().filter(|stream| !stream.is_empty()).collect()
 }
 
 fn calls_stream(builder: &mut ProfileBuilder, rows: Rows<StackId, ()>, recording: &Recording) -> Stream {

@@ -274,7 +274,7 @@ impl Collector {
             }
             return;
         }
-        let walk = self.walk(task, &user_stack);
+        let mut walk = self.walk(task, &user_stack);
         if walk.chain.first().is_some_and(|innermost| self.traps.contains(innermost)) {
             return;
         }
@@ -284,6 +284,11 @@ impl Collector {
         {
             kernel_chain = self.ledger.take_kernel_chain(task, read.registers).unwrap_or_default();
             kernel_entry = Some(entry);
+        }
+        // That time is ours, and no line of the program is to be blamed for it.
+        if kernel_entry == Some(KernelEntry::Breakpoint) {
+            kernel_chain.clear();
+            walk = Walk { chain: Vec::new(), ending: Ending::Whole, ..walk };
         }
         // Where the kernel's own frames are known, they say why it was entered.
         if !kernel_chain.is_empty() && matches!(trigger, Trigger::Clock(_) | Trigger::Tick { .. }) {

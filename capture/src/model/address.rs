@@ -61,6 +61,8 @@ pub enum KernelEntry {
     Unknown,
     /// It had signals blocked, and was anywhere, in the kernel or not.
     Masked,
+    /// It stood at a breakpoint of ours.
+    Breakpoint,
 }
 
 /// How the walk of a stack ended.

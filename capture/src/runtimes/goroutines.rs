@@ -108,7 +108,8 @@ impl Goroutines {
             address = u64::from_ne_bytes(word);
             offset += word.len();
         }
-        Some(Suspension { frames, ending: Ending::Cut, goroutine: Some(goroutine) })
+        // With no frame at all, it has woken while it was being read.
+        (!frames.is_empty()).then_some(Suspension { frames, ending: Ending::Cut, goroutine: Some(goroutine) })
     }
 
     fn step(&mut self, address: u64) -> Option<Step> {

@@ -69,6 +69,7 @@ words! {
         WaitStacksMissed = "wait_stacks_missed",
         WaitStacksInferred = "wait_stacks_inferred",
         TasksUnreadable = "tasks_unreadable",
+        TasksUndersampled = "tasks_undersampled",
         LabelsLeftOut = "labels_left_out",
         AllocationsUnavailable = "allocations_unavailable",
         FreesMissed = "frees_missed",

@@ -19,9 +19,13 @@ pub(super) struct Facts<'a> {
 }
 
 pub(super) fn further(facts: &Facts) -> Vec<Caveat> {
-    let is_of_waits =
-        |caveat: &Caveat| caveat.is(CaveatKind::WaitStacksMissed) || caveat.is(CaveatKind::WaitStacksInferred);
-    let applies = |caveat: &&Caveat| !is_of_waits(caveat) || MetricName::includes_waiting(facts.metric);
+    let applies = |caveat: &&Caveat| match CaveatKind::parse(&caveat.kind) {
+        Some(CaveatKind::WaitStacksMissed | CaveatKind::WaitStacksInferred) => {
+            MetricName::includes_waiting(facts.metric)
+        }
+        Some(CaveatKind::TasksUndersampled) => facts.metric == MetricName::TaskWait.as_str(),
+        _ => true,
+    };
     let rules = [in_step, throttled, unseen_time, unequal_weights, cut_stacks, unresolved_modules];
     rules
         .iter()

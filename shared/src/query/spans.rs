@@ -224,17 +224,17 @@ impl TailQuestion {
 
 /// The class of wait that has over half of a group's own weight.
 fn main_wait(scope: &Scope, filter: &SampleFilter, group: GroupId, own: f64) -> Option<String> {
-    let mut weights = foldhash::HashMap::<StringId, f64>::default();
+    let mut weights = foldhash::HashMap::<Option<StringId>, f64>::default();
     each_chosen_row(&scope.profile, &scope.shape, &scope.metric, filter, |row| {
-        if let Some(class) = row.stream.label(LabelKey::Wait).and_then(|label| label.values[row.index])
-            && scope.shape.paths.resolve(row.stream.stack[row.index]).map(|stack| scope.shape.group_of(stack))
-                == Some(group)
-        {
+        let class = row.stream.label(LabelKey::Wait).and_then(|label| label.values[row.index]);
+        let is_task = row.stream.metrics.iter().any(|metric| metric.name == MetricName::TaskWait.as_str());
+        let stack = scope.shape.paths.resolve(row.stream.stack[row.index]);
+        if (class.is_some() || is_task) && stack.map(|stack| scope.shape.group_of(stack)) == Some(group) {
             *weights.entry(class).or_default() += row.weight;
         }
     });
     let (class, _) = weights.into_iter().find(|&(_, weight)| weight > own / 2.0)?;
-    Some(scope.profile.strings.get(class).into())
+    Some(class.map_or("suspended", |class| scope.profile.strings.get(class)).into())
 }
 
 /// One for each of the heaviest names whose slowest spans are much slower than the rest, and mostly for one reason.

@@ -98,8 +98,11 @@ fn a_goroutine_keeps_its_span_and_its_labels_on_whatever_thread_it_runs() {
     assert_eq!(by_span.row("main.handle")["count"], 400);
     assert_near(&by_span.row("main.handle")["duration_ns"]["total"], slow_ns + usual_ns, 0.1);
     let line = sandbox.line_of("requests.go", "the slow line");
-    assert_has(by_span["findings"][0]["message"].as_str().unwrap(), &format!("requests.go:{line} in main.refresh"));
-    let slowest = sandbox.report("profile.ember --slowest 5");
+    assert_has(
+        by_span["findings"][0]["message"].as_str().unwrap(),
+        &format!("waiting (suspended) at requests.go:{line} in main.refresh"),
+    );
+    let slowest = sandbox.report("profile.ember --span handle --slowest 5");
     assert_near(&slowest.row("main.refresh")["total"], slow_ns, 0.1);
 
     // Labels need no flag. Each route's requests do a known amount of work.

@@ -95,6 +95,17 @@ impl Inspector {
         self.views.get(&task.pid).is_some_and(View::needs_stops)
     }
 
+    /// Reads a process's files while it still runs. A runtime's take a tenth of a second, for which its first stop would
+    /// otherwise last. Gives the events that must come before any stack.
+    pub fn prepare(&mut self, task: Task) -> Vec<Event> {
+        let mut news = Vec::new();
+        self.refresh(task, &mut news);
+        if let (Some(scripts), Some(view)) = (self.scripts, self.views.get_mut(&task.pid)) {
+            view.open_frame_reader(scripts);
+        }
+        news
+    }
+
     /// The mappings that the collector has not been told of, of a process that was sampled.
     pub fn last_mappings(&mut self, task: Task) -> Vec<Event> {
         let mut news = Vec::new();

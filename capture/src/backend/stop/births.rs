@@ -42,6 +42,13 @@ impl Sampler {
         self.report_name(task.tid);
     }
 
+    /// To be called before a running process is seized, since the tracer sees to no stop meanwhile.
+    pub fn prepare(&mut self, task: Task) {
+        for event in self.inspector.prepare(task) {
+            self.outbox.send(event);
+        }
+    }
+
     pub fn notice_birth(&mut self, task: Task, status: &Status, context: &mut Context) {
         if !self.is_on {
             return;

@@ -64,6 +64,7 @@ impl Looker {
     /// Returns once nobody sends it changes.
     pub fn run(mut self) {
         std::thread::sleep(Duration::from_nanos(LEAST_PAUSE_NS));
+        let mut last_spent_ns = 0;
         while self.take_changes() {
             let mut spent_ns = 0;
             let mut processes = std::mem::take(&mut self.processes);
@@ -77,7 +78,9 @@ impl Looker {
             let before_ns = thread_cpu_ns();
             let looks = Vec::from_iter(processes.iter_mut().filter_map(|(&pid, process)| self.look_at(pid, process)));
             spent_ns += thread_cpu_ns() - before_ns;
-            let usual_ns = ((TIME_FOR_EACH_LOOK - 1) * spent_ns).max(LEAST_PAUSE_NS);
+            // A look that meets much for the first time takes long, which is no reason to look away for long.
+            let charged_ns = spent_ns.min(std::mem::replace(&mut last_spent_ns, spent_ns));
+            let usual_ns = ((TIME_FOR_EACH_LOOK - 1) * charged_ns).max(LEAST_PAUSE_NS);
             // Pauses vary, so that a task with a timer cannot keep step with them.
             let pause_ns = fastrand::u64(usual_ns * 3 / 4..usual_ns * 5 / 4);
             for Taken { pid, process, looked_ns, look } in looks {

@@ -34,6 +34,8 @@ const PAGE_BYTES: u64 = 4096;
 
 pub struct Context {
     pub tid: i32,
+    /// Whether it has not moved since it met a breakpoint, which looks like a fault.
+    pub is_at_breakpoint: bool,
     words: [u64; WORDS],
     is_changed: bool,
 }
@@ -41,7 +43,12 @@ pub struct Context {
 impl Context {
     /// `None` if the thread was killed meanwhile, or is a 32-bit one.
     pub fn of(tid: i32) -> Option<Self> {
-        Some(Self { tid, words: ptrace::register_set(tid, ptrace::GENERAL_REGISTERS)?, is_changed: false })
+        Some(Self {
+            tid,
+            is_at_breakpoint: false,
+            words: ptrace::register_set(tid, ptrace::GENERAL_REGISTERS)?,
+            is_changed: false,
+        })
     }
 
     pub fn get(&self, register: usize) -> u64 {
@@ -106,6 +113,7 @@ impl Context {
             // A tick that came while signals were blocked is delivered here, whatever call it came in.
             Some(libc::SYS_rt_sigprocmask) => Some(KernelEntry::Masked),
             Some(number) => Some(KernelEntry::SystemCall(number as u32)),
+            None if self.is_at_breakpoint => Some(KernelEntry::Breakpoint),
             None => self.is_at_a_fault().then_some(KernelEntry::PageFault),
         }
     }

@@ -169,6 +169,10 @@ impl Owner {
             self.leave_alone(pid, clash.reason());
             return;
         }
+        // While others are traced, they would be kept waiting just the same.
+        if self.threads.is_empty() {
+            self.sampler.prepare(Task { pid, tid: pid });
+        }
         for _ in 0..SEARCHES {
             let mut tids = process::threads_of(pid);
             tids.retain(|&tid| !self.sampler.has_thread(tid));
@@ -359,6 +363,8 @@ impl Owner {
             self.repair(context, Some(signal));
             return Some(signal);
         };
+        let traced = self.threads.get(&tid).and_then(|thread| thread.calls.as_ref());
+        context.is_at_breakpoint = traced.is_some_and(|calls| calls.tracee.registers() == context.registers());
         self.sampler.take_sample(prompt, context);
         self.repair(context, None);
         self.sampler.adjust(context);

@@ -250,7 +250,9 @@ fn span_name(profile: &Profile, asked: Option<&str>) -> Result<String> {
     let all = BTreeSet::from_iter(stacks.into_iter().map(|&stack| profile.function_name(profile.leaf(stack).function)));
     let is_meant = |name: &&str| match asked {
         Some(asked) if all.contains(asked) => *name == asked,
-        Some(asked) => name.ends_with(&format!("::{asked}")),
+        Some(asked) => {
+            name.strip_suffix(asked).is_some_and(|start| start.ends_with("::") || start.ends_with(['.', '/']))
+        }
         None => true,
     };
     if let [name] = Vec::from_iter(all.iter().copied().filter(is_meant))[..] {
@@ -258,7 +260,7 @@ fn span_name(profile: &Profile, asked: Option<&str>) -> Result<String> {
     }
     let listed = Vec::from_iter(all.iter().copied().take(MOST_LISTED)).join(", ");
     match asked {
-        Some(asked) => bail!("no one name of spans is {asked}. This file has: {listed}"),
+        Some(asked) => bail!("{asked} names no span, or several. This file has: {listed}"),
         None => bail!("--slowest needs --span, since this file has spans of several names: {listed}"),
     }
 }

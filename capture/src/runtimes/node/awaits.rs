@@ -8,7 +8,7 @@ use super::bodies::{self, Body};
 use super::functions::Functions;
 use super::heap::{Heap, address_of, is_pointer, small_integer};
 use super::layout::Layout;
-use crate::model::{Ending, Frame, Look, Suspension, TaskReader};
+use crate::model::{Ending, Frame, Look, Site, Suspension, TaskReader};
 use crate::os::memory::Memory;
 use crate::os::process;
 use foldhash::{HashMap, HashSet};
@@ -22,7 +22,7 @@ const HEADER_WORDS: usize = 12;
 const CALL_WORDS: usize = 11;
 const REACTIONS_OF_PROMISE: u64 = 24;
 /// Of a `PromiseReaction`. The order of its fields varies.
-const REACTION_WORDS: usize = 6;
+const REACTION_WORDS: u64 = 6;
 /// The context of a function that resumes a call has the call in its third slot.
 const EXTENSION_OF_CONTEXT: u64 = 32;
 const MOST_KNOWN: usize = 20_000;
@@ -54,10 +54,24 @@ impl Call {
     }
 }
 
+/// A copy of one page. What a call points to is mostly on its own page, which then takes no system call.
+struct Page<'a> {
+    heap: Heap<'a>,
+    start: u64,
+    words: &'a [u64],
+}
+
+impl Page<'_> {
+    fn field(&self, object: u64, offset: u64) -> Option<u64> {
+        let index = address_of(object).wrapping_add(offset).wrapping_sub(self.start) / 8;
+        let copied = self.words.get(index as usize).filter(|_| is_pointer(object));
+        copied.copied().or_else(|| self.heap.field(object, offset))
+    }
+}
+
 /// What the search has found of one call.
 struct Found {
-    /// `None` for a function of V8's own.
-    frame: Option<Frame>,
+    frame: Frame,
     /// The call that awaits it.
     caller: Option<u64>,
 }
@@ -67,9 +81,10 @@ pub struct Awaits {
     functions: Functions,
     /// By the `SharedFunctionInfo`, each with its bytecode.
     bodies: HashMap<u64, (u64, Body)>,
-    /// The rest holds only for one look, since objects move.
+    /// The rest holds for one look at most, since objects move.
     types_of_maps: HashMap<u64, Option<u16>>,
-    frames: HashMap<(u64, u32), Option<Frame>>,
+    types_of_objects: HashMap<u64, Option<u16>>,
+    frames: HashMap<(u64, u32), Frame>,
 }
 
 impl TaskReader for Awaits {
@@ -79,12 +94,8 @@ impl TaskReader for Awaits {
         for (address, innermost) in &calls {
             if !callers.contains(address) && look.takes_next() {
                 let chain = std::iter::successors(Some(innermost), |found| calls.get(&found.caller?));
-                let frames = Vec::from_iter(chain.take(MOST_CALLERS).filter_map(|found| found.frame.clone()));
-                let ending = match frames.len() {
-                    0 => Ending::Missed,
-                    MOST_CALLERS => Ending::Cut,
-                    _ => Ending::Whole,
-                };
+                let frames = Vec::from_iter(chain.take(MOST_CALLERS).map(|found| found.frame.clone()));
+                let ending = if frames.len() == MOST_CALLERS { Ending::Cut } else { Ending::Whole };
                 look.add([Suspension { frames, ending, goroutine: None }]);
             }
         }
@@ -99,6 +110,7 @@ impl Awaits {
             functions: Functions::default(),
             bodies: HashMap::default(),
             types_of_maps: HashMap::default(),
+            types_of_objects: HashMap::default(),
             frames: HashMap::default(),
         }
     }
@@ -116,16 +128,18 @@ impl Awaits {
         let mut calls = HashMap::default();
         let mut bytes = vec![0; PAGE_BYTES as usize];
         let mut words = Vec::new();
-        for page in pages {
-            let length = heap.memory.read_into(page, &mut bytes).unwrap_or(0);
+        for start in pages {
+            let length = heap.memory.read_into(start, &mut bytes).unwrap_or(0);
             words.clear();
             words.extend(bytes[..length].as_chunks().0.iter().copied().map(u64::from_ne_bytes));
-            for (object, words) in (page + 1..).step_by(8).zip(words.array_windows()) {
+            self.types_of_objects.clear();
+            let page = Page { heap, start, words: &words };
+            for (object, words) in (start + 1..).step_by(8).zip(words.array_windows()) {
                 if let Some(call) = Call::parse(words)
                     && self.type_of_map(heap, words[0]) == Some(layout.types.async_call)
                 {
                     // At once, since its promise may be settled by the end of the search.
-                    let caller = self.caller_of(heap, call);
+                    let caller = self.caller_of(&page, call);
                     calls.insert(object, Found { frame: self.frame_of(heap, call), caller });
                 }
             }
@@ -137,33 +151,38 @@ impl Awaits {
         *self.types_of_maps.entry(map).or_insert_with(|| heap.type_of_map(map))
     }
 
-    fn type_of(&mut self, heap: Heap, object: u64) -> Option<u16> {
-        self.type_of_map(heap, heap.field(object, 0)?)
+    fn type_of(&mut self, page: &Page, object: u64) -> Option<u16> {
+        if !self.types_of_objects.contains_key(&object) {
+            let found = page.field(object, 0).and_then(|map| self.type_of_map(page.heap, map));
+            self.types_of_objects.insert(object, found);
+        }
+        self.types_of_objects[&object]
     }
 
     /// A call that awaits a promise is held by the promise's reaction, or by a function in that.
-    fn caller_of(&mut self, heap: Heap, call: Call) -> Option<u64> {
-        let types = &heap.layout.types;
-        let reaction = heap.field(call.promise, REACTIONS_OF_PROMISE).filter(|&word| is_pointer(word))?;
-        let [map, fields @ ..] = heap.memory.words::<REACTION_WORDS>(address_of(reaction))?;
-        if self.type_of_map(heap, map) != Some(types.reaction) {
+    fn caller_of(&mut self, page: &Page, call: Call) -> Option<u64> {
+        let layout = page.heap.layout;
+        let reaction = page.field(call.promise, REACTIONS_OF_PROMISE)?;
+        if self.type_of(page, reaction) != Some(layout.types.reaction) {
             return None;
         }
-        for mut object in fields {
-            if self.type_of(heap, object) == Some(types.function) {
-                object = heap.field(heap.field(object, heap.layout.context_of_function)?, EXTENSION_OF_CONTEXT)?;
+        for index in 1..REACTION_WORDS {
+            let mut object = page.field(reaction, 8 * index)?;
+            if self.type_of(page, object) == Some(layout.types.function) {
+                object = page.field(page.field(object, layout.context_of_function)?, EXTENSION_OF_CONTEXT)?;
             }
-            if self.type_of(heap, object) == Some(types.async_call) {
+            if self.type_of(page, object) == Some(layout.types.async_call) {
                 return Some(object);
             }
         }
         None
     }
 
-    fn frame_of(&mut self, heap: Heap, call: Call) -> Option<Frame> {
+    fn frame_of(&mut self, heap: Heap, call: Call) -> Frame {
         let key = (call.function, call.offset);
         if !self.frames.contains_key(&key) {
-            let frame = self.read_frame(heap, call);
+            let frame =
+                self.read_frame(heap, call).unwrap_or_else(|| Frame::Script(Site::named("[async function]").into()));
             self.frames.insert(key, frame);
         }
         self.frames[&key].clone()
