@@ -4,7 +4,7 @@ const given = { ...Object.fromEntries(browser.split(/\s+/).map((name) => [name, 
 
 export default [
   { files: ["www/*.js"], languageOptions: { sourceType: "script", globals: given } },
-  { files: ["tests/workloads/*.js"], languageOptions: { globals: { process: "readonly" } } },
+  { files: ["tests/workloads/*.js"], languageOptions: { globals: { process: "readonly", setTimeout: "readonly" } } },
   {
     files: ["capture/src/**/*.js"],
     languageOptions: { sourceType: "commonjs", globals: { process: "readonly", __filename: "readonly" } },

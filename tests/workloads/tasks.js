@@ -34,7 +34,7 @@ async function main() {
   const tasks = Array.from({ length: Number(process.argv[2]) }, crowd);
   const message = new Promise((send) => tasks.push(produce(send)));
   await Promise.all([...tasks, receive(message)]);
-  console.log(JSON.stringify(waited));
+  process.stdout.write(`${JSON.stringify(waited)}\n`);
 }
 
 main();
