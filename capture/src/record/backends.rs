@@ -183,8 +183,9 @@ fn steer(plan: &Plan, settings: &Settings, perf: Option<&Perf>, command: Option<
             sees_kernel: perf.sees_kernel(),
         });
         let is_seized_at_once = plan.subject == Subject::Command && (stops_all || settings.traces_functions());
-        tracer =
-            Some(Tracer::start(settings, stop::Setup { ring, scripts: SCRIPTS, is_on }, command, is_seized_at_once)?);
+        let attached = if let Subject::Processes(pids) = &plan.subject { pids.clone() } else { Vec::new() };
+        let setup = stop::Setup { ring, scripts: SCRIPTS, is_on, attached };
+        tracer = Some(Tracer::start(settings, setup, command, is_seized_at_once)?);
     }
     let steering = Steering::new(settings, scope, tracer, perf.map(Perf::switch), SCRIPTS);
     Ok(if is_on { steering.handed_over() } else { steering })

@@ -103,6 +103,11 @@ impl Inspector {
         if let (Some(scripts), Some(view)) = (self.scripts, self.views.get_mut(&task.pid)) {
             view.open_frame_reader(scripts);
         }
+        // Any other may run another program by the time that it is first stopped.
+        if self.views.get(&task.pid).is_some_and(|view| view.frame_reader.is_none()) {
+            self.forget(task.pid);
+            news.clear();
+        }
         news
     }
 

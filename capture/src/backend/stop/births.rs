@@ -42,7 +42,7 @@ impl Sampler {
         self.report_name(task.tid);
     }
 
-    /// To be called before a running process is seized, since the tracer sees to no stop meanwhile.
+    /// To be called for a process that runs already, before sampling begins.
     pub fn prepare(&mut self, task: Task) {
         for event in self.inspector.prepare(task) {
             self.outbox.send(event);

@@ -45,6 +45,8 @@ pub struct Setup {
     pub scripts: Scripts,
     /// Whether the command is sampled from its `exec` on. Otherwise the sampler waits to be given a process.
     pub is_on: bool,
+    /// The running processes that the user has named.
+    pub attached: Vec<i32>,
 }
 
 pub struct Ring {

@@ -11,7 +11,7 @@ pub(super) mod transfers;
 
 use super::calls::Watcher;
 use super::stop::{Sampler, Setup};
-use crate::model::{Event, Settings, Timed};
+use crate::model::{Event, Settings, Task, Timed};
 use crate::os::clock::monotonic_ns;
 use crate::os::ptrace;
 use std::io;
@@ -72,7 +72,11 @@ impl Tracer {
             let watcher = settings.traces_functions().then(|| Watcher::new(settings.clone(), outbox.clone()));
             // Without perf, our stops are never taken for waits, and a word of one would discard a real wait.
             let reports_holds = settings.off_cpu && setup.ring.is_some();
-            let sampler = Sampler::new(&settings, setup, outbox.clone());
+            let attached = setup.attached.clone();
+            let mut sampler = Sampler::new(&settings, setup, outbox.clone());
+            for pid in attached {
+                sampler.prepare(Task { pid, tid: pid });
+            }
             let mut owner = owner::Owner::new(command, watcher, sampler, outbox, notice_sender, reports_holds);
             let result = if is_seized_at_once { owner.seize_command() } else { Ok(()) };
             let may_run = result.is_ok();

@@ -169,10 +169,6 @@ impl Owner {
             self.leave_alone(pid, clash.reason());
             return;
         }
-        // While others are traced, they would be kept waiting just the same.
-        if self.threads.is_empty() {
-            self.sampler.prepare(Task { pid, tid: pid });
-        }
         for _ in 0..SEARCHES {
             let mut tids = process::threads_of(pid);
             tids.retain(|&tid| !self.sampler.has_thread(tid));
