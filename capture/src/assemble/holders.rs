@@ -3,6 +3,7 @@
 //! A mutex says who has it when a waiter is read. From then on, each waiter that wakes is taken to have it.
 
 use super::recording::Recording;
+use super::streams::has_metric;
 use crate::model::Contention;
 use emberline_shared::profile::*;
 use foldhash::HashMap;
@@ -74,9 +75,8 @@ impl Doings {
     fn of(streams: &[Stream]) -> Self {
         let mut by_thread = HashMap::<_, Vec<_>>::default();
         for stream in streams {
-            let has = |name: MetricName| stream.metrics.iter().any(|metric| metric.name == name.as_str());
-            let is_waiting = has(MetricName::OffCpu) || has(MetricName::Idle);
-            if !is_waiting && !has(MetricName::Samples) {
+            let is_waiting = has_metric(stream, MetricName::OffCpu) || has_metric(stream, MetricName::Idle);
+            if !is_waiting && !has_metric(stream, MetricName::Samples) {
                 continue;
             }
             for (row, &start_ns) in stream.time_ns.iter().flatten().enumerate() {

@@ -51,6 +51,10 @@ pub(super) fn fill<Value>(stream: &mut Stream, rows: Rows<StackId, Value>, recor
     value
 }
 
+pub(super) fn has_metric(stream: &Stream, name: MetricName) -> bool {
+    stream.metrics.iter().any(|metric| metric.name == name.as_str())
+}
+
 pub(super) fn set_weights(stream: &mut Stream, weights: &[f64]) {
     for column in stream.weight_columns() {
         *column = weights.into();

@@ -21,15 +21,13 @@ pub fn streams(
     let mut outside_spans = Vec::new();
     let mut in_spans = Vec::new();
     for (row, suspended) in rows.value.iter().enumerate() {
-        match suspended
-            .goroutine
-            .and_then(|goroutine| lanes.at(&builder.profile, rows.thread[row], goroutine, rows.time_ns[row]))
+        if let Some(goroutine) = suspended.goroutine
+            && let Some(lane) = lanes.at(&builder.profile, rows.thread[row], goroutine, rows.time_ns[row])
         {
-            Some(lane) => {
-                rows.thread[row] = lane;
-                in_spans.push(row);
-            }
-            None => outside_spans.push(row),
+            rows.thread[row] = lane;
+            in_spans.push(row);
+        } else {
+            outside_spans.push(row);
         }
     }
     let metrics = [MetricName::TaskWait, MetricName::Wall].map(|name| Metric::each(name.as_str(), "nanoseconds"));

@@ -4,6 +4,7 @@
 //! length. And a thread that is preempted was running, which its CPU samples are a sample of.
 
 use super::recording::{Recording, Rows, Waited};
+use super::streams::has_metric;
 use emberline_shared::profile::*;
 use foldhash::HashMap;
 
@@ -23,9 +24,7 @@ type Timeline = Vec<(u64, StackId, WaitKind)>;
 pub fn infer(rows: &mut Rows<StackId, Waited>, profile: &Profile, streams: &[Stream], recording: &Recording) {
     let has_stack = |stack: StackId| profile.functions[profile.leaf(stack).function].role != Role::NoStack;
     let mut samples = HashMap::<ThreadId, Timeline>::default();
-    for stream in
-        streams.iter().filter(|stream| stream.metrics.iter().any(|metric| metric.name == MetricName::Samples.as_str()))
-    {
+    for stream in streams.iter().filter(|stream| has_metric(stream, MetricName::Samples)) {
         for (row, &time_ns) in stream.time_ns.iter().flatten().enumerate() {
             samples.entry(stream.thread[row]).or_default().push((time_ns, stream.stack[row], WaitKind::Cpu));
         }
@@ -51,10 +50,12 @@ pub fn infer(rows: &mut Rows<StackId, Waited>, profile: &Profile, streams: &[Str
         let found = if wait.class == WaitKind::Cpu {
             let sample = samples.get(&thread).and_then(|samples| nearest(samples, time_ns));
             sample.filter(|(sampled_ns, ..)| sampled_ns.abs_diff(time_ns) <= FURTHEST_SAMPLE_NS)
+        } else if wait.duration_ns >= LONGEST_INFERRED_NS {
+            None
         } else {
             let group = group_of(wait.duration_ns);
             let alike = read.get(&(thread, group)).or(read.get(&(thread, group + 1)));
-            alike.filter(|_| wait.duration_ns < LONGEST_INFERRED_NS).and_then(|alike| nearest(alike, time_ns))
+            alike.and_then(|alike| nearest(alike, time_ns))
         };
         if let Some((_, stack, class)) = found {
             rows.stack[row] = stack;

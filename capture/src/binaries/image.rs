@@ -94,6 +94,11 @@ impl Image {
         Some(Self { modified, mapped: Some(file), ..Self::parse(Bytes::new(map))? })
     }
 
+    /// The program that a process runs, mapped.
+    pub fn of_process(pid: i32) -> Option<Self> {
+        Self::map(File::open(format!("/proc/{pid}/exe")).ok()?)
+    }
+
     /// Whether the bytes are still those that were first read. A copy always is, but a mapped file can be rewritten.
     pub fn is_intact(&self) -> bool {
         let Some(file) = &self.mapped else { return true };

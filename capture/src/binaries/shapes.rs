@@ -58,7 +58,9 @@ impl<'d, 'a> Copier<'d, 'a> {
                 continue;
             }
             let mut shape = self.shape_of(id).unwrap_or_default();
-            shape.target = shape.target.filter(|_| follows(&shape.name));
+            if !follows(&shape.name) {
+                shape.target = None;
+            }
             let choices = shape.choice.iter();
             let of_choice =
                 choices.flat_map(|choice| choice.variants.iter().map(|(_, member)| member).chain(&choice.tag));

@@ -386,7 +386,7 @@ impl Collector {
         for (suspension, stands_for) in found {
             let chain = walks::locate_all(space, &suspension.frames, None, &mut self.journal);
             let stack = self.journal.stack(&chain, suspension.ending);
-            let goroutine = suspension.goroutine.filter(|_| !self.header.spans.is_empty());
+            let goroutine = if self.header.spans.is_empty() { None } else { suspension.goroutine };
             let (count, tasks) = rows.entry((stack.0, goroutine)).or_default();
             *count += 1;
             *tasks += stands_for;

@@ -20,7 +20,10 @@ const LEAST_HASH: u8 = 5;
 
 /// `None` for a program that is not Go, or not for x86-64.
 pub fn reader(image: &Image) -> Option<Box<dyn GoroutineReader>> {
-    let table = go::Table::of(image).filter(|_| cfg!(target_arch = "x86_64"))?;
+    if !cfg!(target_arch = "x86_64") {
+        return None;
+    }
+    let table = go::Table::of(image)?;
     let setter = table.range_of(SETTER).and_then(|setter| image.bytes_at(&setter));
     Some(Box::new(Reader { release: go::release(image)?, labels: setter.and_then(field_stored) }))
 }

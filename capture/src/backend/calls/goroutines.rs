@@ -53,9 +53,14 @@ impl Process {
     }
 
     pub fn traps(&self, wants_more: bool) -> Vec<Trap> {
-        let entries = self.functions.iter().map(|&(address, _)| address).filter(|_| wants_more);
-        let returns = self.return_addresses.iter().copied().filter(|_| wants_more || !self.open_calls.is_empty());
-        returns.chain(entries).map(Trap::Execute).collect()
+        let mut traps = Vec::new();
+        if wants_more || !self.open_calls.is_empty() {
+            traps.extend(self.return_addresses.iter().copied().map(Trap::Execute));
+        }
+        if wants_more {
+            traps.extend(self.functions.iter().map(|&(address, _)| Trap::Execute(address)));
+        }
+        traps
     }
 
     /// `None` if the thread is at no function's first instruction.

@@ -176,7 +176,7 @@ impl Watcher {
 
     fn meet_go_program(&mut self, pid: i32, entry_point: u64) {
         self.forget_process(pid);
-        let Some(program) = std::fs::File::open(format!("/proc/{pid}/exe")).ok().and_then(Image::map) else { return };
+        let Some(program) = Image::of_process(pid) else { return };
         let mut functions = Vec::new();
         for found in self.settings.spans.iter().filter_map(|name| signatures::find_in_go(&program, name)) {
             match found {
@@ -194,8 +194,11 @@ impl Watcher {
 
     fn find_functions(&mut self, program: &Image) -> Vec<Rc<Function>> {
         let mut functions = Vec::<Rc<Function>>::new();
-        let is_go = go::is_go(program);
-        for name in self.settings.traced_functions().filter(|_| !is_go || self.settings.spans.is_empty()) {
+        // The debug registers of its threads are for the spans of its goroutines.
+        if go::is_go(program) && !self.settings.spans.is_empty() {
+            return functions;
+        }
+        for name in self.settings.traced_functions() {
             let traced = match signatures::find(program, name) {
                 Ok(traced) => traced,
                 Err(Absence::Unknown(_)) => continue,

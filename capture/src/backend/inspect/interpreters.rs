@@ -43,7 +43,7 @@ impl GoPrograms {
 
     pub fn has(&mut self, pid: i32) -> bool {
         *self.known.entry(pid).or_insert_with(|| {
-            let program = std::fs::File::open(format!("/proc/{pid}/exe")).ok().and_then(Image::map);
+            let program = Image::of_process(pid);
             let reader = program.and_then(|program| (self.scripts.open_goroutines)(&program));
             reader.is_some_and(|reader| self.has_spans || reader.has_labels())
         })

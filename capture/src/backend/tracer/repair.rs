@@ -63,7 +63,10 @@ impl Repairs {
         signal: Option<i32>,
         asleep_since_ns: impl FnOnce() -> Option<u64>,
     ) {
-        let Some(number) = context.system_call().filter(|_| !context.is_restarting()) else { return };
+        let Some(number) = context.system_call() else { return };
+        if context.is_restarting() {
+            return;
+        }
         if ![-i64::from(libc::EINTR), -ERESTARTNOHAND].contains(&context.result()) {
             if let Some(rest) = transfers::rest_of(context, number) {
                 self.redo(context, signal, &rest);

@@ -63,9 +63,11 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn field(&self, object: u64, offset: u64) -> Option<u64> {
+        if !is_pointer(object) {
+            return None;
+        }
         let index = address_of(object).wrapping_add(offset).wrapping_sub(self.start) / 8;
-        let copied = self.words.get(index as usize).filter(|_| is_pointer(object));
-        copied.copied().or_else(|| self.heap.field(object, offset))
+        self.words.get(index as usize).copied().or_else(|| self.heap.field(object, offset))
     }
 }
 

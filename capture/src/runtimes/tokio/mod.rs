@@ -39,7 +39,10 @@ pub fn open(program: &Loaded) -> Option<Result<Box<dyn TaskReader>, String>> {
 fn examine(binary: &Binary) -> Option<Option<Arc<Catalogue>>> {
     let image = binary.image.as_ref()?;
     memchr::memmem::find(image.object()?.section_by_name(".rodata")?.data().ok()?, SIGN_OF_TOKIO)?;
-    Some(Catalogue::of(image).filter(|_| cfg!(target_arch = "x86_64")).map(Arc::new))
+    if !cfg!(target_arch = "x86_64") {
+        return Some(None);
+    }
+    Some(Catalogue::of(image).map(Arc::new))
 }
 
 struct Tokio {

@@ -120,8 +120,7 @@ impl<'a> Values<'a> {
             let of_type = *self.catalogue.futures.get(&table)?;
             return Some(Value { address: self.pages.field(value.address, pointer.offset)?, of_type });
         }
-        shape.target.filter(|_| catalogue::is_owning(&shape.name))?;
-        self.behind(value)
+        if shape.target.is_some() && catalogue::is_owning(&shape.name) { self.behind(value) } else { None }
     }
 
     fn suspended(&mut self, state: Value) -> Option<Suspended> {
