@@ -24,7 +24,7 @@ fn run() -> Result<()> {
     println!("cargo::rerun-if-changed=preload");
     println!("cargo::rerun-if-env-changed={BUILT_SITE}");
     if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
-        ["allocations", "jvm"].into_iter().try_for_each(|name| build_preloaded(name, &out))?;
+        ["allocations", "jvm", "node"].into_iter().try_for_each(|name| build_preloaded(name, &out))?;
     }
     let workspace = package.join("..");
     let site = match env::var_os(BUILT_SITE) {
@@ -84,7 +84,7 @@ fn build_preloaded(name: &str, out: &Path) -> Result<()> {
     ]);
     rustc
         .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
-        .arg(format!("preload/{name}.rs"))
+        .arg(format!("preload/{name}/lib.rs"))
         .arg("-o")
         .arg(&library);
     let built = rustc.output()?;
@@ -92,14 +92,13 @@ fn build_preloaded(name: &str, out: &Path) -> Result<()> {
         true => Ok(()),
         // Checking for another machine needs no linker for it.
         false if target != env::var("HOST")? => {
-            println!("cargo::warning=preload/{name}.rs could not be linked for {target}, and is left out");
+            println!("cargo::warning=preload/{name} could not be linked for {target}, and is left out");
             Ok(fs::write(library, [])?)
         }
-        false => Err(format!(
-            "preload/{name}.rs did not build: {}",
-            String::from_utf8_lossy(&built.stderr).replace('\n', " ")
-        )
-        .into()),
+        false => {
+            Err(format!("preload/{name} did not build: {}", String::from_utf8_lossy(&built.stderr).replace('\n', " "))
+                .into())
+        }
     }
 }
 

@@ -7,7 +7,7 @@ export default [
   { files: ["tests/workloads/*.js"], languageOptions: { globals: { process: "readonly", setTimeout: "readonly" } } },
   {
     files: ["capture/src/**/*.js"],
-    languageOptions: { sourceType: "commonjs", globals: { process: "readonly", __filename: "readonly" } },
+    languageOptions: { sourceType: "commonjs", globals: { process: "readonly", __filename: "readonly", __dirname: "readonly" } },
   },
   { rules: { "no-undef": "error", "no-unused-vars": "error", "no-eval": "error", eqeqeq: "error" } },
 ];

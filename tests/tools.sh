@@ -76,6 +76,9 @@ install_heavy_tools() {
     if [ -z "$(find -L /usr/lib/jvm -maxdepth 3 -name src.zip -type f)" ]; then
         install_packages "jdk-source:openjdk-$(javac -version | grep -oE '[0-9]+' | head -1)-source"
     fi
+    g++ -print-file-name=libjemalloc.so | grep -q / || install_packages jemalloc:libjemalloc-dev
+    g++ -print-file-name=libmimalloc.so | grep -q / || install_packages mimalloc:libmimalloc-dev
+    g++ -print-file-name=libtcmalloc.so | grep -q / || install_packages tcmalloc:libgoogle-perftools-dev
     local tool
     for tool in trunk geckodriver cargo-deny; do has "$tool" || cargo install --locked --root "$tools" "$tool"; done
     has actionlint || GOBIN=$tools/bin go install github.com/rhysd/actionlint/cmd/actionlint@latest

@@ -1,14 +1,15 @@
 //! From the spool to a profile, with names, lines, assembly and source.
 
+mod allocations;
 mod call_lines;
 mod cpu;
 pub mod enrich;
 mod goroutines;
 mod holders;
-mod live_blocks;
 mod managed;
 mod native;
 mod recording;
+mod resident;
 mod settle;
 mod spans;
 mod stacks;
@@ -52,6 +53,7 @@ pub fn resolve(
     let precompiled = managed.precompiled(builder);
     let native = native::frames(builder, recording, &streams, precompiled, finder);
     let mut stacks = stacks::Stacks::new(recording, native.frames, managed);
+    stacks.of_allocations.extend(&streams.allocations.stack);
     let resolved = streams.with_stacks(|stack, thread, time_ns| stacks.of(builder, stack, thread, time_ns));
 
     let mut builds = native.builds;

@@ -4,6 +4,7 @@ use super::recording::{Recording, Streams};
 use crate::binaries::{Place, Resolved};
 use crate::model::{AWAIT_BIT, BinaryId, Location, StackIndex};
 use crate::sources::{Build, Finder, Keep, Request};
+use emberline_shared::analysis::classify;
 use emberline_shared::profile::{
     FileId, Frame, FrameId, Function, Instruction, Module, ModuleId, ProfileBuilder, Role, StackId,
 };
@@ -72,6 +73,7 @@ fn count_samples(
     for (node, samples) in recording.stacks.iter().zip(of_stack) {
         if let Location::File(binary, address) = node.location
             && !known.contains_key(&node.location)
+            && !classify::is_profilers_module(&recording.binaries.get(binary).path)
         {
             *by_binary.entry(binary).or_default().entry(address).or_default() += samples;
         }

@@ -3,8 +3,8 @@
 use crate::binaries::Binaries;
 use crate::collect::Spool;
 use crate::model::{
-    CallEntry, Clock, Contention, Cost, Entry, Goroutine, Header, Location, Managed, Queued, Row, Script, SpaceId,
-    Span, Spending, StackIndex, TextId,
+    Allocated, CallEntry, Clock, Contention, Cost, Entry, Goroutine, Header, Level, Location, Managed, Queued, Row,
+    Script, SpaceId, Span, Spending, StackIndex, TextId,
 };
 use emberline_shared::profile::{Call, Id, Process, ProcessId, Table, Thread, ThreadId, WaitKind};
 use foldhash::HashMap;
@@ -55,14 +55,20 @@ pub struct Suspended {
     pub goroutine: Option<u64>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Sampled {
+    pub allocated: Allocated,
+    /// An index into [`Recording::classes`].
+    pub class: Option<u32>,
+}
+
 pub struct Streams<Stack> {
     pub ring: Rows<Stack, Clock>,
     /// Each with its period in nanoseconds.
     pub stops: Rows<Stack, u64>,
     pub waits: Rows<Stack, Waited>,
     pub tasks: Rows<Stack, Suspended>,
-    /// In bytes.
-    pub allocations: Rows<Stack, u64>,
+    pub allocations: Rows<Stack, Sampled>,
     pub calls: Rows<Stack, ()>,
     /// By their index in [`Header::counters`].
     pub counters: BTreeMap<u32, Rows<Stack, u64>>,
@@ -90,7 +96,7 @@ impl Streams<StackIndex> {
             Cost::Wait { class, duration_ns } => {
                 self.waits.push(row, Waited { class, duration_ns, is_inferred: false })
             }
-            Cost::Allocation { bytes } => self.allocations.push(row, bytes),
+            Cost::Allocation { allocated, class } => self.allocations.push(row, Sampled { allocated, class }),
             Cost::Suspended { count, total_ns, goroutine } => {
                 self.tasks.push(row, Suspended { count, total_ns, goroutine })
             }
@@ -133,6 +139,7 @@ pub struct StackNode {
 pub struct Free {
     /// A row of the allocations.
     pub allocation: usize,
+    pub bytes: u64,
     pub time_ns: u64,
     /// Whether the end of its process did it, and not the program.
     pub at_exit: bool,
@@ -154,6 +161,8 @@ pub struct Recording {
     pub(super) threads: Table<ThreadId, Thread>,
     pub(super) streams: Streams<StackIndex>,
     pub(super) frees: Vec<Free>,
+    pub(super) classes: Vec<String>,
+    pub(super) levels: Vec<Level>,
     pub(super) spendings: Vec<Spending>,
     pub(super) spans: Vec<Span>,
     pub(super) queued: Vec<Queued>,
@@ -202,7 +211,13 @@ impl Recording {
             }
             Entry::Process(id, _) => id.index() <= self.processes.len(),
             Entry::Thread(id, thread) => id.index() <= self.threads.len() && self.processes.has(thread.process),
+            Entry::Row(Row { cost: Cost::Allocation { class: Some(class), .. }, .. })
+                if *class as usize >= self.classes.len() =>
+            {
+                false
+            }
             Entry::Row(row) => self.threads.has(row.thread) && has_stack(row.stack),
+            Entry::Level(level) => self.threads.has(level.thread),
             Entry::Spending(spending) => {
                 let stop_rows = self.streams.stops.stack.len();
                 self.threads.has(spending.thread) && spending.ticks.iter().all(|&row| (row as usize) < stop_rows)
@@ -236,9 +251,11 @@ impl Recording {
             Entry::Thread(id, thread) => set_or_push(&mut self.threads, id, thread),
             Entry::Row(row) => self.streams.push(&row),
             Entry::Spending(spending) => self.spendings.push(spending),
-            Entry::Freed { allocation, time_ns, at_exit } => {
-                self.frees.push(Free { allocation: allocation as usize, time_ns, at_exit });
+            Entry::Freed { allocation, bytes, time_ns, at_exit } => {
+                self.frees.push(Free { allocation: allocation as usize, bytes, time_ns, at_exit });
             }
+            Entry::Class(name) => self.classes.push(name),
+            Entry::Level(level) => self.levels.push(level),
             Entry::Queued(queued) => self.queued.push(queued),
             Entry::Span(span) => self.spans.push(span),
             Entry::Goroutine(goroutine) => self.goroutines.push((self.streams.stops.stack.len() - 1, goroutine)),

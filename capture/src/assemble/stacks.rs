@@ -3,12 +3,13 @@
 use super::Recording;
 use super::managed::ManagedFrames;
 use crate::binaries;
-use crate::model::{BinaryId, Ending, KernelEntry, Location, StackIndex};
+use crate::model::{BinaryId, Ending, KernelEntry, Location, SAMPLER_FILE, StackIndex};
+use emberline_shared::analysis::classify::{PROFILER, is_profilers_module};
 use emberline_shared::analysis::runtime_work::{self, Work};
 use emberline_shared::profile::*;
 use emberline_shared::quality::KERNEL;
 use emberline_shared::text::base_name;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use std::rc::Rc;
 
 /// Functions in which a stack can rightly end.
@@ -65,6 +66,7 @@ pub struct Stacks<'a> {
     /// Of each location that means the same at any time, outermost first.
     frames: HashMap<Location, Rc<[FrameId]>>,
     pub managed: ManagedFrames<'a>,
+    pub of_allocations: HashSet<StackIndex>,
     /// Read on first use.
     kernel_names: Option<KernelNames>,
     /// By the recording's stack, and the work of its thread.
@@ -80,6 +82,7 @@ impl<'a> Stacks<'a> {
             recording,
             frames,
             managed,
+            of_allocations: HashSet::default(),
             kernel_names: None,
             known: HashMap::default(),
             work_of_thread: HashMap::default(),
@@ -96,6 +99,7 @@ impl<'a> Stacks<'a> {
         }
         let mut locations = self.recording.locations_of(raw);
         let Some(Location::Root(ending)) = locations.pop() else { return builder.no_stack() };
+        self.simplify_own_frames(&mut locations);
         let mut path = Path::default();
         let mut caller = None;
         for &location in locations.iter().rev() {
@@ -104,6 +108,12 @@ impl<'a> Stacks<'a> {
             if let Some(caller) = caller.replace(location) {
                 self.managed.call_lines.settle(builder, caller, &mut path.frames[caller_depth..]);
             }
+        }
+
+        if self.of_allocations.contains(&raw)
+            && let (Some(location), Some(frame)) = (caller, path.frames.last_mut())
+        {
+            self.managed.call_lines.settle_allocation(builder, location, frame);
         }
 
         let mut work_start = match thread_work {
@@ -128,6 +138,22 @@ impl<'a> Stacks<'a> {
         stack
     }
 
+    fn is_own(&self, location: Location) -> bool {
+        location.binary().is_some_and(|id| is_profilers_module(&self.recording.binaries.get(id).path))
+    }
+
+    /// Leaves one location of each run in our own libraries, and none where they only pass a call on to an allocator.
+    fn simplify_own_frames(&self, locations: &mut Vec<Location>) {
+        locations.dedup_by(|&mut outer, &mut inner| self.is_own(outer) && self.is_own(inner));
+        let mut has_callee = false;
+        locations.retain(|&location| {
+            let path = location.binary().map(|id| &*self.recording.binaries.get(id).path);
+            let passes_on = has_callee && path.is_some_and(|path| path.ends_with(SAMPLER_FILE));
+            has_callee |= !matches!(location, Location::Kernel(_) | Location::KernelEntry(_));
+            !passes_on
+        });
+    }
+
     /// Adds the frames of one location.
     fn extend(&mut self, builder: &mut ProfileBuilder, path: &mut Path, location: Location, time_ns: u64) {
         if let Some(frames) = self.frames.get(&location) {
@@ -141,6 +167,11 @@ impl<'a> Stacks<'a> {
                     generated.frames
                 }
                 Location::Interpreted(space, method) => self.managed.interpreted(builder, space, method),
+                // Any other location in a file has its frames already.
+                Location::File(..) if self.is_own(location) => {
+                    let function = builder.named(PROFILER);
+                    [builder.frame_in(function, None)].into()
+                }
                 Location::Script(index) => [self.managed.script(builder, index)].into(),
                 Location::KernelEntry(entry) => kernel_entry_frames(builder, entry).into(),
                 Location::Kernel(address) => [self.kernel_frame(builder, address)].into(),

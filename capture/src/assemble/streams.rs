@@ -2,13 +2,13 @@
 
 use super::goroutines::Lanes;
 use super::recording::{Recording, Rows, Streams};
-use super::{cpu, holders, live_blocks, spans, tasks, waits};
+use super::{allocations, cpu, holders, resident, spans, tasks, waits};
 use emberline_shared::formats::perf;
 use emberline_shared::profile::*;
 
 /// The first stream holds the default metric.
 pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Streams<StackId>) {
-    let Streams { ring, stops, waits, tasks, allocations, calls, mut counters } = resolved;
+    let Streams { ring, stops, waits, tasks, allocations: sampled, calls, mut counters } = resolved;
     let header = &recording.header;
     let lanes = Lanes::of(&mut builder.profile, &recording.spans);
     let mut streams = Vec::new();
@@ -27,15 +27,13 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
     if !header.calls.is_empty() {
         streams.push(calls_stream(builder, calls, recording));
     }
-    if !allocations.stack.is_empty() {
-        let allocated = Metric::each(MetricName::Allocated.as_str(), "bytes");
-        let allocations = weighed(Stream::new("allocations", vec![allocated]), allocations, recording);
-        let live = live_blocks::streams(&allocations, recording);
-        streams.push(allocations);
-        streams.extend(live);
-    }
+    let changes = allocations::lasting_changes(&sampled, recording);
+    let levels = resident::stream(builder, &sampled, &changes, recording);
+    streams.extend(allocations::streams(builder, sampled, &changes, recording));
     streams.extend(spans::stream(builder, recording, &lanes, &streams));
+    streams.extend(levels);
     builder.profile.streams = streams;
+    resident::warn_of_unexplained(builder, recording);
 }
 
 /// Fills an empty stream with the rows' times, threads and stacks, and hands their values back.

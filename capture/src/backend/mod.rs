@@ -5,8 +5,10 @@
 mod calls;
 pub mod heap;
 pub mod inspect;
+pub mod kept;
 pub mod perf;
 mod remapped;
+pub mod resident;
 pub mod running;
 pub mod steering;
 pub mod stop;

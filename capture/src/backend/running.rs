@@ -1,9 +1,11 @@
 //! What would have been reported of processes that were running already, had they been followed from their start.
 
 use super::{Backend, remapped};
+use crate::binaries::{Binaries, Loaded};
 use crate::model::{Event, FileIdentity, Mapping, Task, Timed};
 use crate::os::clock::monotonic_ns;
 use crate::os::process::{self, Region, Stat};
+use foldhash::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -64,6 +66,23 @@ fn history_of(pid: i32) -> Vec<Event> {
         }
     }
     events
+}
+
+/// The files that a process has mapped as code. Its program comes first.
+pub(super) fn loaded_files(pid: i32, binaries: &mut Binaries) -> Vec<Loaded> {
+    let mut files = Vec::new();
+    let mut seen = HashSet::default();
+    for region in process::regions_of(pid).into_iter().filter(|region| region.is_executable) {
+        let mapping = dated(mapping_of(pid, region), pid);
+        if let Some(id) = binaries.open(&mapping)
+            && seen.insert(id)
+        {
+            files.extend(Loaded::at(&mapping, binaries.get(id).clone()));
+        }
+    }
+    let program = process::program_of(pid).unwrap_or_default();
+    files.sort_by_key(|file| !program.to_string_lossy().starts_with(&file.binary.path));
+    files
 }
 
 pub(super) fn mapping_of(pid: i32, region: Region) -> Mapping {

@@ -8,13 +8,13 @@ use super::waits::{Wait, Waits};
 use super::walks::{self, Walk, Walks};
 use crate::binaries::Binaries;
 use crate::model::{
-    Allocation, CallEntry, Contention, Cost, Ending, Entry, Event, Header, KernelEntry, Location, Loss, Mapping,
-    Queued, Row, Sample, Snapshot, SpaceId, Span, Spending, Spent, StackIndex, Suspension, Task, Tasks, Timed, Totals,
-    Trigger, UserStack, WaitSeen,
+    CallEntry, Contention, Cost, Ending, Entry, Event, Header, KernelEntry, Location, Loss, Mapping, Queued, Row,
+    Sample, Snapshot, SpaceId, Span, Spending, Spent, StackIndex, Suspension, Task, Tasks, Timed, Totals, Trigger,
+    UserStack, WaitSeen,
 };
 use crate::runtimes::Runtimes;
 use crate::unwind::{AddressSpace, MappedBinary};
-use emberline_shared::profile::{CallGraph, Caveat, CaveatKind};
+use emberline_shared::profile::CallGraph;
 use foldhash::HashSet;
 use std::collections::BTreeMap;
 
@@ -36,10 +36,10 @@ pub struct Remarks {
 
 pub struct Collector {
     header: Header,
-    journal: Journal,
-    binaries: Binaries,
+    pub(super) journal: Journal,
+    pub(super) binaries: Binaries,
     runtimes: Runtimes,
-    tasks: Tasks<AddressSpace>,
+    pub(super) tasks: Tasks<AddressSpace>,
     last_space: SpaceId,
     walks: Walks,
     ledger: Ledger,
@@ -53,7 +53,11 @@ pub struct Collector {
     /// What the windows that are closed have been charged with.
     charged: Totals,
     waits: Waits,
-    blocks: Blocks,
+    pub(super) blocks: Blocks,
+    /// How many rows of [`Cost::Allocation`] the spool has.
+    pub(super) allocation_rows: u32,
+    /// The processes whose resident memory has been reported.
+    pub(super) measured: HashSet<i32>,
     has_loaded_allocation_sampler: bool,
     /// Where traced calls stop. A sample there is nearly always of our time, not the program's.
     traps: HashSet<Location>,
@@ -80,6 +84,8 @@ impl Collector {
             charged: Totals::default(),
             waits: Waits::default(),
             blocks: Blocks::default(),
+            allocation_rows: 0,
+            measured: HashSet::default(),
             has_loaded_allocation_sampler: false,
             traps: HashSet::default(),
         }
@@ -98,7 +104,7 @@ impl Collector {
             has_started: self.start_ns.is_some(),
             survivors: self.tasks.survivors(),
             has_loaded_allocation_sampler: self.has_loaded_allocation_sampler,
-            allocations: self.blocks.count(),
+            allocations: self.allocation_rows,
         }
     }
 
@@ -148,12 +154,10 @@ impl Collector {
             Event::Untraced(task) => self.ledger.untrace(task),
             Event::Held(task) => self.waits.discard(task),
             Event::AllocatorLoaded => self.has_loaded_allocation_sampler = true,
-            Event::Allocation(allocation) => self.add_allocation(time_ns, &allocation),
-            Event::Free { pid, address } => {
-                if let Some(allocation) = self.blocks.free(pid, address) {
-                    self.journal.push(&Entry::Freed { allocation, time_ns, at_exit: false });
-                }
-            }
+            Event::Allocation(allocation) => self.add_allocation(time_ns, allocation),
+            Event::Free { pid, addresses } => self.free(time_ns, pid, &addresses),
+            Event::ProgramEnded(task) => self.end_blocks(time_ns, task.pid),
+            Event::Resident { task, bytes, private_bytes } => self.add_level(time_ns, task, bytes, private_bytes),
             Event::Call { task, snapshot, function, arguments } => {
                 self.add_call(time_ns, task, snapshot);
                 self.journal.push(&Entry::Call(CallEntry::Entered { function, arguments }));
@@ -178,6 +182,7 @@ impl Collector {
 
     /// Writes out all up to a time, which no later event may be older than.
     pub fn checkpoint(&mut self, time_ns: u64) {
+        self.add_late_allocations();
         let totals = Totals {
             samples: self.totals.samples - self.charged.samples,
             lost_samples: self.totals.lost_samples.saturating_sub(self.charged.lost_samples),
@@ -202,7 +207,10 @@ impl Collector {
         if let Some(started_unix_ms) = &mut self.header.meta.started_unix_ms {
             *started_unix_ms += (end_ns / 1_000_000).saturating_sub(start_ns / 1_000_000);
         }
-        let spool = self.journal.turn_over(self.waits.stacks_mut(), |journal| {
+        let mut live = self.blocks.take_all();
+        let mut kept = self.waits.stacks_mut();
+        kept.extend(live.iter_mut().map(|(_, block)| &mut block.stack));
+        let spool = self.journal.turn_over(kept, |journal| {
             journal.push(&Entry::Header(self.header.clone().into()));
             journal.push(&Entry::Start { time_ns: end_ns });
             journal.add_new_binaries(&self.binaries);
@@ -210,12 +218,27 @@ impl Collector {
         let living = self.tasks.spaces().map(|space| space.id).collect();
         let runtimes = self.runtimes.turn_over(&living);
         self.write_runtime_news();
+        self.carry_over(end_ns, live);
         Collected { spool, binaries: self.binaries.clone(), runtimes }
+    }
+
+    /// To be called after the last event.
+    pub fn hear_runtimes_out(&mut self) {
+        self.runtimes.let_go();
+        self.add_late_allocations();
+    }
+
+    fn add_late_allocations(&mut self) {
+        for timed in self.runtimes.take_allocations() {
+            // One from the window before is better late than lost, but one from the delay is not wanted.
+            if self.header.meta.is_window || Some(timed.time_ns) >= self.start_ns {
+                self.apply(timed);
+            }
+        }
     }
 
     /// Ends the waits that are still going on, and completes the spool.
     pub fn finish(mut self, end_ns: u64) -> Collected {
-        self.runtimes.let_go();
         self.close(end_ns);
         if !self.header.meta.is_window {
             self.tasks.add_idle_threads();
@@ -258,9 +281,7 @@ impl Collector {
         self.end_wait(time_ns, task);
         if task.is_main_thread() {
             self.ledger.end_process(task.pid);
-            for allocation in self.blocks.end_process(task.pid) {
-                self.journal.push(&Entry::Freed { allocation, time_ns, at_exit: true });
-            }
+            self.end_memory(time_ns, task);
         }
     }
 
@@ -397,24 +418,6 @@ impl Collector {
         }
     }
 
-    fn add_allocation(&mut self, time_ns: u64, allocation: &Allocation) {
-        if self.start_ns.is_none() {
-            return;
-        }
-        if !allocation.is_tracked {
-            let message = "Too many sampled blocks were live at once to see every free, so live bytes are overstated.";
-            self.journal.caveat(Caveat::of(CaveatKind::FreesMissed, message));
-        }
-        let task = allocation.task;
-        let mut walk = self.walk(task, &allocation.stack);
-        let sampler = walk.chain.first().and_then(|innermost| innermost.binary());
-        let sampler_frames = walk.chain.iter().take_while(|location| location.binary() == sampler).count();
-        walk.chain.drain(..sampler_frames);
-        let stack = self.journal.stack(&walk.chain, walk.ending);
-        self.blocks.allocate(task.pid, allocation.address);
-        self.add_row(time_ns, task, stack, Cost::Allocation { bytes: allocation.weight_bytes });
-    }
-
     fn add_call(&mut self, time_ns: u64, task: Task, snapshot: Snapshot) {
         let walk = self.walk(task, &UserStack::Copied(snapshot));
         // The thread stops at the function's first instruction, and again at the one after the call.
@@ -426,12 +429,12 @@ impl Collector {
         self.add_row(time_ns, task, stack, Cost::Call);
     }
 
-    fn add_row(&mut self, time_ns: u64, task: Task, stack: StackIndex, cost: Cost) {
+    pub(super) fn add_row(&mut self, time_ns: u64, task: Task, stack: StackIndex, cost: Cost) {
         let thread = self.tasks.thread(task.pid, task.tid);
         self.journal.of_thread(thread, &Entry::Row(Row { time_ns, thread, stack, cost }), &self.tasks);
     }
 
-    fn walk(&mut self, task: Task, stack: &UserStack) -> Walk {
+    pub(super) fn walk(&mut self, task: Task, stack: &UserStack) -> Walk {
         let space = self.tasks.space(task.pid);
         self.runtimes.prepare(space);
         let walk = self.walks.walk(space, stack, &mut self.journal);

@@ -31,6 +31,8 @@ pub struct Journal {
     last_stack: Vec<(Location, StackIndex)>,
     scripts: HashMap<Script, u32>,
     texts: HashMap<TextId, Arc<Text>>,
+    classes: Vec<String>,
+    class_numbers: HashMap<String, u32>,
     caveat_messages: HashSet<String>,
     written: Written,
 }
@@ -95,6 +97,14 @@ impl Journal {
         text.id
     }
 
+    pub fn class(&mut self, name: String) -> u32 {
+        *self.class_numbers.entry(name).or_insert_with_key(|name| {
+            self.spool.push(&Entry::Class(name.clone()));
+            self.classes.push(name.clone());
+            self.classes.len() as u32 - 1
+        })
+    }
+
     /// The same message is kept once.
     pub fn caveat(&mut self, caveat: Caveat) {
         if self.caveat_messages.insert(caveat.message.clone()) {
@@ -145,16 +155,24 @@ impl Journal {
     }
 
     /// Starts afresh on an empty spool, and gives the full one. The `kept` stacks get their numbers in the new one,
-    /// once `preamble` has written what they refer to.
+    /// once `preamble` has written what they refer to. Classes keep theirs.
     pub fn turn_over(&mut self, kept: Vec<&mut StackIndex>, preamble: impl FnOnce(&mut Self)) -> Spool {
-        let old = std::mem::take(self);
+        let mut old = std::mem::take(self);
         preamble(self);
+        for name in std::mem::take(&mut old.classes) {
+            self.class(name);
+        }
         if kept.is_empty() {
             return old.spool;
         }
         let nodes: HashMap<_, _> = old.stacks.iter().map(|(node, &stack)| (stack, node)).collect();
         let scripts: HashMap<_, _> = old.scripts.iter().map(|(script, &index)| (index, script)).collect();
+        let mut renumbered = HashMap::default();
         for stack in kept {
+            if let Some(&new) = renumbered.get(stack) {
+                *stack = new;
+                continue;
+            }
             let mut chain = Vec::new();
             let mut ending = Ending::Missed;
             for node in std::iter::successors(nodes.get(stack), |node| nodes.get(&node.caller?)) {
@@ -170,7 +188,7 @@ impl Journal {
                     location => chain.push(location),
                 }
             }
-            *stack = self.stack(&chain, ending);
+            *stack = *renumbered.entry(*stack).or_insert(self.stack(&chain, ending));
         }
         old.spool
     }

@@ -7,6 +7,7 @@ mod blocks;
 mod collector;
 mod journal;
 mod ledger;
+mod memory;
 mod order;
 mod spool;
 #[cfg(test)]

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 const NAME: &str = "emberline spool";
 /// The number after the name rises with each change to [`Entry`] between two versions.
-const MAGIC: &str = concat!("emberline spool 3 of ", env!("CARGO_PKG_VERSION"), "\n");
+const MAGIC: &str = concat!("emberline spool 4 of ", env!("CARGO_PKG_VERSION"), "\n");
 const MOST_FRAME_BYTES: usize = 1 << 20;
 
 /// The default is kept in memory only.

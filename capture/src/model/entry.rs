@@ -1,6 +1,6 @@
 //! What the spool holds. Stacks, binaries, scripts' frames, functions and calls are numbered as they come.
 
-use super::{Account, BinaryId, Clock, Goroutine, Location, Managed, Offsets, Site, SpaceId, Text, TextId};
+use super::{Account, Allocated, BinaryId, Clock, Goroutine, Location, Managed, Offsets, Site, SpaceId, Text, TextId};
 use emberline_shared::profile::{Caveat, Meta, Process, ProcessId, Signature, Thread, ThreadId, Value, WaitKind};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -34,10 +34,11 @@ pub enum Entry {
     Thread(ThreadId, Thread),
     Row(Row),
     Spending(Spending),
-    /// A sampled block ended.
+    /// A sampled block ended, or a part of one.
     Freed {
         /// Counts the rows that are allocations.
         allocation: u32,
+        bytes: u64,
         time_ns: u64,
         /// Whether the end of its process did it, and not the program.
         at_exit: bool,
@@ -54,6 +55,18 @@ pub enum Entry {
     /// That of the last row of [`Cost::Stop`].
     Goroutine(Goroutine),
     Contention(Contention),
+    /// The name of a class of objects. They are numbered as they come.
+    Class(String),
+    Level(Level),
+}
+
+/// The resident memory of a thread's process.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Level {
+    pub thread: ThreadId,
+    pub time_ns: u64,
+    pub bytes: u64,
+    pub private_bytes: u64,
 }
 
 /// A wait for a mutex whose holder is known.
@@ -173,7 +186,8 @@ pub enum Cost {
         duration_ns: u64,
     },
     Allocation {
-        bytes: u64,
+        allocated: Allocated,
+        class: Option<u32>,
     },
     /// A [`CallEntry::Entered`] follows it.
     Call,

@@ -1,6 +1,6 @@
 //! What a back end reports. Nothing after the back ends knows which of them an event came from.
 
-use super::{CallEntry, Ending, Goroutine, KernelEntry, Mapping, Place, Registers, Site, Suspension};
+use super::{Allocation, CallEntry, Ending, Goroutine, KernelEntry, Mapping, Place, Registers, Site, Suspension};
 use emberline_shared::profile::{Caveat, Value, WaitKind};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -83,7 +83,15 @@ pub enum Event {
     Allocation(Allocation),
     Free {
         pid: i32,
-        address: u64,
+        addresses: std::ops::Range<u64>,
+    },
+    /// The program's own code has ended. What is live now counts as never freed, whatever its runtime goes on to free.
+    ProgramEnded(Task),
+    /// How much memory the process has now.
+    Resident {
+        task: Task,
+        bytes: u64,
+        private_bytes: u64,
     },
     /// A traced function was entered.
     Call {
@@ -261,15 +269,4 @@ pub struct HeldMutex {
     pub address: u64,
     /// The thread that has it.
     pub holder: i32,
-}
-
-pub struct Allocation {
-    pub task: Task,
-    pub address: u64,
-    /// The bytes that this sampled block stands for.
-    pub weight_bytes: u64,
-    /// Whether its `free` will be reported.
-    pub is_tracked: bool,
-    /// Its innermost frames are those of the allocation sampler.
-    pub stack: UserStack,
 }

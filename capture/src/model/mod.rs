@@ -5,18 +5,22 @@ mod entry;
 mod event;
 mod failure;
 mod managed;
+mod memory;
 mod script;
 mod settings;
 mod suspended;
 
 pub use address::{AWAIT_BIT, BinaryId, Ending, KernelEntry, Location, Registers, SpaceId};
-pub use entry::{CallEntry, Contention, Cost, Entry, Header, Queued, Row, Script, Span, Spending, StackIndex, Totals};
+pub use entry::{
+    CallEntry, Contention, Cost, Entry, Header, Level, Queued, Row, Script, Span, Spending, StackIndex, Totals,
+};
 pub use event::{
-    Account, Allocation, Clock, Event, Frame, HeldMutex, Loss, ReadStack, Sample, Snapshot, Spent, Task, Timed,
-    Trigger, UserStack, WaitSeen,
+    Account, Clock, Event, Frame, HeldMutex, Loss, ReadStack, Sample, Snapshot, Spent, Task, Timed, Trigger, UserStack,
+    WaitSeen,
 };
 pub use failure::Failure;
 pub use managed::{Managed, RuntimeId, Site};
+pub use memory::{Allocated, Allocation, HeapReader, SAMPLER_FILE};
 pub use script::{
     Goroutine, GoroutineReader, InterpreterRegisters, NativeFrame, Offsets, Place, ScriptFrame, StackReader,
     StillThread, Text, TextId,

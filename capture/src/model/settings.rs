@@ -72,6 +72,8 @@ pub struct Settings {
     pub percent_limit: f64,
     pub off_cpu: bool,
     pub memory: bool,
+    /// The mean distance between sampled allocations, if the user has chosen it.
+    pub memory_rate: Option<u64>,
     pub counters: Vec<Counter>,
     /// How many of the last counters were not asked for by name.
     pub implied_counters: usize,
@@ -98,6 +100,7 @@ impl Default for Settings {
             percent_limit: quality::DEFAULT_PERCENT_LIMIT,
             off_cpu: false,
             memory: false,
+            memory_rate: None,
             counters: Vec::new(),
             implied_counters: 0,
             runtime_setup: true,

@@ -36,6 +36,8 @@ pub mod process;
 #[cfg(target_os = "linux")]
 pub mod ptrace;
 #[cfg(target_os = "linux")]
+pub mod shared;
+#[cfg(target_os = "linux")]
 pub mod signals;
 #[cfg(target_os = "linux")]
 pub mod sockets;

@@ -253,6 +253,27 @@ pub fn open_paths(pid: i32) -> Vec<PathBuf> {
     descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok()).collect()
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Resident {
+    pub bytes: u64,
+    /// The part that no file backs and that is not shared on purpose.
+    pub private_bytes: u64,
+}
+
+/// `None` once it has no memory. See proc_pid_statm(5).
+pub fn resident_of(pid: i32) -> Option<Resident> {
+    let text = read_text(&format!("/proc/{pid}/statm"))?;
+    let mut pages = text.split(' ').map(str::parse::<u64>).skip(1);
+    let resident = pages.next()?.ok().filter(|&pages| pages > 0)?;
+    let shared = pages.next()?.ok()?;
+    let page_bytes = super::machine::page_bytes() as u64;
+    Some(Resident { bytes: resident * page_bytes, private_bytes: resident.saturating_sub(shared) * page_bytes })
+}
+
+pub fn own_pid_namespace() -> Option<u64> {
+    Some(std::os::unix::fs::MetadataExt::ino(&fs::metadata("/proc/self/ns/pid").ok()?))
+}
+
 pub fn working_folder_of(pid: i32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }

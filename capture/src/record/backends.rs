@@ -3,11 +3,13 @@
 use super::Plan;
 use crate::backend::heap::Heap;
 use crate::backend::inspect::Scripts;
+use crate::backend::kept::KeptProfiles;
 use crate::backend::perf::{self, Perf, Scope, refusal};
+use crate::backend::resident::Residents;
 use crate::backend::running::Running;
 use crate::backend::steering::{self, Steering};
 use crate::backend::tasks::Tasks;
-use crate::backend::tracer::Tracer;
+use crate::backend::tracer::{self, Tracer};
 use crate::backend::waits::{Polling, Reader, Switches};
 use crate::backend::{Backend, stop};
 use crate::binaries::signatures;
@@ -29,6 +31,7 @@ const SCRIPTS: Scripts = Scripts {
     open_generator: runtimes::frame_reader,
     open_goroutines: runtimes::goroutine_reader,
     open_tasks: runtimes::task_reader,
+    open_heap: runtimes::heap_reader,
 };
 
 /// The back ends are open, and the command has not run yet.
@@ -51,6 +54,7 @@ pub struct Ring {
 
 pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
     check_calls(plan)?;
+    check_sanitizer(plan)?;
     if let Subject::Processes(pids) = &plan.subject
         && let Some(&absent) = pids.iter().find(|&&pid| !process::is_alive(pid))
     {
@@ -63,9 +67,10 @@ pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
     // If this fails, the caveat on allocations says that none were sampled.
     let mut heap = None;
     if settings.memory
-        && let Some(scratch) = launch.scratch_for_programs()
+        && let Some(programs) = launch.scratch_for_programs()
+        && let Some(logs) = launch.scratch().map(Path::to_path_buf)
     {
-        heap = Heap::listen(&scratch, &mut launch.variables, &settings, SCRIPTS, has_perf).ok();
+        heap = Heap::listen(&programs, &logs, &mut launch.variables, &settings, SCRIPTS, has_perf).ok();
     }
     let mut command = None;
     if let Some(program) = launch.command.first() {
@@ -88,7 +93,11 @@ pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
         running = process::all();
     }
     let ring = perf.as_ref().map(|perf| Ring { sees_kernel: perf.sees_kernel(), bytes: perf.ring_bytes() });
-    let mut steering = steer(plan, &settings, perf.as_ref(), command_pid)
+    let mut kept = None;
+    if settings.memory && settings.runtime_setup && matches!(plan.subject, Subject::Command | Subject::Processes(_)) {
+        kept.insert(KeptProfiles::new(&settings, SCRIPTS, plan.subject == Subject::Command, has_perf)).add(&running);
+    }
+    let mut steering = steer(plan, &settings, perf.as_ref(), command_pid, kept.clone())
         .map_err(|error| cannot_trace(&error, perf_refusal.as_ref()))?;
     if matches!(plan.subject, Subject::Processes(_)) {
         steering = steering.with_members(&running);
@@ -109,6 +118,12 @@ pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
     backends.push(Box::new(steering));
     if let Some(heap) = heap {
         backends.push(Box::new(heap));
+    }
+    if let Some(kept) = kept {
+        backends.push(Box::new(kept));
+    }
+    if settings.memory {
+        backends.push(Box::new(Residents::default()));
     }
     if settings.off_cpu {
         let reader = Reader::new(&settings, SCRIPTS, has_perf);
@@ -132,6 +147,22 @@ fn check_calls(plan: &Plan) -> Result<(), Failure> {
         }
         let is_for_spans = !plan.settings.calls.contains(name);
         signatures::find_in_command(plan.command[0].as_ref(), name, is_for_spans).map_err(Failure::other)?;
+    }
+    Ok(())
+}
+
+/// Its memory would be the sanitizer's, with red zones around every block and freed ones held back.
+fn check_sanitizer(plan: &Plan) -> Result<(), Failure> {
+    if plan.settings.memory
+        && plan.subject == Subject::Command
+        && let Some(program) = child::find_program(plan.command[0].as_ref())
+        && tracer::has_leak_sanitizer(&program)
+    {
+        return Err(Failure::other(format!(
+            "--memory cannot record {}: it is built with AddressSanitizer or LeakSanitizer, which replace the \
+             allocator. Record a build without -fsanitize=address and -fsanitize=leak.",
+            program.display()
+        )));
     }
     Ok(())
 }
@@ -167,7 +198,13 @@ fn without_perf(settings: &Settings) -> Settings {
     }
 }
 
-fn steer(plan: &Plan, settings: &Settings, perf: Option<&Perf>, command: Option<i32>) -> io::Result<Steering> {
+fn steer(
+    plan: &Plan,
+    settings: &Settings,
+    perf: Option<&Perf>,
+    command: Option<i32>,
+    kept: Option<KeptProfiles>,
+) -> io::Result<Steering> {
     let scope = match plan.subject {
         Subject::Command => steering::Scope::Family(command.unwrap_or_default()),
         Subject::Processes(ref pids) => steering::Scope::Family(pids[0]),
@@ -185,7 +222,8 @@ fn steer(plan: &Plan, settings: &Settings, perf: Option<&Perf>, command: Option<
         let is_seized_at_once = plan.subject == Subject::Command && (stops_all || settings.traces_functions());
         let attached = if let Subject::Processes(pids) = &plan.subject { pids.clone() } else { Vec::new() };
         let setup = stop::Setup { ring, scripts: SCRIPTS, is_on, attached };
-        tracer = Some(Tracer::start(settings, setup, command, is_seized_at_once)?);
+        let kept = if plan.subject == Subject::Command { kept } else { None };
+        tracer = Some(Tracer::start(settings, setup, command, is_seized_at_once, kept)?);
     }
     let steering = Steering::new(settings, scope, tracer, perf.map(Perf::switch), SCRIPTS);
     Ok(if is_on { steering.handed_over() } else { steering })

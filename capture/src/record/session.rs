@@ -72,7 +72,7 @@ impl<'a> Session<'a> {
         progress: &dyn Fn(Progress),
     ) -> Result<Outcome, Failure> {
         let Self { plan, header, launch, gatherer, controls, mut command, ring: _ } = self;
-        let runtimes = Runtimes::live(launch, reach_of(plan));
+        let runtimes = Runtimes::live(launch, reach_of(plan), plan.settings.memory);
         let mut collector = Collector::new(header, spool, Binaries::default(), runtimes);
         let totals = Mutex::new(Totals::default());
         let (round_sender, rounds) = mpsc::channel();
@@ -90,6 +90,7 @@ impl<'a> Session<'a> {
         let (stop, end_ns) =
             ended.ok_or_else(|| Failure::other("the collector of samples stopped; this is a bug in Emberline"))?;
 
+        collector.hear_runtimes_out();
         let remarks = collector.remarks();
         for caveat in caveats(plan, &remarks, stop) {
             collector.apply(Event::Caveat(caveat).at(end_ns));
@@ -166,15 +167,15 @@ fn caveats(plan: &Plan, remarks: &Remarks, stop: Stop) -> Vec<Caveat> {
 fn why_no_allocations(subject: &Subject, remarks: &Remarks) -> &'static str {
     if *subject != Subject::Command {
         "Allocations can only be sampled in a program that `emberline record --` launches, so there are only \
-         page-faults."
+         page-faults and resident memory."
     } else if remarks.has_loaded_allocation_sampler {
-        "No allocation was sampled. The program asked malloc for next to nothing, or has an allocator of its own (Go, \
-         or jemalloc or mimalloc linked in). Use the system's, or go by page-faults."
+        "No allocation was sampled. The program allocated next to nothing (lower --memory-rate), or has an allocator \
+         that is stripped of its names. Record it unstripped, or go by page-faults."
     } else if machine::is_full(&std::env::temp_dir()) {
         "Allocations could not be sampled: the temporary folder's disk is full, and has no room for the sampler. Make \
          room, or set TMPDIR."
     } else {
         "Allocations could not be sampled: the program did not load the sampler, as one that is statically linked, \
-         set-user-id or not 64-bit cannot. Link it dynamically, or go by page-faults."
+         set-user-id, not 64-bit or in another PID namespace cannot. Link it dynamically, or go by page-faults."
     }
 }

@@ -2,7 +2,7 @@
 
 use super::dotnet::{Listener, Target};
 use super::{Launch, Runtime, remove_leftovers, runtime_of};
-use crate::model::{Managed, Mapping, RuntimeId, SpaceId};
+use crate::model::{Managed, Mapping, RuntimeId, SpaceId, Timed};
 use crate::os::access::{self, Root, User};
 use crate::os::process::{self, Status};
 use crate::os::{clock, machine};
@@ -51,6 +51,7 @@ pub struct Runtimes {
     /// Whether the processes are running, so that their ids are still theirs.
     is_live: bool,
     reach: Reach,
+    wants_allocations: bool,
     known: HashMap<SpaceId, Managed>,
     /// Those that are new or have changed since [`Self::take_news`].
     news: Vec<Managed>,
@@ -64,8 +65,8 @@ pub struct Runtimes {
 }
 
 impl Runtimes {
-    pub fn live(launch: Launch, reach: Reach) -> Self {
-        Self { launch, is_live: true, reach, ..Self::default() }
+    pub fn live(launch: Launch, reach: Reach, wants_allocations: bool) -> Self {
+        Self { launch, is_live: true, reach, wants_allocations, ..Self::default() }
     }
 
     pub fn held(&self) -> &HashMap<SpaceId, Held> {
@@ -95,7 +96,12 @@ impl Runtimes {
             && let Some(held) = self.held.get_mut(&space)
             && held.listener.is_none()
         {
-            let target = Target { pid, root: held.root.clone(), is_launched: self.reach == Reach::Launched };
+            let target = Target {
+                pid,
+                root: held.root.clone(),
+                is_launched: self.reach == Reach::Launched,
+                wants_allocations: self.wants_allocations,
+            };
             held.listener = runtime.listen(target).map(Arc::new);
         }
     }
@@ -108,6 +114,11 @@ impl Runtimes {
     pub fn was_being_asked(&self, space: SpaceId, time_ns: u64) -> bool {
         let listener = self.held.get(&space).and_then(|held| held.listener.as_ref());
         listener.is_some_and(|listener| listener.heard().asked_ns.contains(&time_ns))
+    }
+
+    /// Those that processes have told their listeners of. They come later than other events do.
+    pub fn take_allocations(&self) -> Vec<Timed> {
+        self.listeners().flat_map(|listener| std::mem::take(&mut listener.heard().allocations)).collect()
     }
 
     /// Hears the processes out, and leaves them as they were.

@@ -129,6 +129,7 @@ impl Terms {
     }
 
     fn make_comparable(&self, file: &mut Profile, factor: f64) {
+        file.streams.retain(|stream| !stream.holds_levels());
         assume_counts(file);
         if self.in_shares {
             reduce_to_shares(file);

@@ -78,7 +78,9 @@ impl Merger {
 
         let copied = copy(&mut profile, &mut Whole, &mut self.destination);
         for mut stream in copied.streams {
-            stream.metrics = self.converted(&stream.metrics, &own_default);
+            if !stream.holds_levels() {
+                stream.metrics = self.converted(&stream.metrics, &own_default);
+            }
             for time in stream.time_ns.iter_mut().flatten() {
                 *time = time.saturating_add(self.elapsed_ns);
             }
@@ -159,7 +161,7 @@ impl Merger {
     pub fn finish(mut self) -> Profile {
         let mut builder = std::mem::take(&mut self.destination.builder);
         let streams = &mut builder.profile.streams;
-        for stream in streams.iter_mut() {
+        for stream in streams.iter_mut().filter(|stream| !stream.holds_levels()) {
             stream.metrics.retain(|metric| self.keeps(&metric.name));
         }
         streams.retain(|stream| !stream.metrics.is_empty());

@@ -81,7 +81,8 @@ pub(super) fn is_own_label(key: &str, value: &str) -> bool {
         Some(LabelKey::Wait) => WaitKind::parse(value).is_some(),
         Some(LabelKey::Work) => Work::ALL.iter().any(|work| work.word() == value),
         Some(LabelKey::Stack) => value == "inferred",
-        None => false,
+        Some(LabelKey::Heap) => HeapName::parse(value).is_some(),
+        Some(LabelKey::Class) | None => false,
     }
 }
 

@@ -73,6 +73,8 @@ words! {
         LabelsLeftOut = "labels_left_out",
         AllocationsUnavailable = "allocations_unavailable",
         FreesMissed = "frees_missed",
+        LiveBytesUnknown = "live_bytes_unknown",
+        MemoryUnexplained = "memory_unexplained",
         InterpreterUnreadable = "interpreter_unreadable",
         InterpreterUndersampled = "interpreter_undersampled",
         CallsLimited = "calls_limited",

@@ -68,6 +68,11 @@ words! {
 }
 
 impl MetricName {
+    /// Whether a metric of this name counts sampled allocations.
+    pub fn counts_allocations(name: &str) -> bool {
+        matches!(Self::parse(name), Some(Self::Allocated | Self::LiveAtPeak | Self::LiveAtExit))
+    }
+
     /// Whether a metric of this name counts time spent waiting.
     pub fn includes_waiting(name: &str) -> bool {
         matches!(Self::parse(name), Some(Self::OffCpu | Self::Wall | Self::Idle))
@@ -89,6 +94,19 @@ words! {
         Stack = "stack",
         /// Which work of a language's runtime the sample is in, such as collecting garbage.
         Work = "work",
+        /// Whose heap an allocation is on. Its values are those of [`HeapName`].
+        Heap = "heap",
+        /// The class of an object that was allocated.
+        Class = "class",
+    }
+}
+
+words! {
+    pub enum HeapName {
+        /// That of `malloc`, of another allocator, or a mapping.
+        Native = "native",
+        /// That of a language's runtime.
+        Managed = "managed",
     }
 }
 

@@ -63,7 +63,7 @@ impl Profile {
             self.instructions.is_sorted_by_key(|instruction| (instruction.module, instruction.address)),
             "the instructions are out of order",
         )?;
-        check(self.streams.iter().any(|stream| !stream.metrics.is_empty()), "it has no metric")?;
+        check(!self.metrics().is_empty(), "it has no metric")?;
         let mut units = foldhash::HashMap::default();
         let mut metrics = self.streams.iter().flat_map(|stream| &stream.metrics);
         check(

@@ -2,7 +2,7 @@
 
 use super::callchains::samples_by_stack;
 use super::{Callchains, DEFAULT_MINIMUM_SAMPLES, Sampler, Support, caveats, half_width_percent, least_cpu_time_ns};
-use crate::profile::{Caveat, CaveatKind, Profile, StackId, Table};
+use crate::profile::{Caveat, CaveatKind, MetricName, Profile, StackId, Table};
 use crate::text::units;
 use serde::{Deserialize, Serialize};
 
@@ -73,16 +73,22 @@ impl Quality {
         let recorded_minimum = sampling.map(|sampling| sampling.minimum_samples);
         // Stops come at rates of their own.
         let has_one_rate = profile.is_clocked(metric) && !Sampler::all_in(profile).contains(&Sampler::Stop);
+        // They do not pass through perf's ring, and a program waits until they are taken.
+        let is_of_allocations = sampling.is_some() && MetricName::counts_allocations(metric);
         let mut quality = Self::judge(Evidence {
             samples: support.samples,
             minimum_samples: minimum_samples.or(recorded_minimum).unwrap_or(DEFAULT_MINIMUM_SAMPLES),
             exact: support.exact,
             is_part_measured: profile.streams_of(metric).any(|(_, metric)| metric.exact),
             frequency_hz: sampling.map(|sampling| sampling.frequency_hz).filter(|_| has_one_rate),
-            lost_samples: meta.lost_samples,
+            lost_samples: if is_of_allocations { Some(0) } else { meta.lost_samples },
             stated_samples: meta.stated_samples.clone(),
             callchains: Callchains::measure(profile, &samples),
         });
+        if quality.state == State::InsufficientSamples && is_of_allocations {
+            let cure = "For more, record with a lower --memory-rate, such as 4096.";
+            quality.caveat_message = Some(format!("{} {cure}", shortfall(quality.samples, quality.minimum_samples)));
+        }
         let facts =
             caveats::Facts { profile, metric, support: &support, chains: &quality.callchains, samples: &samples };
         let further = caveats::further(&facts);

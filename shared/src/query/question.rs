@@ -76,6 +76,7 @@ questions! {
         Spans(SpansQuestion) -> Spans,
         TrackSpans(TrackSpansQuestion) -> Vec<(u32, Vec<SpanMark>)>,
         Tail(TailQuestion) -> Option<Tail>,
+        Memory(MemoryQuestion) -> Option<MemoryTrack>,
         Pattern(PatternQuestion) -> Option<String>;
     rare:
         EditSource(EditSourceQuestion) -> Completion;

@@ -172,3 +172,21 @@ fn a_process_without_a_socket_gets_a_cure() {
     assert_has(&recorded.stderr, "DOTNET_EnableDiagnostics=0");
     assert!(sandbox.report("profile.ember").caveats().contains(&"interpreter_unreadable"));
 }
+
+#[test]
+#[ignore = "needs .NET: tests/run --all"]
+fn allocations_have_their_line_and_class_and_what_is_live_is_unknown() {
+    let sandbox = sandbox_with_runtime();
+    sandbox.add_workload("Heaps.cs");
+    compile(&sandbox, "-out:app.dll Heaps.cs");
+    let truth: f64 = sandbox.run("record --memory -- runtime/dotnet app.dll").succeeds().stdout.trim().parse().unwrap();
+    let report = sandbox.report("profile.ember --metric allocated --by line --label class=System.Int64[]");
+    let row = &report.rows()[0];
+    assert_eq!(
+        (&row["function"], &row["line"]),
+        (&"Heaps.Keep".into(), &sandbox.line_of("Heaps.cs", "the kept").into())
+    );
+    assert!((row["self"].as_f64().unwrap() / truth - 1.0).abs() < 0.15, "{row}, not {truth}");
+    assert!(report.caveats().contains(&"live_bytes_unknown") && report["memory"][0]["live_bytes"].is_null());
+    assert!(!report["metrics"].to_string().contains("live-at"));
+}

@@ -16,6 +16,7 @@ mod java;
 mod languages;
 mod manners;
 mod manual;
+mod memory;
 mod metrics;
 mod my_code;
 mod names;

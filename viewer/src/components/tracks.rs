@@ -2,17 +2,21 @@
 
 use super::figures::{share_cell, swatch};
 use super::preview::placement;
-use super::share_across;
 use super::tabs::ruler;
+use super::{memory, share_across};
 use crate::state::{Anchor, Page, use_page, use_query, use_rows, use_size};
 use emberline_shared::profile::WaitClass;
-use emberline_shared::query::{MomentAnswer, MomentQuery, Scale, TrackRow, Tracks, TracksQuery, TracksQuestion, View};
+use emberline_shared::query::{
+    MemoryQuestion, MomentAnswer, MomentQuery, Scale, TrackRow, Tracks, TracksQuery, TracksQuestion, View,
+};
 use emberline_shared::text::units;
 use web_sys::Element;
 use yew::prelude::*;
 
 const ROW_PX: f64 = 24.0;
 const BUCKET_PX: f64 = 3.0;
+/// No track of threads has this id.
+const MEMORY_TRACK: u32 = u32::MAX;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Hover {
@@ -35,6 +39,9 @@ pub fn ThreadTracks() -> Html {
     };
     let tracks = use_query(&page, (width > 0.0).then(|| TracksQuestion(query, filter.clone())));
     let marks = super::spans::use_marks(&page, tracks.as_deref(), width);
+    let of_memory = MemoryQuestion { threads: filter.samples.threads.clone(), buckets: (width / BUCKET_PX) as u32 };
+    let memory_track = use_query(&page, (width > 0.0).then_some(of_memory));
+    let memory_track = memory_track.as_deref().and_then(Option::as_ref);
     let span_ns = page.profile.overview.span_ns;
     let time_at = move |share: f64| (share * span_ns.unwrap_or(0) as f64) as u64;
     let moment = use_query(
@@ -78,6 +85,15 @@ pub fn ThreadTracks() -> Html {
         }
     });
 
+    let draggable = |id: u32, is_first: bool, name: &str, content: Html| {
+        html! {
+            <div class="track-plot" role="application" tabindex={if is_first { "0" } else { "-1" }} aria-label={format!("{name} over time")}
+                onpointerdown={&onpointerdown} onpointermove={onpointermove.reform(move |event| (id, event))} onpointerup={&onpointerup}
+                onpointerleave={&onpointerleave} onpointercancel={&onpointercancel} onkeydown={&onkeydown}>
+                {content}
+            </div>
+        }
+    };
     let each = tracks
         .iter()
         .flat_map(|tracks| (tracks.first..).zip(&tracks.rows).map(move |(index, row)| (&tracks.scale, index, row)));
@@ -85,14 +101,12 @@ pub fn ThreadTracks() -> Html {
         let id = row.id;
         let store = page.store.clone();
         let toggle = move |_| store.edit_all(&|_, extras| toggle_track(&mut extras.toggled_tracks, id));
+        let plots =
+            html! { <>{plot(&row.levels)}{states(&row.states)}{super::spans::marks(&page, marks.as_deref(), id)}</> };
         html! {
             <div key={id} class="track" ~style={rows.style_of(index)}>
                 {label(&page, scale, row, toggle.into())}
-                <div class="track-plot" role="application" tabindex={if index == 0 { "0" } else { "-1" }} aria-label={format!("{} over time", row.name)}
-                    onpointerdown={&onpointerdown} onpointermove={onpointermove.reform(move |event| (id, event))} onpointerup={&onpointerup}
-                    onpointerleave={&onpointerleave} onpointercancel={&onpointercancel} onkeydown={&onkeydown}>
-                    {plot(&row.levels)}{states(&row.states)}{super::spans::marks(&page, marks.as_deref(), id)}
-                </div>
+                {draggable(id, index == 0, &row.name, plots)}
             </div>
         }
     });
@@ -103,11 +117,17 @@ pub fn ThreadTracks() -> Html {
         .map(|((start, end), span)| (start as f64 / span as f64, (end as f64 / span as f64).min(1.0)));
     let brush = drag.or(chosen).map(|(a, b)| html! { <div class="lens" ~style={format!("left:{}%;width:{}%", a.min(b) * 100.0, (a - b).abs() * 100.0)} /> });
     let card = hover.zip(tracks.as_ref()).and_then(|(hover, tracks)| {
+        if hover.track == MEMORY_TRACK {
+            return Some(memory::card(memory_track?, hover.share, time_at(hover.share), hover.anchor));
+        }
         let row = tracks.rows.iter().find(|row| row.id == hover.track)?;
         Some(card(&page, &tracks.scale, row, moment.as_deref().filter(|_| span_ns.is_some()), hover.anchor))
     });
     html! {
         <section class="tracks" aria-label="Threads over time">
+            if let Some(track) = memory_track {
+                <div class="track memory">{memory::label(track)}{draggable(MEMORY_TRACK, false, "Memory", memory::plot(track))}</div>
+            }
             <div ref={&rows.node} class="track-list" onscroll={&rows.onscroll}>
                 <div class="track-rows" ~style={rows.style_of_all(tracks.as_ref().map_or(1, |tracks| tracks.count))}>
                     {for each}

@@ -34,7 +34,11 @@ pub struct Props {
 pub fn Workspace(props: &Props) -> Html {
     let render = use_force_update();
     let store = use_memo((), |()| {
-        ViewStore::new(props.profile.0.identity.clone(), Callback::from(move |()| render.force_update()))
+        ViewStore::new(
+            props.profile.0.identity.clone(),
+            props.profile.0.opening_metric(),
+            Callback::from(move |()| render.force_update()),
+        )
     });
     let channels = use_memo((), |()| Channels::default());
     let follower = store.clone();

@@ -1,7 +1,7 @@
 //! Keeps the view and the URL's fragment equal, so that Back undoes and a link restores.
 
 use super::address;
-use emberline_shared::profile::Identity;
+use emberline_shared::profile::{Identity, MetricName};
 use emberline_shared::view::{Extras, Panel, View};
 use gloo::timers::callback::Timeout;
 use std::cell::RefCell;
@@ -28,7 +28,15 @@ fn push(stamp: &str, fragment: &str) {
 }
 
 impl ViewStore {
-    pub fn new(identity: Identity, changed: Callback<()>) -> Self {
+    /// An address without a view gets one of the `opening` metric.
+    pub fn new(identity: Identity, opening: Option<MetricName>, changed: Callback<()>) -> Self {
+        if let Some(metric) = opening
+            && address::fragment().is_empty()
+        {
+            let mut view = View::default();
+            view.filter.samples.metric = Some(metric.to_string());
+            address::replace(address::stamp().as_deref(), &view.to_fragment());
+        }
         let store = Self {
             identity,
             view: RefCell::default(),

@@ -1,7 +1,7 @@
 //! Which processes have a runtime that is read from its memory, for the back ends that treat those apart.
 
 use crate::binaries::{Image, Loaded};
-use crate::model::{Event, GoroutineReader, StackReader, TaskReader, Timed};
+use crate::model::{Event, GoroutineReader, HeapReader, StackReader, TaskReader, Timed};
 use crate::unwind::FrameReader;
 use foldhash::{HashMap, HashSet};
 
@@ -19,6 +19,8 @@ pub struct Scripts {
     pub open_goroutines: fn(program: &Image) -> Option<Box<dyn GoroutineReader>>,
     /// Makes the reader of a process's tasks, if it has a runtime with such. The first of the files is its program.
     pub open_tasks: fn(files: &[Loaded]) -> Option<Opened<dyn TaskReader>>,
+    /// Makes the reader of the profile that a process keeps of its heap, if its program is one that does.
+    pub open_heap: fn(program: Image, pid: i32) -> Option<Opened<dyn HeapReader>>,
 }
 
 pub type Opened<Reader> = Result<Box<Reader>, String>;

@@ -1,15 +1,15 @@
 //! Looks at the tasks of each process in turn, as often as its budget allows.
 
 use crate::backend::inspect::Scripts;
-use crate::backend::running::{dated, mapping_of};
-use crate::binaries::{Binaries, Loaded};
+use crate::backend::running::loaded_files;
+use crate::binaries::Binaries;
 use crate::model::{Event, Look, Task, TaskReader};
 use crate::os::clock::{monotonic_ns, thread_cpu_ns};
 use crate::os::memory::Memory;
 use crate::os::{machine, process};
 use emberline_shared::profile::{Caveat, CaveatKind};
 use emberline_shared::text::units;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
@@ -111,7 +111,7 @@ impl Looker {
     fn open(&mut self, pid: i32, process: &mut Process) -> u64 {
         let began_ns = monotonic_ns();
         let before_ns = thread_cpu_ns();
-        let opened = (self.scripts.open_tasks)(&self.files_of(pid));
+        let opened = (self.scripts.open_tasks)(&loaded_files(pid, &mut self.binaries));
         process.seen_ns = monotonic_ns();
         let spent_ns = thread_cpu_ns() - before_ns;
         match opened {
@@ -125,23 +125,6 @@ impl Looker {
             self.warn(&format!("That holds for the first {gap} only, in which its program was examined."));
         }
         spent_ns
-    }
-
-    /// The program comes first.
-    fn files_of(&mut self, pid: i32) -> Vec<Loaded> {
-        let mut files = Vec::new();
-        let mut seen = HashSet::default();
-        for region in process::regions_of(pid).into_iter().filter(|region| region.is_executable) {
-            let mapping = dated(mapping_of(pid, region), pid);
-            if let Some(id) = self.binaries.open(&mapping)
-                && seen.insert(id)
-            {
-                files.extend(Loaded::at(&mapping, self.binaries.get(id).clone()));
-            }
-        }
-        let program = process::program_of(pid).unwrap_or_default();
-        files.sort_by_key(|file| !program.to_string_lossy().starts_with(&file.binary.path));
-        files
     }
 
     /// The next look that works stands for one that fails too.

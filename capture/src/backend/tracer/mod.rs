@@ -9,7 +9,10 @@ mod repair;
 pub(super) mod stub;
 pub(super) mod transfers;
 
+pub use programs::has_leak_sanitizer;
+
 use super::calls::Watcher;
+use super::kept::KeptProfiles;
 use super::stop::{Sampler, Setup};
 use crate::model::{Event, Settings, Task, Timed};
 use crate::os::clock::monotonic_ns;
@@ -57,8 +60,14 @@ pub struct Tracer {
 
 impl Tracer {
     /// `command` is this process's child, if it has one. With `is_seized_at_once`, it must still be held before its
-    /// `exec`, and the error says why it cannot be traced.
-    pub fn start(settings: &Settings, setup: Setup, command: Option<i32>, is_seized_at_once: bool) -> io::Result<Self> {
+    /// `exec`, and the error says why it cannot be traced. For `kept`, it is seized at once if it can be.
+    pub fn start(
+        settings: &Settings,
+        setup: Setup,
+        command: Option<i32>,
+        is_seized_at_once: bool,
+        kept: Option<KeptProfiles>,
+    ) -> io::Result<Self> {
         ptrace::prepare_waking()?;
         ptrace::delay_own_suspension();
         let (orders, order_receiver) = mpsc::channel();
@@ -77,8 +86,10 @@ impl Tracer {
             for pid in attached {
                 sampler.prepare(Task { pid, tid: pid });
             }
-            let mut owner = owner::Owner::new(command, watcher, sampler, outbox, notice_sender, reports_holds);
-            let result = if is_seized_at_once { owner.seize_command() } else { Ok(()) };
+            let is_wanted_at_once = is_seized_at_once || kept.is_some();
+            let mut owner = owner::Owner::new(command, watcher, sampler, outbox, notice_sender, reports_holds, kept);
+            let seized = if is_wanted_at_once { owner.seize_command() } else { Ok(()) };
+            let result = if is_seized_at_once { seized } else { Ok(()) };
             let may_run = result.is_ok();
             let _ = seize_sender.send(result);
             if may_run {

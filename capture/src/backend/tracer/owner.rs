@@ -5,6 +5,7 @@ use super::programs::{self, Clash, Programs};
 use super::repair::Repairs;
 use super::{Notice, Order, Outbox};
 use crate::backend::calls::{self, Watcher};
+use crate::backend::kept::KeptProfiles;
 use crate::backend::stop::Sampler;
 use crate::model::{Event, Task};
 use crate::os::clock::monotonic_ns;
@@ -54,6 +55,7 @@ pub struct Owner {
     notices: Sender<Notice>,
     /// Whether perf records waits, of which our own stops are to be no part.
     reports_holds: bool,
+    kept: Option<KeptProfiles>,
 }
 
 impl Owner {
@@ -64,6 +66,7 @@ impl Owner {
         outbox: Outbox,
         notices: Sender<Notice>,
         reports_holds: bool,
+        kept: Option<KeptProfiles>,
     ) -> Self {
         Self {
             command,
@@ -78,6 +81,7 @@ impl Owner {
             outbox,
             notices,
             reports_holds,
+            kept,
         }
     }
 
@@ -276,6 +280,11 @@ impl Owner {
     fn see_off(&mut self, tid: i32, report: Report) {
         if report == Report::Ending {
             self.sampler.notice_ending(tid);
+            if let Some(kept) = &self.kept
+                && let Some(thread) = self.threads.get(&tid)
+            {
+                kept.notice_ending(thread.task);
+            }
             self.resume(tid, None);
             return;
         }
@@ -311,6 +320,9 @@ impl Owner {
         self.threads.remove(&former_tid);
         let program = self.programs.of(pid);
         self.sampler.notice_exec(task, former_tid);
+        if self.kept.as_ref().is_some_and(|kept| kept.notice_exec(pid)) {
+            ptrace::report_ending(pid);
+        }
         // Whoever asks for calls has chosen to trace the program.
         if let Some(clash) = program.clash
             && self.watcher.is_none()

@@ -85,6 +85,11 @@ impl Programs {
     }
 }
 
+/// Whether a file is a program with AddressSanitizer or LeakSanitizer.
+pub fn has_leak_sanitizer(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| examine(path, &file).clash == Some(Clash::LeakSanitizer))
+}
+
 fn examine(path: &Path, file: &Metadata) -> Program {
     if file.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 || access::has_file_capabilities(path) {
         return Program { clash: Some(Clash::GainsRights), is_go: false };

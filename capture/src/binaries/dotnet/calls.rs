@@ -10,11 +10,20 @@ const CALL: u8 = 0x28;
 const CALLI: u8 = 0x29;
 const CALLVIRT: u8 = 0x6f;
 const NEWOBJ: u8 = 0x73;
+// These call the runtime, to allocate.
+const BOX: u8 = 0x8c;
+const NEWARR: u8 = 0x8d;
 // The tables that their tokens can refer to.
+const TYPE_REF: u8 = 0x01;
+const TYPE_DEF: u8 = 0x02;
 const METHOD_DEF: u8 = 0x06;
 const MEMBER_REF: u8 = 0x0a;
 const STAND_ALONE_SIG: u8 = 0x11;
+const TYPE_SPEC: u8 = 0x1b;
 const METHOD_SPEC: u8 = 0x2b;
+
+/// Stands for the runtime's functions that make an array or a box.
+const ALLOCATOR: &str = "(allocator)";
 
 pub struct Call {
     /// From the start of the stretch.
@@ -32,7 +41,10 @@ pub fn find(il: &[u8]) -> impl Iterator<Item = Call> {
             b,
             c,
             table @ (METHOD_DEF | MEMBER_REF | STAND_ALONE_SIG | METHOD_SPEC),
-        ] => Some(Call { offset, table, row: u32::from_le_bytes([a, b, c, 0]) }),
+        ]
+        | [BOX | NEWARR, a, b, c, table @ (TYPE_REF | TYPE_DEF | TYPE_SPEC)] => {
+            Some(Call { offset, table, row: u32::from_le_bytes([a, b, c, 0]) })
+        }
         _ => None,
     })
 }
@@ -47,6 +59,7 @@ impl Call {
                 let coded = metadata.number(METHOD_SPEC_METHOD, self.row)?;
                 metadata.text(if coded & 1 == 0 { METHOD_NAME } else { MEMBER_REF_NAME }, coded >> 1)
             }
+            TYPE_REF | TYPE_DEF | TYPE_SPEC => return Some(ALLOCATOR.into()),
             _ => None,
         };
         Some(name?.into())
@@ -62,6 +75,10 @@ pub struct PossibleCall {
 }
 
 impl PossibleCall {
+    pub fn allocates(&self) -> bool {
+        [ALLOCATOR, ".ctor"].contains(&&*self.callee)
+    }
+
     /// Whether a function, by its name in the profile, can be the one that it calls.
     pub fn may_reach(&self, function: &str) -> bool {
         let plain = without_brackets(function);

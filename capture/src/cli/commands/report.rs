@@ -1,5 +1,6 @@
 use super::filters::{self, Filters};
 use crate::cli::load;
+use crate::cli::terminal::memory;
 use crate::cli::terminal::spans::SpanRows;
 use crate::cli::terminal::{QUIET, report as print};
 use anyhow::Result;
@@ -78,6 +79,7 @@ impl Report {
         if self.json {
             let mut out = io::BufWriter::new(io::stdout().lock());
             let report = print::WithSamplers { rest: report, samplers: Sampler::all_in(&session.profile) };
+            let report = memory::WithMemory { rest: report, memory: memory::peaks(&session.profile) };
             match &spans {
                 Some(spans) => {
                     let mut report = serde_json::to_value(&report)?;
@@ -114,6 +116,7 @@ impl Report {
             let rows = units::counted(left_out as u64, "row");
             writeln!(out, "{QUIET}{rows} under {limit}% left out; --percent-limit 0 shows all.{QUIET:#}")?;
         }
+        memory::print(out, &session.profile)?;
         crate::cli::terminal::calls::print(out, &mut session)?;
         Ok(print::findings(out, &report.findings)?)
     }

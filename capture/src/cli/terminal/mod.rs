@@ -3,6 +3,7 @@
 pub mod annotation;
 pub mod calls;
 pub mod comparison;
+pub mod memory;
 #[cfg(target_os = "linux")]
 pub mod progress;
 pub mod report;

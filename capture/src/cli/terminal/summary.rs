@@ -1,9 +1,9 @@
 //! What `record` says at the end.
 
 use super::{DOUBT, QUIET, STRONG, report as print, wrap};
-use emberline_shared::analysis::{Filter, Kind};
+use emberline_shared::analysis::{Filter, Kind, memory};
 use emberline_shared::profile::{Module, SourceFile, SymbolLevel, Trust};
-use emberline_shared::query::{self, Report, Session};
+use emberline_shared::query::{self, FindingsQuery, Report, Session};
 use emberline_shared::text::{base_name, printable, shell_word, units};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -16,7 +16,10 @@ const LEAST_SHARE_FOR_HINT: f64 = 0.1;
 const LEAST_SHARE_FOR_HOTTEST_LINE: f64 = 0.05;
 
 pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::Result<()> {
-    let filter = Filter::default();
+    let mut filter = Filter::default();
+    let metrics = session.profile.metrics();
+    let opening = memory::opening_metric(&session.profile.meta, metrics.iter().map(|metric| &*metric.name));
+    filter.samples.metric = opening.map(|name| name.to_string());
     let report = Report::new(session, &filter, session.percent_limit(None));
     writeln!(out)?;
     print::heading(out, &session.profile, &report)?;
@@ -41,6 +44,8 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
         );
         writeln!(out, "\n{}", wrap(&hint, &format!("{STRONG}hint:{STRONG:#} "), "      "))?;
     }
+    super::memory::print(out, &session.profile)?;
+    print::findings(out, &FindingsQuery(filter).of_growth(session))?;
     super::calls::print(out, session)?;
     print_bundle(out, session.profile.files.rows(), bundle)
 }

@@ -22,7 +22,7 @@ fn bundles(folder: &Path) -> BTreeMap<String, std::fs::Metadata> {
 }
 
 /// Reads a size such as `500M` or `2 GB`.
-fn parse_bytes(text: &str) -> Result<u64, &'static str> {
+pub fn parse_bytes(text: &str) -> Result<u64, &'static str> {
     const HINT: &str = "give a size such as 500M or 2G";
     let text = text.trim_end_matches(['B', 'b']);
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));

@@ -21,6 +21,7 @@ const COLLECT_TRACING_2: [u8; 2] = [0x02, 0x03];
 const OK: [u8; 2] = [0xff, 0x00];
 
 const PROVIDER: &str = "Microsoft-Windows-DotNETRuntime";
+const GC_KEYWORD: u64 = 0x1;
 const LOADER_KEYWORD: u64 = 0x8;
 const JIT_KEYWORD: u64 = 0x10;
 const IL_TO_NATIVE_MAP_KEYWORD: u64 = 0x2_0000;
@@ -35,6 +36,7 @@ pub enum Topic {
     NewCode,
     /// The code that exists. It is listed when the session is stopped.
     ExistingCode,
+    Allocations,
 }
 
 pub struct Socket {
@@ -85,6 +87,7 @@ fn request_for(topic: Topic) -> Vec<u8> {
         Topic::NewCode => LOADER_KEYWORD | JIT_KEYWORD | IL_TO_NATIVE_MAP_KEYWORD,
         // A session must ask for something.
         Topic::ExistingCode => LOADER_KEYWORD,
+        Topic::Allocations => GC_KEYWORD,
     };
     let provider_count = 1u32;
     let arguments_length = 0u32;

@@ -4,6 +4,8 @@
 //! if it cannot create that file, as a child cannot that has another user or starts after the recording.
 
 use super::diagnostics::{PATIENCE, Session, Socket, Topic, read_session_id};
+use super::{nettrace, ticks};
+use crate::model::Timed;
 use crate::os::access::Root;
 use crate::os::{clock, console, process};
 use std::io::{self, ErrorKind, Read};
@@ -30,14 +32,17 @@ pub struct Target {
     pub root: Option<Arc<Root>>,
     /// If not, the user is told at once what is done to it.
     pub is_launched: bool,
+    pub wants_allocations: bool,
 }
 
-/// Two streams in the nettrace format, as far as they have come.
+/// The code is in two streams of the nettrace format, as far as they have come.
 #[derive(Default)]
 pub struct Heard {
     pub existing_code: Vec<u8>,
     pub has_all_existing_code: bool,
     pub new_code: Vec<u8>,
+    /// Those that have not been taken yet.
+    pub allocations: Vec<Timed>,
     /// Why some of it is missing, and the cure.
     pub failure: Option<String>,
     /// When the process was busy with our first questions. It has no end yet while it still is.
@@ -146,11 +151,25 @@ fn sentence(reason: &str, cure: &str) -> String {
 }
 
 fn listen(target: &Target, shared: &Shared) -> io::Result<()> {
-    if target.is_launched {
+    if target.is_launched && !target.wants_allocations {
         thread::park_timeout(HEAD_START);
     }
     let Some(socket) = wait_for_socket(target, shared)? else { return Ok(()) };
     shared.heard().asked_ns = clock::monotonic_ns()..u64::MAX;
+    if !target.wants_allocations {
+        return follow_code(&socket, target, shared);
+    }
+    let allocations = socket.start(Topic::Allocations)?;
+    allocations.events.set_read_timeout(None)?;
+    thread::scope(|threads| {
+        threads.spawn(|| receive_allocations(&allocations.events, target.pid, shared));
+        let followed = follow_code(&socket, target, shared);
+        end(&socket, &allocations);
+        followed
+    })
+}
+
+fn follow_code(socket: &Socket, target: &Target, shared: &Shared) -> io::Result<()> {
     // This session comes first, so that no method falls between the two.
     let new_code = socket.start(Topic::NewCode)?;
     if !target.is_launched {
@@ -163,20 +182,20 @@ fn listen(target: &Target, shared: &Shared) -> io::Result<()> {
     new_code.events.set_read_timeout(None)?;
     thread::scope(|threads| {
         let receiving = threads.spawn(|| receive(&new_code.events, shared, |heard| &mut heard.new_code));
-        let listed = list_existing_code(&socket, shared);
+        let listed = list_existing_code(socket, shared);
         shared.heard().asked_ns.end = clock::monotonic_ns();
         while listed.is_ok() && !shared.is_ending() && !receiving.is_finished() {
             thread::park_timeout(LONG_PAUSE);
         }
-        // The stream's end shows that it worked. If it did not, closing the stream ends the session too.
-        let _ = socket.stop(&new_code).and_then(|mut answer| read_session_id(&mut answer));
-        close(&new_code);
+        end(socket, &new_code);
         listed.and(receiving.join().unwrap_or(Ok(())))
     })
 }
 
 /// What has already come can still be read.
-fn close(session: &Session) {
+fn end(socket: &Socket, session: &Session) {
+    // The stream's end shows that it worked. If it did not, closing the stream ends the session too.
+    let _ = socket.stop(session).and_then(|mut answer| read_session_id(&mut answer));
     // This fails only if it is closed already.
     let _ = session.events.shutdown(Shutdown::Both);
 }
@@ -215,15 +234,8 @@ fn list_existing_code(socket: &Socket, shared: &Shared) -> io::Result<()> {
     Ok(())
 }
 
-fn receive(mut events: &UnixStream, shared: &Shared, stream_in: fn(&mut Heard) -> &mut Vec<u8>) -> io::Result<()> {
-    let mut buffer = vec![0; 1 << 16];
-    loop {
-        let length = match events.read(&mut buffer) {
-            Ok(0) => return Ok(()),
-            Ok(length) => length,
-            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-            Err(error) => return Err(error),
-        };
+fn receive(events: &UnixStream, shared: &Shared, stream_in: fn(&mut Heard) -> &mut Vec<u8>) -> io::Result<()> {
+    read_to_end(events, |bytes| {
         let mut heard = shared.heard();
         let stream = stream_in(&mut heard);
         if stream.len() > MOST_STREAM_BYTES {
@@ -231,6 +243,32 @@ fn receive(mut events: &UnixStream, shared: &Shared, stream_in: fn(&mut Heard) -
             events.shutdown(Shutdown::Both)?;
             return Err(ErrorKind::FileTooLarge.into());
         }
-        stream.extend_from_slice(&buffer[..length]);
+        stream.extend_from_slice(bytes);
+        Ok(())
+    })
+}
+
+fn receive_allocations(events: &UnixStream, pid: i32, shared: &Shared) -> io::Result<()> {
+    let offset_ns = clock::offset_ns_of(pid);
+    let mut feed = nettrace::Feed::default();
+    read_to_end(events, |bytes| {
+        let mut heard = shared.heard();
+        feed.add(bytes, |event, stack| {
+            let event = nettrace::Event { time_ns: event.time_ns.saturating_sub_signed(offset_ns), ..event };
+            heard.allocations.extend(ticks::allocation_of(pid, event, stack));
+        });
+        Ok(())
+    })
+}
+
+fn read_to_end(mut events: &UnixStream, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        match events.read(&mut buffer) {
+            Ok(0) => return Ok(()),
+            Ok(length) => take(&buffer[..length])?,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
     }
 }

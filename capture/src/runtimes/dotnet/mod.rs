@@ -7,6 +7,7 @@ mod namer;
 mod nettrace;
 #[cfg(test)]
 mod tests;
+mod ticks;
 mod trace;
 
 pub use listener::{Listener, Target};

@@ -12,6 +12,7 @@ const START: &[u8] = b"Nettrace\x14\0\0\0!FastSerialization.1";
 const OBJECT_START: &[u8] = b"\x05\x05\x01";
 const OBJECT_END: u8 = 6;
 const TRACE_OBJECT_BYTES: u64 = 48;
+const ALIGNMENT: usize = 4;
 const HAS_COMPRESSED_HEADERS: u16 = 1;
 
 // Which fields an event's header has. The others are those of the event before it.
@@ -48,12 +49,32 @@ pub fn is_known(stream: &[u8]) -> bool {
 
 /// The events of the two providers. The last block may be half written, and all before it are kept.
 pub fn events(stream: &[u8]) -> Vec<Event<'_>> {
-    let mut parser = Parser::default();
+    let mut events = Vec::new();
     if stream.starts_with(START) {
-        let mut reader = Reader::at(stream, START.len());
-        while parser.read_object(&mut reader).is_some() {}
+        Parser::default().read(stream, START.len(), &mut |event, _| events.push(event));
     }
-    parser.events
+    events
+}
+
+/// Reads a stream as it comes, and keeps only what is still incomplete.
+#[derive(Default)]
+pub struct Feed {
+    parser: Parser,
+    pending: Vec<u8>,
+    /// Where the next object starts in that. `None` before the stream's own start has come.
+    offset: Option<usize>,
+}
+
+impl Feed {
+    /// `visit` is given each event with its stack, innermost first.
+    pub fn add(&mut self, bytes: &[u8], mut visit: impl FnMut(Event, &[u64])) {
+        self.pending.extend_from_slice(bytes);
+        let Some(start) = self.offset.or(self.pending.starts_with(START).then_some(START.len())) else { return };
+        let end = self.parser.read(&self.pending, start, &mut visit);
+        // Blocks are aligned from the start of the stream.
+        self.pending.drain(..end - end % ALIGNMENT);
+        self.offset = Some(end % ALIGNMENT);
+    }
 }
 
 /// Reads UTF-16 up to a zero.
@@ -68,10 +89,10 @@ pub fn text(reader: &mut Reader) -> Option<String> {
 }
 
 #[derive(Default)]
-struct Parser<'a> {
+struct Parser {
     /// The provider and id that each number stands for.
     kinds: HashMap<u64, (Provider, u32)>,
-    events: Vec<Event<'a>>,
+    stacks: HashMap<u64, Vec<u64>>,
 }
 
 /// An event as its block has it.
@@ -79,12 +100,23 @@ struct Parser<'a> {
 struct Record<'a> {
     metadata_id: u64,
     thread: u64,
+    stack_id: u64,
     time_ns: u64,
     payload: &'a [u8],
 }
 
-impl<'a> Parser<'a> {
-    fn read_object(&mut self, reader: &mut Reader<'a>) -> Option<()> {
+impl Parser {
+    /// Gives the end of the last object that is whole.
+    fn read<'a>(&mut self, stream: &'a [u8], start: usize, visit: &mut impl FnMut(Event<'a>, &[u64])) -> usize {
+        let mut reader = Reader::at(stream, start);
+        let mut end = start;
+        while self.read_object(&mut reader, visit).is_some() {
+            end = reader.offset;
+        }
+        end
+    }
+
+    fn read_object<'a>(&mut self, reader: &mut Reader<'a>, visit: &mut impl FnMut(Event<'a>, &[u64])) -> Option<()> {
         if reader.take(OBJECT_START.len() as u64)? != OBJECT_START {
             return None;
         }
@@ -96,11 +128,14 @@ impl<'a> Parser<'a> {
             reader.take(TRACE_OBJECT_BYTES)?;
         } else {
             let size = reader.u32()?;
-            reader.offset = reader.offset.next_multiple_of(4);
+            reader.offset = reader.offset.next_multiple_of(ALIGNMENT);
             let block = reader.take(size.into())?;
+            // A block is taken in only once it is known to be whole, or a feed would take it twice.
+            reader.rest().first()?;
             match name {
                 b"MetadataBlock" => self.define_kinds(block)?,
-                b"EventBlock" => self.add_events(block)?,
+                b"StackBlock" => self.define_stacks(block)?,
+                b"EventBlock" => self.visit_events(block, visit)?,
                 _ => {}
             }
         }
@@ -121,10 +156,22 @@ impl<'a> Parser<'a> {
         Some(())
     }
 
-    fn add_events(&mut self, block: &'a [u8]) -> Option<()> {
-        for Record { metadata_id, thread, time_ns, payload } in records(block)? {
+    fn define_stacks(&mut self, block: &[u8]) -> Option<()> {
+        let mut reader = Reader::at(block, 0);
+        let first_id = u64::from(reader.u32()?);
+        for id in first_id..first_id + u64::from(reader.u32()?) {
+            let size = reader.u32()?;
+            self.stacks
+                .insert(id, reader.take(size.into())?.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect());
+        }
+        Some(())
+    }
+
+    fn visit_events<'a>(&self, block: &'a [u8], visit: &mut impl FnMut(Event<'a>, &[u64])) -> Option<()> {
+        for Record { metadata_id, thread, stack_id, time_ns, payload } in records(block)? {
             if let Some(&(provider, id)) = self.kinds.get(&metadata_id) {
-                self.events.push(Event { provider, id, thread, time_ns, payload });
+                let stack = self.stacks.get(&stack_id).map_or(&[][..], |stack| stack);
+                visit(Event { provider, id, thread, time_ns, payload }, stack);
             }
         }
         Some(())
@@ -158,7 +205,7 @@ fn next_record<'a>(reader: &mut Reader<'a>, mut record: Record<'a>) -> Option<Re
         record.thread = reader.varint()?;
     }
     if flags & HAS_STACK != 0 {
-        let _stack = reader.varint()?;
+        record.stack_id = reader.varint()?;
     }
     record.time_ns = record.time_ns.wrapping_add(reader.varint()?);
     for activity in [HAS_ACTIVITY, HAS_RELATED_ACTIVITY] {

@@ -92,6 +92,11 @@ impl Body {
         places
     }
 
+    /// The first of some offsets at which a position begins.
+    pub fn first_position_in(&self, mut offsets: Range<u64>) -> Option<u64> {
+        offsets.find(|&offset| self.positions.at(offset) != self.positions.at(offset.saturating_sub(1)))
+    }
+
     fn work_out_places(&self, offset: u64) -> Vec<Place> {
         let Some(mut position) = self.positions.at(offset) else {
             // What comes before the first position enters the function.

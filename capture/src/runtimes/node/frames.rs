@@ -5,6 +5,7 @@
 //! the same.
 
 use super::bodies::{Body, Code, Kind};
+use super::deferred;
 use super::functions::{self, Functions};
 use super::heap::{Heap, address_of, is_pointer, small_integer};
 use super::layout::Layout;
@@ -34,6 +35,8 @@ struct Compiled {
     fingerprint: Vec<u8>,
     code: Code,
     body: Option<Body>,
+    /// By the offset of a call, the offset whose position it has.
+    calls: HashMap<u64, u64>,
 }
 
 struct Interpreted {
@@ -125,7 +128,10 @@ impl Frames {
         while let Some((&replaced, _)) = self.compiled.range(code.instructions.clone()).next() {
             self.compiled.remove(&replaced);
         }
-        self.compiled.insert(code.instructions.start, Compiled { fingerprint, code: code.clone(), body: None });
+        self.compiled.insert(
+            code.instructions.start,
+            Compiled { fingerprint, code: code.clone(), body: None, calls: HashMap::default() },
+        );
         Some(code)
     }
 
@@ -155,9 +161,19 @@ impl Frames {
             };
             self.compiled.get_mut(&code.instructions.start)?.body = body;
         }
-        let body = self.compiled.get_mut(&code.instructions.start)?.body.as_mut()?;
+        let Compiled { body, calls, .. } = self.compiled.get_mut(&code.instructions.start)?;
+        let body = body.as_mut()?;
         self.blind_frames += u64::from(code.is_maglevs && !body.has_positions());
-        Some(body.places_at(frame.address() - code.instructions.start))
+        let mut offset = frame.address() - code.instructions.start;
+        if code.kind == Kind::Optimised && !frame.is_innermost {
+            offset = *calls.entry(offset).or_insert_with(|| {
+                let length = deferred::BYTES_BEFORE + deferred::MOST_BYTES_AFTER;
+                let around = self.memory.read(frame.program_counter - deferred::BYTES_BEFORE, length as usize);
+                let Some(resumed) = deferred::resumption(&around, offset + 1) else { return offset };
+                body.first_position_in(resumed..resumed + deferred::MOST_TAKING_BYTES).unwrap_or(resumed)
+            });
+        }
+        Some(body.places_at(offset))
     }
 
     /// Whether a frame is one of the code's function.

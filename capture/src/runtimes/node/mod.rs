@@ -9,6 +9,7 @@
 
 mod awaits;
 mod bodies;
+mod deferred;
 mod frames;
 mod functions;
 mod heap;

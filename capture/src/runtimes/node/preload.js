@@ -17,4 +17,17 @@ if (added.every((flag, index) => process.execArgv[index] === flag)) {
   process.execArgv.splice(0, added.length);
 }
 
+// Under --memory, V8 samples its heap, unless the user has asked it for a profile of that.
+if (process.env.EMBERLINE_ALLOCATIONS && !/--heap-prof/.test(`${process.execArgv} ${process.env.NODE_OPTIONS}`)) {
+  const addon = { exports: {} };
+  try {
+    process.dlopen(addon, `${__dirname}/libemberline-node.so`);
+  } catch {
+    // Addons can be forbidden. The verdict then says how much memory is unexplained.
+  }
+  if (typeof addon.exports === "function" && require("worker_threads").isMainThread) {
+    process.once("exit", addon.exports);
+  }
+}
+
 delete require.cache[__filename];

@@ -19,6 +19,14 @@ use defaults::Defaults;
 use patterns::{Patterns, Subject};
 use serde::{Deserialize, Serialize};
 
+/// The function that stands for all of Emberline's own code inside a recorded program.
+pub const PROFILER: &str = "(profiler)";
+
+/// Whether a file is one of the libraries that the recorder has a program load.
+pub fn is_profilers_module(path: &str) -> bool {
+    crate::text::base_name(path).starts_with("libemberline-")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {

@@ -75,11 +75,19 @@ pub(super) fn hot_line(context: &Context) -> Option<Evidence> {
     let (stack, weight) =
         context.own_line_behind(context.leaves().map(|(stack, weight)| (stack, weight - for_others[stack])))?;
     context.scope.frame(stack).line?;
-    Some(evidence(
-        weight,
-        format!("is on one line of {}, its library calls included", context.name_and_line(stack)),
-        Some(stack),
-    ))
+    let predicate = format!("is on one line of {}, its library calls included", context.name_and_line(stack));
+    let advice = match MetricName::parse(&context.scope.metric) {
+        Some(MetricName::LiveAtPeak) => Some("Start here: hold fewer of these bytes at once, or free them sooner."),
+        Some(MetricName::LiveAtExit) => {
+            Some("These bytes were never freed. If they pile up as it runs, this is the leak.")
+        }
+        Some(MetricName::PageFaults) => {
+            Some("This line touches the most memory for the first time. Use less, or reuse it.")
+        }
+        _ if context.scope.unit == "bytes" => Some("Start here: allocate fewer bytes on this line, or reuse them."),
+        _ => None,
+    };
+    Some(Evidence { advice, ..evidence(weight, predicate, Some(stack)) })
 }
 
 pub(super) fn lock_waits(context: &Context) -> Option<Evidence> {

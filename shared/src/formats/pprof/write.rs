@@ -94,7 +94,7 @@ impl Encoder {
     /// The sums of the metrics, by stack and labels.
     fn rows(&mut self, profile: &Profile, metrics: &[&Metric]) -> BTreeMap<(StackId, Vec<messages::Label>), Vec<f64>> {
         let mut rows = BTreeMap::<_, Vec<f64>>::new();
-        for stream in &profile.streams {
+        for stream in profile.streams.iter().filter(|stream| !stream.holds_levels()) {
             let columns: Vec<_> =
                 metrics.iter().map(|wanted| stream.metrics.iter().find(|metric| metric.name == wanted.name)).collect();
             for row in 0..stream.len() {

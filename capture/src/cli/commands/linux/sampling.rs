@@ -2,6 +2,7 @@
 
 use crate::backend::perf::catalogue;
 use crate::cli::terminal;
+use crate::cli::watching::folder::parse_bytes;
 use crate::model::{DEFAULT_RING_KIB, Failure, SamplerChoice, Settings};
 use crate::os::machine;
 use emberline_shared::profile::{CallGraph, MetricName};
@@ -28,9 +29,12 @@ pub struct Sampling {
     /// Also record where threads and async tasks wait, and for what: the metrics off-cpu, wall and task-wait
     #[arg(long)]
     off_cpu: bool,
-    /// Also sample page faults, and allocations: allocated, live-at-peak and live-at-exit
+    /// Also sample allocations (allocated, live-at-peak and live-at-exit), page faults and resident memory
     #[arg(long)]
-    pub memory: bool,
+    memory: bool,
+    /// The mean distance between sampled allocations, such as 4096 or 512K; it implies --memory [default: 32768, and more for sizes that keep coming]
+    #[arg(long, value_name = "BYTES", value_parser = parse_memory_rate)]
+    memory_rate: Option<u64>,
     /// Also sample a software, hardware or tracepoint event, named as for perf (repeatable)
     #[arg(short, long, value_name = "EVENT", value_delimiter = ',')]
     event: Vec<String>,
@@ -52,6 +56,13 @@ pub struct Sampling {
     /// Reports leave out rows under this percentage
     #[arg(long, value_name = "P", default_value_t = quality::DEFAULT_PERCENT_LIMIT, value_parser = quality::parse_percent_limit, allow_hyphen_values = true)]
     percent_limit: f64,
+}
+
+fn parse_memory_rate(text: &str) -> Result<u64, &'static str> {
+    parse_bytes(text)
+        .ok()
+        .filter(|&bytes| bytes <= 1 << 30)
+        .ok_or("give a number of bytes from 1 to 1G, such as 4096 or 512K")
 }
 
 impl Sampling {
@@ -79,7 +90,8 @@ impl Sampling {
         }
         let named_counters = counters.len();
         let page_faults = MetricName::PageFaults.as_str();
-        if self.memory && !seen.contains(page_faults) {
+        let memory = self.memory || self.memory_rate.is_some();
+        if memory && !seen.contains(page_faults) {
             counters.push(catalogue::named(page_faults, None)?);
         }
         Ok(Settings {
@@ -93,7 +105,8 @@ impl Sampling {
             minimum_samples: self.min_samples,
             percent_limit: self.percent_limit,
             off_cpu: self.off_cpu,
-            memory: self.memory,
+            memory,
+            memory_rate: self.memory_rate,
             implied_counters: counters.len() - named_counters,
             counters,
             runtime_setup: !self.no_runtime_setup,

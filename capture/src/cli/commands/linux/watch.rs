@@ -78,13 +78,6 @@ fn parse_window(text: &str) -> Result<Duration, String> {
 impl Watch {
     /// Gives the exit status.
     pub fn run(self) -> Result<u8> {
-        if self.sampling.memory {
-            terminal::error(
-                "watch cannot follow allocations from one window to the next. Use -e page-faults, or `emberline \
-                 record --memory`.",
-            );
-            return Ok(2);
-        }
         files::create_folder(&self.dir)?;
         Output::prepare(&self.dir.join(folder::name_of(0)))?;
         let finder = Finder::new(&self.sources)?.remembering();

@@ -9,7 +9,10 @@
 //!
 //! Fields are separated by tabs, and numbers are decimal. A name that is not known is empty, and such a line is 0.
 
+mod heap;
 mod jvmti;
+#[path = "../symbols.rs"]
+mod symbols;
 
 use jvmti::{
     Capability, Class, CompileInfo, Event, EventCallbacks, Failed, JavaVm, Jvmti, LineNumberEntry, Method, Unused,
@@ -71,16 +74,20 @@ fn subscribe(vm: JavaVm) -> Result<(), Failed> {
         class_prepare,
         compiled_method_load,
         dynamic_code_generated,
+        vm_death: heap::vm_death,
+        object_free: heap::object_free,
+        sampled_object_alloc: heap::sampled_object_alloc,
     })?;
     for event in [Event::VmInit, Event::ClassPrepare, Event::CompiledMethodLoad, Event::DynamicCodeGenerated] {
         // If one event is refused, the others still name some of the code.
         let _ = jvmti.enable_event(event);
     }
-    Ok(())
+    heap::subscribe(jvmti)
 }
 
 /// Catches up on the classes that were prepared, and the methods that were compiled, before the JVM sent any event.
 extern "C" fn vm_init(jvmti: Jvmti, _jni: Unused, _thread: Unused) {
+    heap::notice_collector();
     for class in jvmti.get_loaded_classes().unwrap_or_default() {
         log_methods(jvmti, class);
     }

@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 use std::ptr;
 
 const JVMTI_VERSION_1_0: c_int = 0x3001_0000;
+const JVMTI_DISABLE: c_int = 0;
 const JVMTI_ENABLE: c_int = 1;
 const JVMTI_CMLR_INLINE_INFO: c_int = 2;
 
@@ -37,9 +38,12 @@ enum Function {
     GetLineNumberTable = 70,
     GetLoadedClasses = 78,
     GetVersionNumber = 88,
+    SetTag = 107,
+    ForceGarbageCollection = 108,
     SetEventCallbacks = 122,
     GenerateEvents = 123,
     AddCapabilities = 142,
+    SetHeapSamplingInterval = 156,
 }
 
 /// A `jvmtiEvent`.
@@ -47,18 +51,24 @@ enum Function {
 #[repr(C)]
 pub enum Event {
     VmInit = 50,
+    VmDeath = 51,
     ClassPrepare = 56,
     CompiledMethodLoad = 68,
     DynamicCodeGenerated = 70,
+    ObjectFree = 83,
+    SampledObjectAlloc = 86,
 }
 
 /// The position of a bit in `jvmtiCapabilities`. The specification's names begin with `can_`.
 #[derive(Clone, Copy)]
 pub enum Capability {
+    TagObjects = 0,
     GetSourceFileName = 11,
     GetLineNumbers = 12,
     GetSourceDebugExtension = 13,
     GenerateCompiledMethodLoadEvents = 27,
+    GenerateObjectFreeEvents = 32,
+    GenerateSampledObjectAllocEvents = 43,
 }
 
 /// A pointer that the JVM hands to a callback, and that the agent has no use for.
@@ -68,6 +78,11 @@ pub type Unused = *const c_void;
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Class(*const c_void);
+
+/// A `jobject`, which is valid for as long as a [`Class`].
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Object(*const c_void);
 
 /// A `jmethodID`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -145,16 +160,22 @@ impl Jvmti {
         type SetEventCallbacks = unsafe extern "C" fn(Jvmti, callbacks: *const *const c_void, size: c_int) -> Status;
         let table = callbacks.table();
         let size = size_of_val(&table) as c_int;
-        // SAFETY: the type is the specification's. The JVM copies `size` bytes, and takes later callbacks to be null.
+        // SAFETY: the type is the specification's. The JVM copies `size` bytes at most, and takes later callbacks to be null.
         unsafe { self.function::<SetEventCallbacks>(Function::SetEventCallbacks)(self, table.as_ptr(), size) }.check()
     }
 
-    /// `SetEventNotificationMode`, to have the event sent from every thread.
     pub fn enable_event(self, event: Event) -> Result<(), Failed> {
+        self.set_event_notification_mode(JVMTI_ENABLE, event)
+    }
+
+    pub fn disable_event(self, event: Event) -> Result<(), Failed> {
+        self.set_event_notification_mode(JVMTI_DISABLE, event)
+    }
+
+    fn set_event_notification_mode(self, mode: c_int, event: Event) -> Result<(), Failed> {
         type SetMode = unsafe extern "C" fn(Jvmti, mode: c_int, Event, thread: *const c_void, ...) -> Status;
         // SAFETY: the type is the specification's, and a null thread stands for all of them.
-        unsafe { self.function::<SetMode>(Function::SetEventNotificationMode)(self, JVMTI_ENABLE, event, ptr::null()) }
-            .check()
+        unsafe { self.function::<SetMode>(Function::SetEventNotificationMode)(self, mode, event, ptr::null()) }.check()
     }
 
     /// Has the JVM send the events that it would have sent, had they been enabled from the start.
@@ -162,6 +183,25 @@ impl Jvmti {
         type GenerateEvents = unsafe extern "C" fn(Jvmti, Event) -> Status;
         // SAFETY: the type is the specification's.
         unsafe { self.function::<GenerateEvents>(Function::GenerateEvents)(self, event) }.check()
+    }
+
+    /// The JVM must have granted [`Capability::GenerateSampledObjectAllocEvents`]. An older one lacks this function.
+    pub fn set_heap_sampling_interval(self, mean_bytes: c_int) -> Result<(), Failed> {
+        type SetInterval = unsafe extern "C" fn(Jvmti, mean_bytes: c_int) -> Status;
+        // SAFETY: the type is the specification's.
+        unsafe { self.function::<SetInterval>(Function::SetHeapSamplingInterval)(self, mean_bytes) }.check()
+    }
+
+    pub fn set_tag(self, object: Object, tag: u64) -> Result<(), Failed> {
+        type SetTag = unsafe extern "C" fn(Jvmti, Object, tag: u64) -> Status;
+        // SAFETY: the type is the specification's.
+        unsafe { self.function::<SetTag>(Function::SetTag)(self, object, tag) }.check()
+    }
+
+    pub fn force_garbage_collection(self) -> Result<(), Failed> {
+        type ForceGarbageCollection = unsafe extern "C" fn(Jvmti) -> Status;
+        // SAFETY: the type is the specification's.
+        unsafe { self.function::<ForceGarbageCollection>(Function::ForceGarbageCollection)(self) }.check()
     }
 
     /// From Java 11 on, this is the release of Java. Before that it is less.
@@ -248,7 +288,7 @@ impl Jvmti {
     /// # Safety
     /// `F` must be the type of function pointer that the specification gives it.
     unsafe fn function<F: Copy>(self, function: Function) -> F {
-        // SAFETY: every version of the table has all of these functions, and the caller vouches for the type.
+        // SAFETY: the table has every function that is called, and the caller vouches for the type.
         unsafe { *self.0.add(function as usize - 1).cast::<F>() }
     }
 
@@ -301,6 +341,9 @@ pub struct EventCallbacks {
         compile_info: CompileInfo<'_>,
     ),
     pub dynamic_code_generated: unsafe extern "C" fn(Jvmti, name: *const c_char, address: usize, length: c_int),
+    pub vm_death: extern "C" fn(Jvmti, jni: Unused),
+    pub object_free: extern "C" fn(Jvmti, tag: u64),
+    pub sampled_object_alloc: extern "C" fn(Jvmti, jni: Unused, thread: Unused, Object, Class, size: u64),
 }
 
 impl Event {
@@ -312,12 +355,15 @@ impl Event {
 
 impl EventCallbacks {
     /// A `jvmtiEventCallbacks`, as far as the last event that the agent uses.
-    fn table(&self) -> [*const c_void; Event::DynamicCodeGenerated.slot() + 1] {
+    fn table(&self) -> [*const c_void; Event::SampledObjectAlloc.slot() + 1] {
         let mut table = [ptr::null(); _];
         table[Event::VmInit.slot()] = self.vm_init as *const c_void;
         table[Event::ClassPrepare.slot()] = self.class_prepare as *const c_void;
         table[Event::CompiledMethodLoad.slot()] = self.compiled_method_load as *const c_void;
         table[Event::DynamicCodeGenerated.slot()] = self.dynamic_code_generated as *const c_void;
+        table[Event::VmDeath.slot()] = self.vm_death as *const c_void;
+        table[Event::ObjectFree.slot()] = self.object_free as *const c_void;
+        table[Event::SampledObjectAlloc.slot()] = self.sampled_object_alloc as *const c_void;
         table
     }
 }

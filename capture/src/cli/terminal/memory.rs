@@ -1,0 +1,56 @@
+//! How much memory the processes had, and how much of it the sampled allocations explain.
+
+use super::{STRONG, wrap};
+use emberline_shared::analysis::memory::footprints;
+use emberline_shared::profile::Profile;
+use emberline_shared::text::clip;
+use serde::Serialize;
+use std::io::{self, Write};
+
+const MOST_PROCESSES: usize = 3;
+
+pub fn print(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    for (index, footprint) in footprints(profile).iter().take(MOST_PROCESSES).enumerate() {
+        if index == 0 {
+            writeln!(out, "\n{STRONG}Peak memory{STRONG:#}")?;
+        }
+        let name = clip(&profile.processes[footprint.process].name, 60);
+        writeln!(out, "{}", wrap(&format!("{name}: {}.", footprint.describe()), "  ", "    "))?;
+    }
+    Ok(())
+}
+
+/// The most that one process had.
+#[derive(Serialize)]
+pub struct Peak {
+    pid: Option<u32>,
+    name: String,
+    resident_bytes: f64,
+    private_bytes: f64,
+    live_bytes: Option<f64>,
+}
+
+/// Largest first.
+pub fn peaks(profile: &Profile) -> Vec<Peak> {
+    let mut peaks = Vec::new();
+    for footprint in footprints(profile) {
+        let process = &profile.processes[footprint.process];
+        peaks.push(Peak {
+            pid: process.pid,
+            name: process.name.clone(),
+            resident_bytes: footprint.resident,
+            private_bytes: footprint.private,
+            live_bytes: footprint.live,
+        });
+    }
+    peaks
+}
+
+/// A report as JSON.
+#[derive(Serialize)]
+pub struct WithMemory<T> {
+    #[serde(flatten)]
+    pub rest: T,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<Peak>,
+}
