@@ -20,7 +20,7 @@ pub fn passes(size: usize) -> bool {
 
 /// Runs `call` as the outermost allocator, unless the thread is in one. Says whether it was the outermost.
 ///
-/// An exception can leave the mark behind, so that holds only for calls that are deeper in the stack.
+/// A `longjmp` can leave the mark behind, so it holds only for calls that are deeper in the stack.
 #[inline(always)]
 pub fn enter<T>(call: impl FnOnce() -> T) -> (T, bool) {
     let outer_call = &system::thread().outer_call;
@@ -32,6 +32,13 @@ pub fn enter<T>(call: impl FnOnce() -> T) -> (T, bool) {
     let result = call();
     outer_call.store(0, Relaxed);
     (result, true)
+}
+
+/// The personality routine of a frame that has called [`enter`]: the unwinder calls it when an exception passes.
+pub extern "C" fn notice_exception() -> core::ffi::c_int {
+    const URC_CONTINUE_UNWIND: core::ffi::c_int = 8;
+    system::thread().outer_call.store(0, Relaxed);
+    URC_CONTINUE_UNWIND
 }
 
 /// Counts a block that the outermost allocator has given. `fresh_size` is the part of it that is new.

@@ -96,6 +96,8 @@ unsafe fn map_stubs(address: usize, stubs: &[AtomicU64]) -> Option<()> {
 /// # Safety
 /// Only a stub may call it.
 unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize, hook: &Hook) -> Returned {
+    // SAFETY: it adds no instruction, and only names a routine in this function's unwind entry, by a relative address.
+    unsafe { core::arch::asm!(".cfi_personality 0x1b, {}", sym blocks::notice_exception, options(nomem, nostack)) };
     let shape = hook.shape;
     // An argument that is absent reads as one, which suits a count.
     let arguments = [a, b, c, d, e, 1];

@@ -33,7 +33,6 @@ core::arch::global_asm!(".hidden rust_eh_personality", ".globl rust_eh_personali
 static START: extern "C" fn() = start;
 
 extern "C" fn start() {
-    native::prepare();
     channel::settle();
     if channel::open().is_some() {
         python::start();

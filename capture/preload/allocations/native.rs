@@ -41,6 +41,10 @@ impl<F: Copy> Next<F> {
     #[cold]
     fn look_up(&self) -> F {
         const RTLD_NEXT: isize = -1;
+        // `dlsym` frees its last error. Looking `free` up while there is one would recurse without end.
+        if self.name != FREE.name {
+            FREE.get();
+        }
         IS_LOOKING_UP.store(true, Relaxed);
         // SAFETY: the name ends in a zero.
         self.address.store(unsafe { system::dlsym(RTLD_NEXT, self.name.as_ptr()) }, Relaxed);
@@ -64,11 +68,6 @@ static POSIX_MEMALIGN: Next<unsafe extern "C" fn(*mut usize, usize, usize) -> c_
 static MMAP: Next<Mmap> = Next::new(c"mmap");
 static MREMAP: Next<unsafe extern "C" fn(usize, usize, usize, c_int, ...) -> usize> = Next::new(c"mremap");
 static MUNMAP: Next<unsafe extern "C" fn(usize, usize) -> c_int> = Next::new(c"munmap");
-
-pub fn prepare() {
-    // `dlsym` frees its last error. Looking `free` up for the first time while there is one would recurse without end.
-    FREE.get();
-}
 
 #[inline(always)]
 fn allocate(size: usize, call: impl FnOnce() -> usize) -> usize {

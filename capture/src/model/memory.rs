@@ -24,6 +24,7 @@ pub struct Allocated {
     pub bytes: u64,
     /// The part that was not live before: less than all for a block that has grown, and none for one from earlier.
     pub fresh_bytes: u64,
+    /// A large block counts for all the samples that would have fallen in it, or it would seem to be a lucky one.
     pub samples: u64,
     /// Whether it stands only for itself.
     pub is_whole: bool,

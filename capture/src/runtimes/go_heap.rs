@@ -180,7 +180,7 @@ impl GoHeap {
             let allocated = Allocated {
                 bytes: samples * each,
                 fresh_bytes: if self.is_catching_up { 0 } else { samples * each },
-                samples,
+                samples: samples * (bucket.size / self.mean_bytes).max(1),
                 is_whole: each == bucket.size,
                 is_managed: true,
                 is_followed: true,

@@ -207,7 +207,11 @@ impl Runtimes {
     /// What was changed about the runtimes that were met.
     pub fn announcements(&self) -> Vec<&'static str> {
         let met: BTreeSet<_> = self.known.values().map(|managed| managed.runtime).collect();
-        let mut sentences: Vec<_> = met.into_iter().filter_map(|runtime| self.launch.announcement(runtime)).collect();
+        let mut sentences: Vec<_> = met.iter().filter_map(|&runtime| self.launch.announcement(runtime)).collect();
+        if self.wants_allocations && self.reach == Reach::Launched && met.iter().any(Option::is_some) {
+            sentences
+                .push("Runtimes sampled their own heaps. Java, Node and Ruby collected garbage once more, at the exit");
+        }
         if self.reach == Reach::Launched {
             sentences.extend(self.listeners().find_map(Listener::announcement));
         }

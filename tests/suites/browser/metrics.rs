@@ -1,4 +1,4 @@
-//! Waits on the page.
+//! Waits, calls and memory on the page.
 
 use super::*;
 
@@ -39,4 +39,31 @@ fn the_slowest_call_leads_to_its_call_site() {
     viewer.expect(".slowest li:first-child", "(n = 4) → 40");
     viewer.click(".slowest button", "main");
     viewer.expect(".panel .line.hot", "risky(n)");
+}
+
+#[test]
+fn memory_opens_on_bytes_and_a_range_of_its_track_shows_the_leak() {
+    let viewer = Viewer::new();
+    viewer.sandbox.build("leaks.c", "-g").record("--memory -d 3 -- ./app 100");
+    viewer.show("profile.ember", "");
+    viewer.wait("location.hash.includes('metric=allocated')");
+
+    viewer.show("profile.ember", "metric=live-at-exit&tab=functions");
+    let [left, top, width, height] = viewer.bounds(".track.memory .track-plot", "");
+    let at = |share: f64| (left + share * width, top + height / 2.0);
+    viewer.hover(at(0.5));
+    viewer.expect(TOOLTIP, "Live, as sampled");
+    let megabytes_after = |selector: &str, phrase: &str| {
+        let text = viewer.texts(selector).concat();
+        text.split_once(phrase).unwrap().1.split_once(" MB").unwrap().0.parse::<f64>().unwrap()
+    };
+    // Half of the leak, the cache and the queue.
+    let live = megabytes_after(TOOLTIP, "Live, as sampled: ");
+    assert!((live / (6.0 + 6.0 + 3.0) - 1.0).abs() < 0.15, "{live}");
+
+    viewer.stroke("mouse", 0, &[at(1.0 / 3.0), at(0.5), at(2.0 / 3.0)]);
+    viewer.expect(".breadcrumbs", " s");
+    viewer.settle();
+    let left_of_that_second = megabytes_after(".rows", "serve");
+    assert!((left_of_that_second / 4.0 - 1.0).abs() < 0.15, "{left_of_that_second}");
 }

@@ -66,7 +66,8 @@ fn check_every_form(sandbox: &Sandbox, how: &str, environment: &str) {
         } else if text.contains("// freed") {
             assert_near(allocated, 20e6, &what);
             assert_eq!(live, 0.0, "{what}");
-        } else if text.contains("mmap(") {
+        } else if text.contains("mmap(") && !how.contains("tcmalloc_minimal.a") {
+            // That one puts an `mmap` of its own into the program, which is not seen.
             assert_eq!([allocated, live], [40 << 20, 20 << 20].map(f64::from), "{what}");
         }
     }

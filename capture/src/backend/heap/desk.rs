@@ -23,10 +23,10 @@ impl Desk {
     }
 
     /// Gives the events in their order.
-    pub fn answer(&mut self, slot: Slot) -> Vec<Event> {
+    pub fn answer(&mut self, channel: Channel, slot: Slot) -> Vec<Event> {
         let message = slot.read();
         let mut events = Vec::new();
-        let mut event = event_of(slot);
+        let mut event = event_of(channel, slot);
         if let Event::Allocation(allocation) = &mut event {
             self.inspect(allocation, &mut events);
         } else if message.kind == STARTED {

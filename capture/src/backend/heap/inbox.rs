@@ -68,7 +68,7 @@ impl Inbox {
                 let message = slot.read();
                 // One from the future would never be due.
                 let time_ns = self.clocks.convert(message.pid as i32, message.time_ns).min(monotonic_ns());
-                self.add(event_of(slot).at(time_ns));
+                self.add(event_of(channel, slot).at(time_ns));
                 slot.state.store(FREE, Release);
             } else if sweeps
                 && state != FREE
@@ -81,12 +81,14 @@ impl Inbox {
     }
 }
 
-pub fn event_of(slot: Slot) -> Event {
+pub fn event_of(channel: Channel, slot: Slot) -> Event {
     let message = slot.read();
     let task = Task { pid: message.pid as i32, tid: message.tid as i32 };
     match message.kind {
         STARTED => Event::AllocatorLoaded,
-        NATIVE_BLOCK | MAPPING | MANAGED_BLOCK => Event::Allocation(allocation_of(task, &message, slot)),
+        NATIVE_BLOCK | MAPPING | MANAGED_BLOCK => {
+            Event::Allocation(allocation_of(task, &message, slot, channel.setting(Setting::MeanBytes).load(Relaxed)))
+        }
         FREED => {
             Event::Free { pid: task.pid, addresses: message.address..message.address.saturating_add(message.size) }
         }
@@ -99,7 +101,7 @@ pub fn event_of(slot: Slot) -> Event {
     }
 }
 
-fn allocation_of(task: Task, message: &Message, slot: Slot) -> Allocation {
+fn allocation_of(task: Task, message: &Message, slot: Slot, mean_bytes: u64) -> Allocation {
     let registers = Registers {
         program_counter: message.program_counter,
         stack_pointer: message.stack_pointer,
@@ -116,7 +118,7 @@ fn allocation_of(task: Task, message: &Message, slot: Slot) -> Allocation {
         allocated: Allocated {
             bytes: message.weight,
             fresh_bytes: (message.weight as f64 * fresh_share).round() as u64,
-            samples: 1,
+            samples: (message.size.min(message.weight) / mean_bytes.max(1)).max(1),
             is_whole: message.weight == message.size,
             is_managed: message.kind == MANAGED_BLOCK,
             is_followed: true,

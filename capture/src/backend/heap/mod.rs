@@ -144,7 +144,7 @@ impl Office {
             let state = slot.state.load(Acquire);
             let tid = state >> 32;
             if state == slot_state(tid, ASKED) {
-                let events = desk.answer(slot);
+                let events = desk.answer(self.channel(), slot);
                 self.inbox().add_now(slot.read().pid as i32, events);
                 slot.state.store(slot_state(tid, ANSWERED), Release);
                 shared::wake_all(slot.state);

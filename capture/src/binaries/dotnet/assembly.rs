@@ -108,14 +108,25 @@ impl Assembly {
             definition: if document == first.document { Line::new(first.line) } else { None },
             line: running.and_then(|point| Line::new(point.line)),
         };
-        let Some(InIl::Span { span, previous }) = in_il else { return Some(site.into()) };
+        let Some(InIl::Span { span, previous, next }) = in_il else { return Some(site.into()) };
         // A statement whose value is used only by the next one can be moved into that one's code.
         let is_left_out = |point: &&SequencePoint| Some(point.il_offset) > previous && point.il_offset < span.start;
-        let calls = match points_of(pdb, method).iter().find(is_left_out) {
+        let mut calls = match points_of(pdb, method).iter().find(is_left_out) {
             Some(left_out) => self.calls_in(pdb, method, &(left_out.il_offset..span.end), document),
             None if running.is_none() => self.calls_in(pdb, method, &span, document),
             None => Vec::new(),
         };
+        // An object is often allocated just before the code at which its statement is said to begin.
+        if let Some(next) = next
+            && let Some(statement) = points_of(pdb, method).iter().find(|point| next.contains(&point.il_offset))
+            && !self.calls_in(pdb, method, &span, document).iter().any(PossibleCall::allocates)
+        {
+            calls.extend(
+                self.calls_in(pdb, method, &(statement.il_offset..next.end), document)
+                    .into_iter()
+                    .filter_map(PossibleCall::of_allocating),
+            );
+        }
         Some(Located { site, calls })
     }
 

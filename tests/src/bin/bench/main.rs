@@ -6,6 +6,7 @@ mod command;
 mod figures;
 mod inputs;
 mod languages;
+mod memory;
 mod overhead;
 mod page;
 mod scaling;
@@ -16,7 +17,7 @@ use emberline_tests::Sandbox;
 
 type Step = (&'static str, fn(&Sandbox));
 
-const STEPS: [Step; 14] = [
+const STEPS: [Step; 16] = [
     ("size", page::size),
     ("open", page::first_graphs),
     ("huge", page::huge_bundle),
@@ -27,6 +28,8 @@ const STEPS: [Step; 14] = [
     ("debug-info", command::large_debug_info),
     ("overhead", overhead::slowdown_and_loss),
     ("waiting", waiting::tasks_and_spans),
+    ("memory", memory::cost),
+    ("bytes", memory::agreement),
     ("truth", truth::beside_perf),
     ("releases", languages::oldest_and_newest),
     ("languages", languages::real_programs),
