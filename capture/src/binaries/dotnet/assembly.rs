@@ -92,13 +92,17 @@ impl Assembly {
         let Some(first) = points_of(pdb, machine.map_or(method, |machine| machine.move_next)).first() else {
             return Some(Site::named(name).into());
         };
+        let lost_calls = match &in_il {
+            Some(InIl::Between { after, previous, .. }) => self.calls_lost_before(pdb, method, after.start, *previous),
+            _ => Vec::new(),
+        };
         let running = match &in_il {
             Some(InIl::Span { span, .. }) => self.only_point_in(pdb, method, span),
-            Some(InIl::Between { before, after }) => {
+            Some(InIl::Between { before, after, .. }) if lost_calls.is_empty() => {
                 let line_before = self.only_point_in(pdb, method, before).map(|point| point.line);
                 self.only_point_in(pdb, method, after).filter(|point| Some(point.line) == line_before)
             }
-            None => None,
+            _ => None,
         };
         // A constructor runs the initialisers of fields, which may be in another file of a partial class.
         let document = running.unwrap_or(first).document;
@@ -108,25 +112,14 @@ impl Assembly {
             definition: if document == first.document { Line::new(first.line) } else { None },
             line: running.and_then(|point| Line::new(point.line)),
         };
-        let Some(InIl::Span { span, previous, next }) = in_il else { return Some(site.into()) };
+        let Some(InIl::Span { span, previous }) = in_il else { return Some(Located { site, calls: lost_calls }) };
         // A statement whose value is used only by the next one can be moved into that one's code.
         let is_left_out = |point: &&SequencePoint| Some(point.il_offset) > previous && point.il_offset < span.start;
-        let mut calls = match points_of(pdb, method).iter().find(is_left_out) {
+        let calls = match points_of(pdb, method).iter().find(is_left_out) {
             Some(left_out) => self.calls_in(pdb, method, &(left_out.il_offset..span.end), document),
             None if running.is_none() => self.calls_in(pdb, method, &span, document),
             None => Vec::new(),
         };
-        // An object is often allocated just before the code at which its statement is said to begin.
-        if let Some(next) = next
-            && let Some(statement) = points_of(pdb, method).iter().find(|point| next.contains(&point.il_offset))
-            && !self.calls_in(pdb, method, &span, document).iter().any(PossibleCall::allocates)
-        {
-            calls.extend(
-                self.calls_in(pdb, method, &(statement.il_offset..next.end), document)
-                    .into_iter()
-                    .filter_map(PossibleCall::of_allocating),
-            );
-        }
         Some(Located { site, calls })
     }
 
@@ -141,6 +134,16 @@ impl Assembly {
         match inside.find(|other| other.line != point.line) {
             Some(left_out) if !calls_nothing(left_out.il_offset..span.end) => None,
             _ => Some(point),
+        }
+    }
+
+    /// Those of the statement before an IL offset, if the map leaves it out. Its code may then be mapped to nothing.
+    fn calls_lost_before(&self, pdb: &Pdb, method: u32, il_offset: u32, previous: Option<u32>) -> Vec<PossibleCall> {
+        match points_of(pdb, method).iter().rfind(|point| point.il_offset < il_offset) {
+            Some(point) if Some(point.il_offset) > previous => {
+                self.calls_in(pdb, method, &(point.il_offset..il_offset), point.document)
+            }
+            _ => Vec::new(),
         }
     }
 

@@ -79,11 +79,6 @@ impl PossibleCall {
         [ALLOCATOR, ".ctor"].contains(&&*self.callee)
     }
 
-    /// The call of the runtime that comes with it, if it allocates.
-    pub(super) fn of_allocating(self) -> Option<Self> {
-        self.allocates().then(|| Self { callee: ALLOCATOR.into(), ..self })
-    }
-
     /// Whether a function, by its name in the profile, can be the one that it calls.
     pub fn may_reach(&self, function: &str) -> bool {
         let plain = without_brackets(function);

@@ -9,11 +9,11 @@ const NO_MAPPING: u32 = 0xffff_ffff;
 /// Where some machine code came from. A span runs from the IL offset that it is mapped to, up to the next that any code is.
 #[derive(Debug, PartialEq)]
 pub enum InIl {
-    /// `previous` is the IL offset at which the span before this one starts. `next` is the span of the machine code
-    /// that follows, reaching back over the IL before it that the map leaves out.
-    Span { span: Range<u32>, previous: Option<u32>, next: Option<Range<u32>> },
-    /// The compiler added it between the code of two spans, as it does to count the turns of a loop.
-    Between { before: Range<u32>, after: Range<u32> },
+    /// `previous` is the IL offset at which the span before this one starts.
+    Span { span: Range<u32>, previous: Option<u32> },
+    /// The compiler added it between the code of two spans, as it does to count the turns of a loop; or it has lost the
+    /// place of a statement. `previous` is the IL offset at which the span before `after` starts.
+    Between { before: Range<u32>, after: Range<u32>, previous: Option<u32> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,12 +41,11 @@ impl IlMap {
         let index = count.checked_sub(1)?;
         if self.boundaries[index].il_offset != NO_MAPPING {
             let span = self.span_at(index)?;
-            let next = self
-                .span_at(index + 1)
-                .map(|next| self.start_before(next.start).map_or(0, |start| start + 1)..next.end);
-            return Some(InIl::Span { previous: self.start_before(span.start), span, next });
+            return Some(InIl::Span { previous: self.start_before(span.start), span });
         }
-        Some(InIl::Between { before: self.span_at(index.checked_sub(1)?)?, after: self.span_at(index + 1)? })
+        let before = self.span_at(index.checked_sub(1)?)?;
+        let after = self.span_at(index + 1)?;
+        Some(InIl::Between { before, previous: self.start_before(after.start), after })
     }
 
     fn start_before(&self, il_offset: u32) -> Option<u32> {
