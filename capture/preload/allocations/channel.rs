@@ -183,7 +183,8 @@ pub fn send_block(message: Message, class: &[u8]) {
 
     let [program_counter, stack_pointer, frame_pointer] = system::registers();
     let depth = depth_of_stack(stack_pointer);
-    let room = 8 * PAYLOAD_WORDS;
+    // A stack that is read in place needs the copy only if that is forbidden.
+    let room = if waits() { 4 * PAYLOAD_WORDS } else { 8 * PAYLOAD_WORDS };
     let wanted = depth.map_or(room, |depth| depth.min(room));
     let to = [letter.slot.payload.as_ptr() as usize, wanted];
     let from = [stack_pointer, wanted];

@@ -9,7 +9,8 @@ use core::sync::atomic::Ordering::Relaxed;
 /// Names the file.
 pub const CHANNEL_VARIABLE: &core::ffi::CStr = c"EMBERLINE_ALLOCATIONS";
 pub const SLOTS: usize = 128;
-pub const PAYLOAD_WORDS: usize = 4096;
+/// A thread whose stack is deeper must wait. A compiler's is often over half of this.
+pub const PAYLOAD_WORDS: usize = 8192;
 pub const CLASS_WORDS: usize = 32;
 const SETTING_WORDS: usize = 8;
 const SLOT_WORDS: usize = Message::WORDS + CLASS_WORDS + PAYLOAD_WORDS;

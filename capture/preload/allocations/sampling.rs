@@ -11,20 +11,21 @@ use crate::system;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-/// A class that is this many samples ahead of its pace has its distance doubled.
-const SAMPLES_A_DOUBLING: u64 = 512;
 /// How far apart the countdown is set where nothing is sampled.
 const IDLE_MEAN_BYTES: u64 = 1 << 24;
 
 struct Pace {
     /// The time between two samples that a class can keep up without being thinned.
     gap_ns: u64,
+    /// A class that is this many samples ahead of its pace has its distance doubled.
+    samples_a_doubling: u64,
     most_doublings: u64,
 }
 
-const PACE_OF_COPIES: Pace = Pace { gap_ns: 1_000_000, most_doublings: 5 };
-/// A sample for which the thread waits costs some ten times as much.
-const PACE_OF_WAITS: Pace = Pace { gap_ns: 4_000_000, most_doublings: 7 };
+const PACE_OF_COPIES: Pace = Pace { gap_ns: 4_000_000, samples_a_doubling: 192, most_doublings: 5 };
+/// A sample for which the thread waits costs some ten times as much, so it can be thinned further. A runtime's objects are
+/// of few sizes, so each class needs more samples first.
+const PACE_OF_WAITS: Pace = Pace { gap_ns: 4_000_000, samples_a_doubling: 512, most_doublings: 7 };
 
 struct SizeClass {
     countdown: Countdown,
@@ -62,7 +63,7 @@ pub fn thin(size: u64, mut weight: u64, now_ns: u64) -> Option<u64> {
     let pace = if channel::waits() { PACE_OF_WAITS } else { PACE_OF_COPIES };
     let class = &CLASSES[size.max(1).ilog2() as usize];
     let ahead_ns = class.caught_up_ns.load(Relaxed).saturating_sub(now_ns);
-    let doubling_ns = SAMPLES_A_DOUBLING * pace.gap_ns;
+    let doubling_ns = pace.samples_a_doubling * pace.gap_ns;
     let doublings = (ahead_ns / doubling_ns).min(pace.most_doublings);
     if doublings > 0 {
         let mean = channel.setting(Setting::MeanBytes).load(Relaxed) << doublings;

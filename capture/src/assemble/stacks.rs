@@ -114,6 +114,7 @@ impl<'a> Stacks<'a> {
             && let (Some(location), Some(frame)) = (caller, path.frames.last_mut())
         {
             self.managed.call_lines.settle_allocation(builder, location, frame);
+            drop_operator_new(&builder.profile, &mut path.frames);
         }
 
         let mut work_start = match thread_work {
@@ -294,4 +295,13 @@ fn starts_a_thread(profile: &Profile, frames: &[FrameId]) -> bool {
     // The loader's entry point has neither a size nor an unwind entry.
     let is_loader_start = is_in_loader && frames.len() > 1 && profile.functions[function].role == Role::Unresolved;
     is_loader_start || THREAD_STARTS.contains(&profile.function_name(function).trim_end_matches(".abi0"))
+}
+
+/// Like `malloc`, it is where every allocation ends, and its caller is the one that allocates.
+fn drop_operator_new(profile: &Profile, frames: &mut Vec<FrameId>) {
+    while let [_, .., innermost] = frames[..]
+        && profile.function_name(profile.frames[innermost].function).starts_with("operator new")
+    {
+        frames.pop();
+    }
 }

@@ -20,8 +20,6 @@ const MEMORY_PROFILE: u64 = 1;
 const MOST_FRAMES: u64 = 2048;
 /// A bucket has counts for the published cycle of the collector, and for three to come.
 const CYCLES: usize = 4;
-/// From this release on, a cycle has only its two counts, and not their bytes too.
-const FIRST_RELEASE_WITHOUT_BYTES: u32 = 27;
 /// As many as one system call takes.
 const BATCH: usize = 1024;
 
@@ -30,7 +28,7 @@ pub fn open(program: Image, pid: i32) -> Option<Result<Box<dyn HeapReader>, Stri
     if !go::is_go(&program) {
         return None;
     }
-    let unknown = || "It is read on x86-64, from Go 1.18 on.".to_string();
+    let unknown = || "Its layout is not known. That of Go 1.18 to 1.26 is, on x86-64.".to_string();
     Some(GoHeap::of(program, pid).map(|heap| Box::new(heap) as _).ok_or_else(unknown))
 }
 
@@ -75,7 +73,7 @@ impl GoHeap {
         let rate = rate_readers.find_map(|function| variables_loaded(&program, &function).find(holds_default))?;
         let list = variables_loaded(&program, &LIST_READERS.iter().find_map(|name| table.range_of(name))?).next()?;
         let switch = switch_of(&program, &table, rate);
-        let cycle_words = if go::release(&program)? >= FIRST_RELEASE_WITHOUT_BYTES { 2 } else { 4 };
+        let cycle_words = cycle_words_of(&program, &table)?;
         Some(Self {
             program,
             bias,
@@ -242,6 +240,15 @@ impl HeapReader for GoHeap {
 fn is_allocator(function: &str) -> bool {
     let is_root = ["runtime.main", "runtime.goexit"].contains(&function);
     !is_root && (function.starts_with("runtime.") || function.starts_with("internal/runtime/"))
+}
+
+/// A cycle begins with its two counts, and may have their bytes too. The size that a bucket is given tells.
+fn cycle_words_of(program: &Image, table: &go::Table) -> Option<usize> {
+    let function = table.range_of("runtime.newBucket")?;
+    let code = Decoder::new(64, program.bytes_at(&function)?, DecoderOptions::NONE).into_iter();
+    let sums = code.filter(|instruction| instruction.mnemonic() == Mnemonic::Lea);
+    let added: Vec<_> = sums.map(|sum| sum.memory_displacement64()).collect();
+    [4, 2].into_iter().find(|words| added.contains(&(8 * (HEADER_WORDS + (CYCLES * words) as u64))))
 }
 
 /// As the runtime starts, it tests one variable just before it clears the rate.

@@ -71,6 +71,7 @@ fn check_every_form(sandbox: &Sandbox, how: &str, environment: &str) {
             assert_eq!([allocated, live], [40 << 20, 20 << 20].map(f64::from), "{what}");
         }
     }
+    assert!(!reports[0]["rows"].to_string().contains("operator new"), "{how}");
     // The allocator's own mappings do not count again.
     assert_near(reports[0]["total"].as_f64().unwrap(), 342e6, how);
 }

@@ -13,6 +13,7 @@ const FREES: Shape = Shape { action: Action::Free, freed: 0, ..NOTHING };
 
 /// The interfaces of jemalloc, as C and as Rust's crate build it, of mimalloc and of tcmalloc.
 const PREFIXES: [&str; 4] = ["je_", "_rjem_", "mi_", "tc_"];
+const V8_SAMPLER: &[u8] = b"_ZN2v88internal20SamplingHeapProfiler";
 /// The sampler stands in for these, or is one of them.
 const SYSTEM_FILES: [&str; 5] = ["libc.", "libc-", "libc_", "ld-", "libemberline-"];
 /// A sanitizer's reports would show our frames, and Python's own mimalloc is counted as its heap.
@@ -46,10 +47,15 @@ pub fn find(binary: &Binary) -> Functions {
     let mut is_allocator = false;
     let mut has_rusts_default = false;
     for symbol in object.dynamic_symbols().chain(object.symbols()) {
-        let Ok(name) = symbol.name() else { continue };
         if symbol.kind() != SymbolKind::Text || !symbol.is_definition() {
             continue;
         }
+        // The program waits meanwhile, and most of a large one's names are those of C++ classes.
+        let Ok(name) = symbol.name_bytes() else { continue };
+        if name.starts_with(b"_ZN") && !name.starts_with(V8_SAMPLER) {
+            continue;
+        }
+        let Ok(name) = str::from_utf8(name) else { continue };
         if SIGNS_TO_STAY_OUT.contains(&name) {
             return Functions::default();
         }

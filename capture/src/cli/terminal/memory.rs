@@ -8,12 +8,14 @@ use serde::Serialize;
 use std::io::{self, Write};
 
 const MOST_PROCESSES: usize = 3;
+/// Of the largest process. A smaller one is mostly a shell around it.
+const LEAST_SHARE: f64 = 0.1;
 
 pub fn print(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    for (index, footprint) in footprints(profile).iter().take(MOST_PROCESSES).enumerate() {
-        if index == 0 {
-            writeln!(out, "\n{STRONG}Peak memory{STRONG:#}")?;
-        }
+    let all = footprints(profile);
+    let Some(largest) = all.first() else { return Ok(()) };
+    writeln!(out, "\n{STRONG}Peak memory{STRONG:#}")?;
+    for footprint in all.iter().take(MOST_PROCESSES).filter(|other| other.resident >= LEAST_SHARE * largest.resident) {
         let name = clip(&profile.processes[footprint.process].name, 60);
         writeln!(out, "{}", wrap(&format!("{name}: {}.", footprint.describe()), "  ", "    "))?;
     }

@@ -5,16 +5,16 @@ use emberline_tests::*;
 
 const OURS: &str = "./emberline record --memory --";
 const HEAPTRACK: &str = "heaptrack -o track";
-const COMPILER_RUN: &str = "clang++ -O2 -c symptoms.cpp";
+const COMPILER_RUN: &str = "clang++ -std=c++17 -w -O2 -c symptoms.cpp";
 const NATIVE_PROGRAMS: [&str; 3] = [
     COMPILER_RUN,
     "perl -e 'my %h; $h{$_ x 9} = [split //] for 1..200000; print scalar keys %h'",
     "gdb -batch -ex 'info line main' -ex 'info types Stream' ./emberline",
 ];
-/// Parses a part of Python's own library and keeps the trees.
+/// Parses a part of Python's own library and keeps the trees. It calls few Python functions, since memray makes each such call
+/// allocate a frame, and counts that.
 const PYTHON_PROGRAM: &str = "import ast, glob, os\n\
-    trees = [ast.parse(open(path).read()) for path in sorted(glob.glob(os.path.dirname(os.__file__) + '/*.py'))]\n\
-    texts = [ast.unparse(tree) for tree in trees[:60]]\n";
+    trees = [ast.parse(open(path).read()) for path in sorted(glob.glob(os.path.dirname(os.__file__) + '/*.py'))]\n";
 /// memray counts a resized block whole. This gives that sum, and the one with only each block's growth.
 const MEMRAY_SUMS: &str = "import memray\n\
     sizes, whole, grown, last = {}, 0, 0, 0\n\
@@ -43,16 +43,16 @@ pub fn cost(sandbox: &Sandbox) {
     println!("a loop of small blocks, {alone} ns a turn, times as long: ours {ours}; heaptrack {theirs}");
 
     let all = rounds(15, || {
-        let [alone, ours] = ["", OURS].map(|recorder| {
+        let [alone, ours, of_cpu] = ["", OURS, "./emberline record --"].map(|recorder| {
             sandbox.shell_unprivileged(&format!("{recorder} sh compile"));
             sandbox.read("took").trim().parse::<f64>().unwrap()
         });
         // It follows no child, so its own start and end are counted.
         let theirs = seconds(|| drop(sandbox.shell_unprivileged(&format!("{HEAPTRACK} {COMPILER_RUN}"))));
-        [ours / alone, theirs / alone, alone]
+        [ours / alone, of_cpu / alone, theirs / alone, alone]
     });
-    let [ours, theirs, alone] = [0, 1, 2].map(|index| spread(all.iter().map(|round| round[index])));
-    println!("{COMPILER_RUN}, {alone} s, times as long: ours {ours}; heaptrack {theirs}");
+    let [ours, of_cpu, theirs, alone] = [0, 1, 2, 3].map(|index| spread(all.iter().map(|round| round[index])));
+    println!("{COMPILER_RUN}, {alone} s, times as long: ours {ours}, or without --memory {of_cpu}; heaptrack {theirs}");
 }
 
 /// Allocated and peak megabytes, in five runs.
