@@ -25,4 +25,4 @@ kept = [None] * 200_000
 keep(kept)
 churn([None] * 100_000, 2000)
 sizes = {"keep": 200_000 * sys.getsizeof(bytes(400)), "churn": 100_000 * sys.getsizeof(bytes(2000))}
-print(json.dumps(sizes | {"grow": sys.getsizeof(grow())}))
+print(json.dumps({**sizes, "grow": sys.getsizeof(grow())}))

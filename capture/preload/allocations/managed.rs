@@ -3,15 +3,27 @@
 //! The JVM's agent and Node's addon find the exported functions by name.
 
 use crate::message::{ENDED, FREED, IS_RATE_FIXED, MANAGED_BLOCK, Message, SAMPLES_RUNTIMES, Setting};
-use crate::{blocks, channel, sampling, system};
+use crate::system::{self, weak_symbols};
+use crate::{blocks, channel, ruby, sampling};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// The size of V8's `SamplingHeapProfiler::Sample`, whose first field is the size of its object.
 const RECORD_BYTES: usize = 40;
 
+weak_symbols! {
+    static EMBERLINE_NODE: Node {
+        create_function = "napi_create_function": unsafe extern "C" fn(),
+    }
+}
+
 /// The mean distance that the runtime was told. Zero until then.
 static MEAN_BYTES: AtomicU64 = AtomicU64::new(0);
+
+/// Whether the process has a runtime whose objects are sampled, and whose mappings for them look like any other.
+pub fn maps_its_heap() -> bool {
+    (EMBERLINE_NODE.create_function.is_some() || ruby::is_present()) && channel::has_flag(SAMPLES_RUNTIMES)
+}
 
 /// Gives the mean distance at which the runtime is to sample, or zero if it is not to.
 #[unsafe(no_mangle)]

@@ -156,7 +156,7 @@ unsafe extern "C" fn mmap(place: usize, size: usize, rights: c_int, flags: c_int
     }
     let (address, is_outermost) = blocks::enter(|| unsafe { MMAP.get()(place, size, rights, flags, file, offset) });
     let is_plain = flags as usize & (MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED) == MAP_ANONYMOUS;
-    if is_outermost && is_plain && rights as usize & PROT_WRITE != 0 && !ruby::is_page_of_objects(size) {
+    if is_outermost && is_plain && rights as usize & PROT_WRITE != 0 && !managed::maps_its_heap() {
         mapped(address, size);
     }
     address

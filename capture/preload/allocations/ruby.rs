@@ -13,8 +13,8 @@ const NEWOBJ_EVENT: u32 = 0x10_0000;
 const FREEOBJ_EVENT: u32 = 0x20_0000;
 /// Of every slot before Ruby 3.2.
 const SLOT_BYTES: usize = 40;
-/// Ruby asks for its pages with one of these as the alignment or, to align a mapping itself, as the size.
-const PAGE_SIGNS: [usize; 3] = [16 << 10, 32 << 10, 128 << 10];
+/// Of its pages of slots, where it does not map them itself.
+const PAGE_ALIGNMENTS: [usize; 2] = [16 << 10, 64 << 10];
 
 weak_symbols! {
     static EMBERLINE_RUBY: Ruby {
@@ -34,15 +34,19 @@ weak_symbols! {
 static TRACEPOINTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 static IS_TRACING: AtomicBool = AtomicBool::new(false);
 
+pub fn is_present() -> bool {
+    EMBERLINE_RUBY.new_tracepoint.is_some()
+}
+
 pub fn prepare() {
-    if EMBERLINE_RUBY.new_tracepoint.is_some() && channel::has_flag(SAMPLES_RUNTIMES) {
+    if is_present() && channel::has_flag(SAMPLES_RUNTIMES) {
         channel::wait_from_now_on();
     }
 }
 
 /// Whether memory that is asked for is taken for a page of slots, whose bytes must not count twice.
-pub fn is_page_of_objects(size_or_alignment: usize) -> bool {
-    IS_TRACING.load(Relaxed) && PAGE_SIGNS.contains(&size_or_alignment)
+pub fn is_page_of_objects(alignment: usize) -> bool {
+    IS_TRACING.load(Relaxed) && PAGE_ALIGNMENTS.contains(&alignment)
 }
 
 /// Ruby is about to run the program.

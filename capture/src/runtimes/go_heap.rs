@@ -28,7 +28,7 @@ pub fn open(program: Image, pid: i32) -> Option<Result<Box<dyn HeapReader>, Stri
     if !go::is_go(&program) {
         return None;
     }
-    let unknown = || "Its layout is not known. That of Go 1.18 to 1.26 is, on x86-64.".to_string();
+    let unknown = || "Its layout is not known. That of Go 1.20 to 1.26 is, on x86-64.".to_string();
     Some(GoHeap::of(program, pid).map(|heap| Box::new(heap) as _).ok_or_else(unknown))
 }
 
