@@ -165,6 +165,16 @@ impl Sandbox {
         command
     }
 
+    /// All the bytes under the line of a file that has a comment. `options` begin with a metric.
+    pub fn bytes_on(&self, options: &str, file: &str, comment: &str) -> f64 {
+        let report = self.report(&format!("profile.ember --by line --metric {options}"));
+        let line = self.line_of(file, comment);
+        let is_it = |row: &&serde_json::Value| {
+            row["line"] == line && row["file"].as_str().is_some_and(|path| path.ends_with(file))
+        };
+        report.rows().iter().filter(is_it).map(|row| row["total"].as_f64().unwrap()).fold(0.0, f64::max)
+    }
+
     /// Every member of a bundle, inflated.
     pub fn unpacked(&self, bundle: &str) -> String {
         self.shell(&format!("unzip -p {bundle}")).stdout

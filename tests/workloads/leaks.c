@@ -3,6 +3,7 @@
 //   app SECONDS        serves for so long
 //   app descriptors    frees 100 MB while it has no descriptor left
 //   app unexplained    fills 100 MB of static data
+//   app fork           fills 100 MB, then has a child that only waits
 //   app loop TURNS     only allocates and frees small blocks, and prints the seconds that took
 #include <fcntl.h>
 #include <stdio.h>
@@ -45,6 +46,9 @@ int main(int count, char **arguments) {
     } else if (!strcmp(arguments[1], "unexplained")) {
         block = malloc(1000000);
         fill();
+    } else if (!strcmp(arguments[1], "fork")) {
+        block = memset(malloc(100000000), 1, 100000000);
+        usleep(fork() ? 400000 : 200000);
     } else if (count > 2) {
         for (long turn = atol(arguments[2]); turn > 0; turn--) free(block = malloc(16 + turn % 8 * 16));
         printf("%f\n", now() - began);

@@ -2,7 +2,9 @@
 //!
 //! The JVM's agent and Node's addon find the exported functions by name.
 
-use crate::message::{ENDED, FREED, IS_RATE_FIXED, MANAGED_BLOCK, Message, SAMPLES_RUNTIMES, Setting};
+use crate::message::{
+    COLLECTED, ENDED, FREED, HAS_COLLECTOR, IS_RATE_FIXED, MANAGED_BLOCK, Message, SAMPLES_RUNTIMES, Setting,
+};
 use crate::system::{self, weak_symbols};
 use crate::{blocks, channel, ruby, sampling};
 use core::sync::atomic::AtomicU64;
@@ -37,6 +39,26 @@ extern "C" fn emberline_begin_heap() -> u64 {
     MEAN_BYTES.store(factor * channel.setting(Setting::MeanBytes).load(Relaxed), Relaxed);
     channel::wait_from_now_on();
     MEAN_BYTES.load(Relaxed)
+}
+
+/// For a thread of its own. Says whether the garbage is to be collected now, which it never is if the recorder has gone.
+#[unsafe(no_mangle)]
+extern "C" fn emberline_wait_for_end() -> bool {
+    const NAP_NS: u64 = 60_000_000_000;
+    channel::send(HAS_COLLECTOR, 0, 1);
+    while let Some(channel) = channel::open() {
+        let end_is_near = channel.setting(Setting::EndIsNear);
+        if end_is_near.load(Relaxed) != 0 {
+            return true;
+        }
+        system::wait_while(end_is_near, 0, NAP_NS);
+    }
+    false
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn emberline_report_collection(has_succeeded: bool) {
+    channel::send(COLLECTED, 0, has_succeeded.into());
 }
 
 /// The bytes that an object stands for, which the runtime has sampled. Zero if it is to be left out.

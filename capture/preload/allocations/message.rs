@@ -30,6 +30,8 @@ pub enum Setting {
     Bell,
     /// Counts the messages, to say where the search for a free slot starts.
     Sent,
+    /// A futex that is raised from zero when the recording is about to end, to have runtimes collect their garbage.
+    EndIsNear,
 }
 
 /// The user has chosen the distance, so it never grows.
@@ -68,6 +70,10 @@ pub const FREED: u64 = 4;
 pub const ENDED: u64 = 5;
 /// Some block's free will not be reported.
 pub const FREES_MISSED: u64 = 6;
+/// The program has a garbage collector. `size` is one if it answers [`Setting::EndIsNear`].
+pub const HAS_COLLECTOR: u64 = 7;
+/// That answer. The garbage is gone if `size` is one.
+pub const COLLECTED: u64 = 8;
 
 #[derive(Clone, Copy, Default)]
 pub struct Message {

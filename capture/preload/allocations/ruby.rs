@@ -1,7 +1,7 @@
 //! Counts the slots of CRuby's objects, by the two tracepoints that its `objspace` library uses. What an object holds
 //! beyond its slot comes from `malloc`.
 
-use crate::message::{ENDED, FREES_MISSED, MANAGED_BLOCK, SAMPLES_RUNTIMES};
+use crate::message::{ENDED, FREES_MISSED, HAS_COLLECTOR, MANAGED_BLOCK, SAMPLES_RUNTIMES};
 use crate::system::weak_symbols;
 use crate::{blocks, channel};
 use core::sync::atomic::Ordering::Relaxed;
@@ -70,6 +70,7 @@ pub fn start() {
         // The first to be registered is the last to run.
         at_exit(on_exit, 0);
     }
+    channel::send(HAS_COLLECTOR, 0, 0);
 }
 
 fn stop() {

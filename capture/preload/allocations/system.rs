@@ -127,7 +127,7 @@ pub unsafe fn map_file(path: &CStr, address: usize, bytes: usize, flags: usize) 
 /// Sleeps while the lower half of a word has a value. The longest time is under a second.
 pub fn wait_while(word: &AtomicU64, value: u64, longest_ns: u64) {
     const FUTEX_WAIT: usize = 0;
-    let patience = [0, longest_ns];
+    let patience = [longest_ns / 1_000_000_000, longest_ns % 1_000_000_000];
     let arguments = [word.as_ptr() as usize, FUTEX_WAIT, value as u32 as usize, patience.as_ptr() as usize];
     // SAFETY: the kernel only reads the word and the time.
     unsafe { Call::Futex.make(arguments) };

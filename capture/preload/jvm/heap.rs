@@ -1,6 +1,6 @@
 //! Under `--memory`, passes the JVM's sampled allocations on to the allocation sampler. It takes Java 11.
 
-use crate::jvmti::{Capability, Class, Event, Failed, Jvmti, Object, Unused};
+use crate::jvmti::{Capability, Class, Event, Failed, JavaVm, Jvmti, Object, Unused};
 use crate::symbols::find;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,6 +15,8 @@ struct Sampler {
     weigh: extern "C" fn(size: u64) -> u64,
     report: unsafe extern "C" fn(id: u64, size: u64, weight: u64, class: *const u8, class_bytes: usize),
     report_collected: extern "C" fn(id: u64),
+    wait_for_end: extern "C" fn() -> bool,
+    report_collection: extern "C" fn(has_succeeded: bool),
 }
 
 static SAMPLER: OnceLock<Sampler> = OnceLock::new();
@@ -31,6 +33,8 @@ impl Sampler {
                 weigh: find(c"emberline_weigh_object")?,
                 report: find(c"emberline_report_object")?,
                 report_collected: find(c"emberline_report_collected")?,
+                wait_for_end: find(c"emberline_wait_for_end")?,
+                report_collection: find(c"emberline_report_collection")?,
             };
             let mean_bytes = find::<extern "C" fn() -> u64>(c"emberline_begin_heap")?();
             (mean_bytes != 0).then_some((sampler, mean_bytes))
@@ -38,9 +42,9 @@ impl Sampler {
     }
 }
 
-pub fn subscribe(jvmti: Jvmti) -> Result<(), Failed> {
+pub fn subscribe(vm: JavaVm, jvmti: Jvmti) -> Result<(), Failed> {
     let (sampler, mean_bytes) = Sampler::find().ok_or(Failed)?;
-    SAMPLER.get_or_init(|| sampler);
+    let sampler = SAMPLER.get_or_init(|| sampler);
     jvmti.add_capabilities(&[
         Capability::TagObjects,
         Capability::GenerateObjectFreeEvents,
@@ -50,7 +54,20 @@ pub fn subscribe(jvmti: Jvmti) -> Result<(), Failed> {
     for event in [Event::ObjectFree, Event::SampledObjectAlloc, Event::VmDeath] {
         jvmti.enable_event(event)?;
     }
+    let _ = std::thread::Builder::new().name("emberline".into()).spawn(move || {
+        if (sampler.wait_for_end)() {
+            let collected = vm.while_attached(|| collect(jvmti));
+            (sampler.report_collection)(collected.is_ok());
+        }
+    });
     Ok(())
+}
+
+/// Garbage is not to pass for a leak. No free is reported after this.
+fn collect(jvmti: Jvmti) -> Result<(), Failed> {
+    jvmti.force_garbage_collection()?;
+    // The JVM sends what it still has of these events before it disables them.
+    jvmti.disable_event(Event::ObjectFree)
 }
 
 /// To be called once the JVM has started its threads.
@@ -85,13 +102,12 @@ pub extern "C" fn object_free(_jvmti: Jvmti, tag: u64) {
     }
 }
 
-/// Garbage is not to pass for a leak.
 pub extern "C" fn vm_death(jvmti: Jvmti, _jni: Unused) {
-    if MAY_COLLECT_AT_END.load(Relaxed) {
-        let _ = jvmti.force_garbage_collection();
-    }
-    // The JVM sends what it still has of these events before it disables them.
+    let has_collected = MAY_COLLECT_AT_END.load(Relaxed) && collect(jvmti).is_ok();
     let _ = jvmti.disable_event(Event::ObjectFree);
+    if let Some(sampler) = SAMPLER.get() {
+        (sampler.report_collection)(has_collected);
+    }
 }
 
 /// From `[[J` to `long[][]`, and from `Ljava/lang/String;` to `java.lang.String`.

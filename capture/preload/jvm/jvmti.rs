@@ -117,17 +117,29 @@ pub struct LineNumberEntry {
 #[repr(transparent)]
 pub struct JavaVm(&'static &'static InvokeInterface);
 
-/// The beginning of `JNIInvokeInterface_`.
+// SAFETY: the table never changes, and any thread may call its functions.
+unsafe impl Sync for InvokeInterface {}
+
+/// `JNIInvokeInterface_`.
 #[repr(C)]
 struct InvokeInterface {
     reserved: [Unused; 3],
     destroy_java_vm: Unused,
     attach_current_thread: Unused,
-    detach_current_thread: Unused,
+    detach_current_thread: extern "C" fn(JavaVm) -> Status,
     get_env: unsafe extern "C" fn(JavaVm, environment: &mut Option<Jvmti>, version: c_int) -> Status,
+    attach_current_thread_as_daemon: extern "C" fn(JavaVm, jni: &mut Unused, arguments: Unused) -> Status,
 }
 
 impl JavaVm {
+    /// Runs `work` on a thread that the JVM did not start.
+    pub fn while_attached(self, work: impl FnOnce() -> Result<(), Failed>) -> Result<(), Failed> {
+        (self.0.attach_current_thread_as_daemon)(self, &mut std::ptr::null(), std::ptr::null()).check()?;
+        let result = work();
+        let _ = (self.0.detach_current_thread)(self).check();
+        result
+    }
+
     pub fn get_env(self) -> Result<Jvmti, Failed> {
         let mut environment = None;
         // SAFETY: the JVM writes one pointer, and an `Option<Jvmti>` is laid out as a pointer that may be null.
@@ -140,6 +152,9 @@ impl JavaVm {
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Jvmti(&'static *const *const c_void);
+
+// SAFETY: an environment works across threads, and its table never changes.
+unsafe impl Send for Jvmti {}
 
 /// A string that a function allocates for its caller. `None` tells it that the string is not wanted.
 type StringOut<'a> = Option<&'a mut *const c_char>;

@@ -82,7 +82,7 @@ fn subscribe(vm: JavaVm) -> Result<(), Failed> {
         // If one event is refused, the others still name some of the code.
         let _ = jvmti.enable_event(event);
     }
-    heap::subscribe(jvmti)
+    heap::subscribe(vm, jvmti)
 }
 
 /// Catches up on the classes that were prepared, and the methods that were compiled, before the JVM sent any event.

@@ -3,6 +3,7 @@
 //!
 //! The inspector could start that too, but would have V8 walk 128 frames for each sample, for a profile that nobody reads.
 
+mod collection;
 #[path = "../symbols.rs"]
 mod symbols;
 
@@ -43,6 +44,7 @@ unsafe fn start(environment: Handle) -> Option<Handle> {
         if mean_bytes == 0 || !start_sampling(profiler_of(isolate()?), mean_bytes, 1, 0) {
             return None;
         }
+        collection::enrol(environment);
         let mut function = null();
         (create_function(environment, null(), 0, finish, null(), &mut function) == 0).then_some(function)
     }
@@ -53,13 +55,11 @@ unsafe fn start(environment: Handle) -> Option<Handle> {
 /// # Safety
 /// Only Node may call it.
 unsafe extern "C" fn finish(_environment: Handle, _call: Handle) -> Handle {
-    // SAFETY: the types are those of `v8-isolate.h` and the allocation sampler.
+    // SAFETY: this is an isolate's thread, and the type is the allocation sampler's.
     unsafe {
-        if let Some(isolate) = isolate()
-            && let Some(collect) = find::<unsafe extern "C" fn(Handle)>(c"_ZN2v87Isolate21LowMemoryNotificationEv")
+        if collection::collect().is_some()
             && let Some(report_end) = find::<extern "C" fn()>(c"emberline_report_end")
         {
-            collect(isolate);
             report_end();
         }
     }

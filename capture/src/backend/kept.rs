@@ -83,7 +83,10 @@ impl State {
             reader.start(Memory::of(pid), self.mean_bytes).map(|()| reader)
         });
         match started {
-            Ok(reader) => drop(self.readers.insert(pid, Some(reader))),
+            Ok(reader) => {
+                self.readers.insert(pid, Some(reader));
+                self.events.push(Event::Garbage { pid, is_present: true }.at(monotonic_ns()));
+            }
             Err(reason) => self.warn(format!("Go's heap is not sampled. {reason}")),
         }
         if self.reports_mappings {

@@ -58,6 +58,8 @@ pub struct Collector {
     pub(super) allocation_rows: u32,
     /// The processes whose resident memory has been reported.
     pub(super) measured: HashSet<i32>,
+    /// Those whose live blocks may be garbage.
+    pub(super) with_garbage: HashSet<i32>,
     has_loaded_allocation_sampler: bool,
     /// Where traced calls stop. A sample there is nearly always of our time, not the program's.
     traps: HashSet<Location>,
@@ -86,6 +88,7 @@ impl Collector {
             blocks: Blocks::default(),
             allocation_rows: 0,
             measured: HashSet::default(),
+            with_garbage: HashSet::default(),
             has_loaded_allocation_sampler: false,
             traps: HashSet::default(),
         }
@@ -156,7 +159,12 @@ impl Collector {
             Event::AllocatorLoaded => self.has_loaded_allocation_sampler = true,
             Event::Allocation(allocation) => self.add_allocation(time_ns, allocation),
             Event::Free { pid, addresses } => self.free(time_ns, pid, &addresses),
-            Event::ProgramEnded(task) => self.end_blocks(time_ns, task.pid),
+            Event::ProgramEnded(task) => {
+                self.with_garbage.remove(&task.pid);
+                self.end_blocks(time_ns, task.pid);
+            }
+            Event::Garbage { pid, is_present: true } => drop(self.with_garbage.insert(pid)),
+            Event::Garbage { pid, is_present: false } => drop(self.with_garbage.remove(&pid)),
             Event::Resident { task, bytes, private_bytes } => self.add_level(time_ns, task, bytes, private_bytes),
             Event::Call { task, snapshot, function, arguments } => {
                 self.add_call(time_ns, task, snapshot);
@@ -248,6 +256,9 @@ impl Collector {
     }
 
     fn close(&mut self, end_ns: u64) {
+        if !self.with_garbage.is_empty() {
+            self.warn_of_garbage();
+        }
         for wait in self.waits.all_open() {
             self.add_wait(end_ns, wait);
         }

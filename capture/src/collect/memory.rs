@@ -3,6 +3,7 @@
 use super::blocks::Block;
 use super::collector::Collector;
 use crate::model::{Allocated, Allocation, Cost, Entry, Level, Location, SAMPLER_FILE, Task};
+use emberline_shared::profile::{Caveat, CaveatKind};
 use std::ops::Range;
 
 impl Collector {
@@ -55,10 +56,19 @@ impl Collector {
 
     pub(super) fn end_memory(&mut self, time_ns: u64, task: Task) {
         self.end_blocks(time_ns, task.pid);
+        if self.with_garbage.remove(&task.pid) {
+            self.warn_of_garbage();
+        }
         if self.measured.contains(&task.pid) {
             self.add_level(time_ns, task, 0, 0);
             self.measured.remove(&task.pid);
         }
+    }
+
+    pub(super) fn warn_of_garbage(&mut self) {
+        let message = "live-at-exit may include garbage, which grows as a leak does until it is collected. Java and Node \
+                       are made to collect it when -d runs out, and they and Ruby when they exit by themselves.";
+        self.journal.caveat(Caveat::of(CaveatKind::GarbageCounted, message));
     }
 
     pub(super) fn add_level(&mut self, time_ns: u64, task: Task, bytes: u64, private_bytes: u64) {

@@ -87,6 +87,11 @@ pub enum Event {
     },
     /// The program's own code has ended. What is live now counts as never freed, whatever its runtime goes on to free.
     ProgramEnded(Task),
+    /// Whether the process's live blocks may be garbage from now on, or its last collection is over.
+    Garbage {
+        pid: i32,
+        is_present: bool,
+    },
     /// How much memory the process has now.
     Resident {
         task: Task,

@@ -209,8 +209,7 @@ impl Runtimes {
         let met: BTreeSet<_> = self.known.values().map(|managed| managed.runtime).collect();
         let mut sentences: Vec<_> = met.iter().filter_map(|&runtime| self.launch.announcement(runtime)).collect();
         if self.wants_allocations && self.reach == Reach::Launched && met.iter().any(Option::is_some) {
-            sentences
-                .push("Runtimes sampled their own heaps. Java, Node and Ruby collected garbage once more, at the exit");
+            sentences.push("--memory asks a runtime to sample its heap, and some to collect their garbage at the end");
         }
         if self.reach == Reach::Launched {
             sentences.extend(self.listeners().find_map(Listener::announcement));

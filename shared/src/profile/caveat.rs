@@ -73,6 +73,7 @@ words! {
         LabelsLeftOut = "labels_left_out",
         AllocationsUnavailable = "allocations_unavailable",
         FreesMissed = "frees_missed",
+        GarbageCounted = "garbage_counted",
         LiveBytesUnknown = "live_bytes_unknown",
         MemoryUnexplained = "memory_unexplained",
         InterpreterUnreadable = "interpreter_unreadable",

@@ -13,7 +13,7 @@ const COLUMNS: [&str; 3] = ["level-resident", "level-private", "level-live"];
 pub struct Level {
     pub time_ns: u64,
     pub resident: f64,
-    /// The part of that which no file backs.
+    /// The part of that which no file backs, less what a forked process got from its parent.
     pub private: f64,
     /// What the sampled allocations that were live stand for.
     pub live: f64,

@@ -54,7 +54,7 @@ fn native_code() {
         deflate | | /usr/lib/libz.so.1 | Dependency | libz.so.1
         std::sort<int*> | /usr/include/c++/12/bits/stl_algo.h | /a.out | Standard | a.out
         main | | /a.out | Mine | a.out
-        sample_block | preload/heap.rs | /tmp/x/libemberline-allocations.so | Standard | libemberline-allocations.so",
+        sample_block | preload/heap.rs | /tmp/x/libemberline-allocations.so | Unknown | libemberline-allocations.so",
     );
 }
 

@@ -44,7 +44,7 @@ fn the_slowest_call_leads_to_its_call_site() {
 #[test]
 fn memory_opens_on_bytes_and_a_range_of_its_track_shows_the_leak() {
     let viewer = Viewer::new();
-    viewer.sandbox.build("leaks.c", "-g").record("--memory -d 3 -- ./app 100");
+    viewer.sandbox.build("leaks.c", "-g").record("--memory-rate 4096 -d 3 -- ./app 100");
     viewer.show("profile.ember", "");
     viewer.wait("location.hash.includes('metric=allocated')");
 
@@ -62,8 +62,7 @@ fn memory_opens_on_bytes_and_a_range_of_its_track_shows_the_leak() {
     assert!((live / (6.0 + 6.0 + 3.0) - 1.0).abs() < 0.15, "{live}");
 
     viewer.stroke("mouse", 0, &[at(1.0 / 3.0), at(0.5), at(2.0 / 3.0)]);
-    viewer.expect(".breadcrumbs", " s");
-    viewer.settle();
-    let left_of_that_second = megabytes_after(".rows", "serve");
+    viewer.expect(".panel", "100.0% of live-at-exit");
+    let left_of_that_second = megabytes_after(".panel", "a second. ");
     assert!((left_of_that_second / 4.0 - 1.0).abs() < 0.15, "{left_of_that_second}");
 }

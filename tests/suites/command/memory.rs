@@ -1,5 +1,7 @@
 //! Allocations of every allocator and runtime, held against the programs' own counts; leaks; and resident memory.
 //!
+//! Where a figure is of a few megabytes, the rate is set so that chance cannot reach the tolerance.
+//!
 //! Each `heaps` workload has a line marked "the kept" and one marked "the garbage", and prints the bytes of both.
 
 use emberline_tests::*;
@@ -8,14 +10,6 @@ use serde_json::Value;
 #[track_caller]
 fn assert_near(found: f64, truth: f64, what: &str) {
     assert!((found / truth - 1.0).abs() < 0.15, "{what} has {found}, not {truth}");
-}
-
-/// All the bytes under the line of a file that has a comment.
-fn bytes_on(sandbox: &Sandbox, options: &str, file: &str, comment: &str) -> f64 {
-    let report = sandbox.report(&format!("profile.ember --by line --metric {options}"));
-    let line = sandbox.line_of(file, comment);
-    let is_it = |row: &&Value| row["line"] == line && row["file"].as_str().is_some_and(|path| path.ends_with(file));
-    report.rows().iter().filter(is_it).map(|row| row["total"].as_f64().unwrap()).fold(0.0, f64::max)
 }
 
 fn total(sandbox: &Sandbox, arguments: &str) -> f64 {
@@ -30,12 +24,12 @@ fn check_heap(sandbox: &Sandbox, file: &str, heap: &str, command: &str) -> Value
     let [kept, garbage] = ["keep", "churn"].map(|name| truth[name].as_f64().unwrap());
     for metric in ["allocated", "live-at-peak", "live-at-exit"] {
         let what = format!("{metric} of the kept, in {command},");
-        assert_near(bytes_on(sandbox, &format!("{metric} --label heap={heap}"), file, "the kept"), kept, &what);
+        assert_near(sandbox.bytes_on(&format!("{metric} --label heap={heap}"), file, "the kept"), kept, &what);
     }
     // Without a label, so that a byte which is on both heaps would show.
-    assert_near(bytes_on(sandbox, "allocated", file, "the kept"), kept, command);
-    assert_near(bytes_on(sandbox, "allocated", file, "the garbage"), garbage, command);
-    assert!(bytes_on(sandbox, "live-at-exit", file, "the garbage") < 0.03 * garbage, "{command}");
+    assert_near(sandbox.bytes_on("allocated", file, "the kept"), kept, command);
+    assert_near(sandbox.bytes_on("allocated", file, "the garbage"), garbage, command);
+    assert!(sandbox.bytes_on("live-at-exit", file, "the garbage") < 0.03 * garbage, "{command}");
     truth
 }
 
@@ -125,11 +119,7 @@ fn python_with_and_without_perf() {
     for wrapper in ["", "./app 1"] {
         let command = format!("{wrapper} ./emberline record --memory -- {python} heaps.py");
         let truth = check_heap(&sandbox, "heaps.py", "managed", &command);
-        assert_near(
-            bytes_on(&sandbox, "allocated", "heaps.py", "the growth"),
-            truth["grow"].as_f64().unwrap(),
-            "a list",
-        );
+        assert_near(sandbox.bytes_on("allocated", "heaps.py", "the growth"), truth["grow"].as_f64().unwrap(), "a list");
     }
 }
 
@@ -156,7 +146,7 @@ fn java_with_its_classes() {
     }
     // This collector has stopped by the time that the JVM says that it is ending.
     sandbox.shell_unprivileged("timeout 60 ./emberline record --memory -- java -XX:+UseZGC Heaps");
-    assert_near(bytes_on(&sandbox, "live-at-exit", "Heaps.java", "the kept"), 101.6e6, "ZGC");
+    assert_near(sandbox.bytes_on("live-at-exit", "Heaps.java", "the kept"), 101.6e6, "ZGC");
 }
 
 #[test]
@@ -190,7 +180,7 @@ fn a_sanitizer_is_refused_or_left_unharmed() {
 #[test]
 fn only_the_line_that_leaks_is_named_and_a_range_has_its_part() {
     let sandbox = Sandbox::default();
-    let report = sandbox.build("leaks.c", "-g").record("--memory -d 3 -- ./app 100");
+    let report = sandbox.build("leaks.c", "-g").record("--memory-rate 4096 -d 3 -- ./app 100");
     let growing =
         Vec::from_iter(report["findings"].as_array().unwrap().iter().filter(|found| found["kind"] == "memory_growth"));
     assert_eq!(Vec::from_iter(growing.iter().map(|found| &found["line"])), [sandbox.line_of("leaks.c", "the leak")]);
@@ -198,7 +188,7 @@ fn only_the_line_that_leaks_is_named_and_a_range_has_its_part() {
     assert_near(rate.split_once(" MB a second").unwrap().0.parse().unwrap(), 4.0, "the rate");
 
     let middle = "live-at-exit --from 1 --to 2";
-    assert_near(bytes_on(&sandbox, middle, "leaks.c", "the leak"), 4e6, "a second of the leak");
+    assert_near(sandbox.bytes_on(middle, "leaks.c", "the leak"), 4e6, "a second of the leak");
     assert_near(total(&sandbox, &format!("profile.ember --metric {middle}")), 4e6, "all that is left of that second");
     let [peak] = &report["memory"].as_array().unwrap()[..] else { panic!("{}", report["memory"]) };
     for figure in ["private_bytes", "live_bytes"] {
@@ -210,14 +200,14 @@ fn only_the_line_that_leaks_is_named_and_a_range_has_its_part() {
 #[test]
 fn each_window_has_all_that_is_live_and_only_its_own_allocations() {
     let sandbox = Sandbox::default();
-    sandbox.build("leaks.c", "-g").run("watch --memory --dir windows --every 1 -- ./app 3.5").succeeds();
+    sandbox.build("leaks.c", "-g").run("watch --memory-rate 4096 --dir windows --every 1 -- ./app 3.5").succeeds();
     let listed = sandbox.shell("ls windows/*.ember").stdout;
     let windows = Vec::from_iter(listed.lines());
     for (seconds, window) in (1..=3).zip(&windows) {
         sandbox.shell(&format!("cp {window} profile.ember"));
-        assert_near(bytes_on(&sandbox, "allocated", "leaks.c", "the leak"), 4e6, window);
-        assert_near(bytes_on(&sandbox, "live-at-exit", "leaks.c", "the leak"), 4e6 * f64::from(seconds), window);
-        assert_near(bytes_on(&sandbox, "live-at-exit", "leaks.c", "the cache"), 6e6, window);
+        assert_near(sandbox.bytes_on("allocated", "leaks.c", "the leak"), 4e6, window);
+        assert_near(sandbox.bytes_on("live-at-exit", "leaks.c", "the leak"), 4e6 * f64::from(seconds), window);
+        assert_near(sandbox.bytes_on("live-at-exit", "leaks.c", "the cache"), 6e6, window);
     }
     let compared = sandbox.run(&format!("diff {} {} --metric live-at-exit --json", windows[0], windows[2])).succeeds();
     let compared: Value = serde_json::from_str(&compared.stdout).unwrap();
@@ -279,4 +269,59 @@ fn a_program_outlives_a_recorder_that_is_killed() {
     );
     eventually("the program ends", || sandbox.path("ended").exists().then_some(()));
     assert!(sandbox.read("log").trim().parse::<f64>().is_ok(), "{}", sandbox.read("log"));
+}
+
+#[test]
+fn what_a_child_has_from_its_parent_is_not_unexplained() {
+    let sandbox = Sandbox::default();
+    let report = sandbox.build("leaks.c", "-g").record("--memory -- ./app fork");
+    let private = report["memory"].as_array().unwrap().iter().map(|peak| peak["private_bytes"].as_f64().unwrap());
+    assert_eq!(private.len(), 2);
+    assert_near(private.sum(), 100e6, "the private memory of both");
+    assert!(!report.caveats().contains(&"memory_unexplained"));
+}
+
+/// The program has a ring of 8 MB, whose entries live long enough to be moved to the old generation, and leaks nothing.
+#[track_caller]
+fn check_ring(sandbox: &Sandbox, file: &str, command: &str) {
+    sandbox.record(&format!("--memory-rate 32K -d 3 -- {command}"));
+    // ZGC's native tables do grow under that line, with each new page of its heap.
+    let report = sandbox.report("profile.ember --metric live-at-exit --label heap=managed");
+    assert!(!report.findings().contains(&"memory_growth"), "{command}");
+    let live = sandbox.bytes_on("live-at-exit --label heap=managed", file, "the ring");
+    assert!((4e6..12e6).contains(&live) && sandbox.bytes_on("allocated", file, "the ring") > 30e6, "{command}: {live}");
+    assert!(!report.caveats().contains(&"garbage_counted"));
+
+    sandbox.run(&format!("record --memory -- timeout -s KILL 2 {command}"));
+    let killed = sandbox.report("profile.ember --metric live-at-exit");
+    assert!(killed.caveats().contains(&"garbage_counted"));
+    assert!(!killed["findings"].to_string().contains("it is a leak"));
+}
+
+#[test]
+fn the_garbage_of_node_is_collected_when_the_time_is_up_or_said_to_be_counted() {
+    let sandbox = Sandbox::default();
+    let ring = "const ring = new Array(10000); let turn = 0;
+        function step() { for (let count = 0; count < 500; count++) ring[turn++ % 10000] = new Array(94).fill(turn); } // the ring\n";
+    for driver in
+        ["setInterval(step, 10);", "for (;;) { step(); const until = Date.now() + 10; while (Date.now() < until); }"]
+    {
+        sandbox.write("ring.js", format!("{ring}{driver}"));
+        check_ring(&sandbox, "ring.js", "node ring.js");
+    }
+}
+
+#[test]
+#[ignore = "needs Java: tests/run --all"]
+fn the_garbage_of_java_is_collected_when_the_time_is_up_or_said_to_be_counted() {
+    let sandbox = Sandbox::default();
+    let source = "public class Ring { static byte[][] ring = new byte[10000][];
+        public static void main(String[] arguments) throws Exception { for (int turn = 0; ; turn++) {
+            ring[turn % 10000] = new byte[784]; // the ring
+            if (turn % 500 == 0) Thread.sleep(10); } } }";
+    sandbox.write("Ring.java", source);
+    sandbox.shell("javac -g Ring.java");
+    for collector in ["G1", "Z"] {
+        check_ring(&sandbox, "Ring.java", &format!("java -XX:+Use{collector}GC Ring"));
+    }
 }

@@ -5,6 +5,7 @@ use crate::model::{Allocated, Allocation, Event, Registers, Snapshot, Task, Time
 use crate::os::clock::{ProgramClocks, monotonic_ns};
 use crate::os::process;
 use emberline_shared::profile::{Caveat, CaveatKind};
+use foldhash::HashSet;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -19,6 +20,8 @@ pub struct Inbox {
     swept_ns: u64,
     /// The processes that have ended or run another program, of which the desk has not heard yet.
     pub gone: Vec<i32>,
+    /// Those that will collect their garbage when they are asked to.
+    pub collectors: HashSet<i32>,
 }
 
 impl Inbox {
@@ -45,6 +48,7 @@ impl Inbox {
         for event in events {
             if matches!(event, Event::AllocatorLoaded) {
                 self.clocks.forget(pid);
+                self.collectors.remove(&pid);
             }
             self.add(event.at(monotonic_ns()));
         }
@@ -66,6 +70,11 @@ impl Inbox {
             let tid = state >> 32;
             if state == slot_state(tid, POSTED) {
                 let message = slot.read();
+                if message.kind == HAS_COLLECTOR && message.size == 1 {
+                    self.collectors.insert(message.pid as i32);
+                } else if [COLLECTED, ENDED].contains(&message.kind) {
+                    self.collectors.remove(&(message.pid as i32));
+                }
                 // One from the future would never be due.
                 let time_ns = self.clocks.convert(message.pid as i32, message.time_ns).min(monotonic_ns());
                 self.add(event_of(channel, slot).at(time_ns));
@@ -93,6 +102,8 @@ pub fn event_of(channel: Channel, slot: Slot) -> Event {
             Event::Free { pid: task.pid, addresses: message.address..message.address.saturating_add(message.size) }
         }
         ENDED => Event::ProgramEnded(task),
+        HAS_COLLECTOR => Event::Garbage { pid: task.pid, is_present: true },
+        COLLECTED => Event::Garbage { pid: task.pid, is_present: message.size != 1 },
         _ => {
             let message = "Some frees were not seen, so live bytes are overstated. Two million sampled blocks were live \
                            at once (raise --memory-rate), or Ruby started a Ractor, after which no object is counted.";

@@ -29,13 +29,14 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const SAMPLER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/allocations.so"));
 const NODE_ADDON: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/node.so"));
 /// Where the distance between samples starts, unless the user names one.
 const USUAL_MEAN_BYTES: u64 = 32 << 10;
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+const LONGEST_COLLECTION: Duration = Duration::from_secs(5);
 /// Bounds the memory in copies of stacks that the gatherer has not taken yet. Past it, the programs wait.
 const MOST_HELD_BYTES: u64 = 32 << 20;
 
@@ -152,6 +153,24 @@ impl Office {
         }
     }
 
+    /// What is garbage as the recording ends would pass for a leak.
+    fn have_garbage_collected(&self) {
+        let end_is_near = self.channel().setting(Setting::EndIsNear);
+        end_is_near.store(1, Release);
+        shared::wake_all(end_is_near);
+        let asked = Instant::now();
+        while asked.elapsed() < LONGEST_COLLECTION {
+            let mut inbox = self.inbox();
+            inbox.empty(self.channel());
+            inbox.collectors.retain(|&pid| process::has_memory(pid));
+            if inbox.collectors.is_empty() {
+                return;
+            }
+            drop(inbox);
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     /// Gives the state that it had.
     fn close(&self) -> u64 {
         let state = self.channel().setting(Setting::State).swap(CLOSED, Relaxed);
@@ -170,6 +189,7 @@ impl Backend for Heap {
     }
 
     fn stop(&mut self, events: &mut Vec<Timed>) {
+        self.0.have_garbage_collected();
         if self.0.close() == ABANDONED {
             let message = "The recorder did not answer for five seconds, so the program stopped reporting allocations. \
                            Later ones are missing, and later frees too, which overstates live bytes.";

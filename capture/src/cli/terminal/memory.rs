@@ -16,7 +16,13 @@ pub fn print(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let Some(largest) = all.first() else { return Ok(()) };
     writeln!(out, "\n{STRONG}Peak memory{STRONG:#}")?;
     for footprint in all.iter().take(MOST_PROCESSES).filter(|other| other.resident >= LEAST_SHARE * largest.resident) {
-        let name = clip(&profile.processes[footprint.process].name, 60);
+        let process = &profile.processes[footprint.process];
+        let mut name = clip(&process.name, 60).to_string();
+        if all.len() > 1
+            && let Some(pid) = process.pid
+        {
+            name += &format!(" ({pid})");
+        }
         writeln!(out, "{}", wrap(&format!("{name}: {}.", footprint.describe()), "  ", "    "))?;
     }
     Ok(())

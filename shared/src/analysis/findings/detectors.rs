@@ -79,7 +79,7 @@ pub(super) fn hot_line(context: &Context) -> Option<Evidence> {
     let advice = match MetricName::parse(&context.scope.metric) {
         Some(MetricName::LiveAtPeak) => Some("Start here: hold fewer of these bytes at once, or free them sooner."),
         Some(MetricName::LiveAtExit) => {
-            Some("These bytes were never freed. If they pile up as it runs, this is the leak.")
+            Some("These bytes were not freed by the end. They are a leak only if they pile up as it runs.")
         }
         Some(MetricName::PageFaults) => {
             Some("This line touches the most memory for the first time. Use less, or reuse it.")

@@ -7,7 +7,7 @@ use super::{Context, Finding};
 use crate::analysis::{Kind, SampleFilter, Scope, each_chosen_row, lines};
 use crate::profile::*;
 use crate::sorting::Arrange;
-use crate::text::units;
+use crate::text::{clip, units};
 use foldhash::HashMap;
 
 const SLICES: usize = 12;
@@ -17,6 +17,15 @@ const LEAST_SAMPLES: u64 = 2 * SLICES as u64;
 /// A shorter run is taken to be starting.
 const SHORTEST_NS: u64 = 1_000_000_000;
 const MOST_FINDINGS: usize = 3;
+/// A title and its advice.
+const LEAK: (&str, &str) = (
+    "Memory that keeps growing",
+    "Unless the program means to gather all this, it is a leak: free it, or bound what holds on to it.",
+);
+const LEAK_OR_GARBAGE: (&str, &str) = (
+    "A leak, or garbage that is not collected yet",
+    "Both grow alike. It is a leak if this is still so in a recording that spans several full collections.",
+);
 
 /// What one line of one process has left, by when that was allocated.
 struct Survivors {
@@ -36,7 +45,12 @@ impl Survivors {
         if median == 0.0 || self.samples < LEAST_SAMPLES || !grows_still {
             return None;
         }
-        (self.slices.iter().filter(is_steady).count() >= LEAST_STEADY_SLICES).then_some(median)
+        if self.slices.iter().filter(is_steady).count() < LEAST_STEADY_SLICES {
+            return None;
+        }
+        // Their mean varies less than the median.
+        let usual = Vec::from_iter(self.slices.iter().filter(|&&bytes| (0.5..1.5).contains(&(bytes / median))));
+        Some(usual.iter().copied().sum::<f64>() / usual.len() as f64)
     }
 }
 
@@ -51,13 +65,17 @@ pub(crate) fn find(scope: &Scope, kinds: &Table<FunctionId, Kind>, filter: &Samp
     }
     let slice_ns = length_ns / SLICES as u64 + 1;
     let context = Context::new(scope, kinds);
+    let has_own_code = context.own_frame.iter().any(|(_, frame)| frame.is_some());
     let mut by_line = HashMap::default();
     each_chosen_row(profile, &scope.shape, &scope.metric, filter, |row| {
         let Some(leaf) = scope.shape.paths.resolve(row.stream.stack[row.index]) else { return };
         let Some(times) = &row.stream.time_ns else { return };
-        let stack = context.own_frame[leaf].unwrap_or(leaf);
+        // A runtime's own tables grow as it warms up, and are nobody's leak.
+        let of_library = (!has_own_code && kinds[scope.frame(leaf).function] != Kind::Standard).then_some(leaf);
+        let Some(stack) = context.own_frame[leaf].or(of_library) else { return };
         let process = profile.threads[row.stream.thread[row.index]].process;
-        let key = (process, scope.frame(stack).function, lines::place(scope.frame(stack)));
+        let heap = row.stream.label(LabelKey::Heap).and_then(|label| label.values[row.index]);
+        let key = (process, heap, scope.frame(stack).function, lines::place(scope.frame(stack)));
         let survivors = by_line.entry(key).or_insert(Survivors { stack, slices: [0.0; SLICES], samples: 0 });
         survivors.slices[((times[row.index].saturating_sub(start_ns) / slice_ns) as usize).min(SLICES - 1)] +=
             row.weight;
@@ -65,24 +83,29 @@ pub(crate) fn find(scope: &Scope, kinds: &Table<FunctionId, Kind>, filter: &Samp
     });
 
     let mut findings = Vec::new();
-    for survivors in by_line.into_values() {
+    let may_be_garbage = profile.meta.caveats.iter().any(|caveat| caveat.is(CaveatKind::GarbageCounted));
+    let (title, advice) = if may_be_garbage { LEAK_OR_GARBAGE } else { LEAK };
+    let is_managed =
+        |heap: Option<StringId>| heap.is_some_and(|heap| profile.strings.get(heap) == HeapName::Managed.as_str());
+    let has_managed = by_line.keys().any(|&(_, heap, ..)| is_managed(heap));
+    for ((process, heap, ..), survivors) in by_line {
         let Some(bytes_a_slice) = survivors.steady_growth() else { continue };
         let weight = survivors.slices.iter().sum();
+        let mut place = context.name_and_line(survivors.stack);
+        if profile.processes.len() > 1 {
+            place += &format!(" in {}", clip(&profile.processes[process].name, 60));
+        }
+        // It may be what the runtime needs for itself as its heap grows.
+        if has_managed && !is_managed(heap) {
+            place += ", outside the runtime's own heap,";
+        }
         let message = format!(
-            "The live bytes of {} grow steadily, by about {} a second. {} were still live at the end, {} of live-at-exit.",
-            context.name_and_line(survivors.stack),
+            "The live bytes of {place} grow steadily, by about {} a second. {} were still live at the end, {} of live-at-exit.",
             units::bytes(bytes_a_slice * 1e9 / slice_ns as f64),
             units::bytes(weight),
             units::percent(scope.support.share(weight))
         );
-        findings.push(Finding {
-            kind: "memory_growth",
-            title: "Memory that keeps growing",
-            message,
-            advice: "Unless the program means to gather all this, it is a leak: free it, or bound what holds on to it.",
-            weight,
-            stack: Some(survivors.stack),
-        });
+        findings.push(Finding { kind: "memory_growth", title, message, advice, weight, stack: Some(survivors.stack) });
     }
     findings.arrange_by(|a, b| b.weight.total_cmp(&a.weight).then(a.stack.cmp(&b.stack)));
     findings.truncate(MOST_FINDINGS);

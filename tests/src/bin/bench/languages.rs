@@ -96,7 +96,7 @@ const LANGUAGES: [Language; 7] = [
 ];
 
 /// Installs a package as `runtime`, then runs a script with it. Gives the script's first line.
-fn install(sandbox: &Sandbox, package: &str, script: &str) -> String {
+pub fn install(sandbox: &Sandbox, package: &str, script: &str) -> String {
     let printed = sandbox.shell(&format!(
         "rm -rf runtime; micromamba create -y -q --always-copy -p $PWD/runtime -c conda-forge '{package}' > /dev/null
          export PATH=$PWD/runtime/bin:$PATH; (\n{script}\n); chmod -R a+rwX .; sleep 2"
@@ -104,7 +104,7 @@ fn install(sandbox: &Sandbox, package: &str, script: &str) -> String {
     printed.stdout.lines().next().unwrap_or_default().into()
 }
 
-fn has_micromamba() -> bool {
+pub fn has_micromamba() -> bool {
     let is_here = std::process::Command::new("micromamba").arg("--version").output().is_ok();
     if !is_here {
         not_run("the runtimes are installed with micromamba, which is not here");

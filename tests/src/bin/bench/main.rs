@@ -17,7 +17,7 @@ use emberline_tests::Sandbox;
 
 type Step = (&'static str, fn(&Sandbox));
 
-const STEPS: [Step; 16] = [
+const STEPS: [Step; 17] = [
     ("size", page::size),
     ("open", page::first_graphs),
     ("huge", page::huge_bundle),
@@ -30,6 +30,7 @@ const STEPS: [Step; 16] = [
     ("waiting", waiting::tasks_and_spans),
     ("memory", memory::cost),
     ("bytes", memory::agreement),
+    ("heaps", memory::newest_runtimes),
     ("truth", truth::beside_perf),
     ("releases", languages::oldest_and_newest),
     ("languages", languages::real_programs),

@@ -1,6 +1,8 @@
-//! `--memory` beside heaptrack, tracemalloc and memray: what it costs, and whether the bytes agree.
+//! `--memory` beside heaptrack, tracemalloc and memray: what it costs, and whether the bytes agree. Also the
+//! heaps of the newest runtimes, which the tests do not install.
 
 use crate::figures::{rounds, seconds, spread};
+use crate::languages::{has_micromamba, install};
 use emberline_tests::*;
 
 const OURS: &str = "./emberline record --memory --";
@@ -94,4 +96,56 @@ pub fn agreement(sandbox: &Sandbox) {
     );
     let ours = our_figures(sandbox, "/usr/bin/python3 parse.py");
     println!("Python, MB: {ours}; tracemalloc's peak {peak:.1?}; memray's allocated, whole and by growth, {sums:.1?}");
+}
+
+struct Runtime {
+    package: &'static str,
+    workload: &'static str,
+    /// A script that prints the release and builds the workload.
+    build: &'static str,
+    command: &'static str,
+}
+
+const RUNTIMES: [Runtime; 5] = [
+    Runtime { package: "nodejs", workload: "heaps.js", build: "node --version", command: "runtime/bin/node heaps.js" },
+    Runtime {
+        package: "openjdk",
+        workload: "Heaps.java",
+        build: "javac -version; javac -g Heaps.java",
+        command: "runtime/bin/java Heaps",
+    },
+    Runtime { package: "python", workload: "heaps.py", build: "python -V", command: "runtime/bin/python heaps.py" },
+    Runtime {
+        package: "ruby",
+        workload: "heaps.rb",
+        build: "ruby -e 'puts RUBY_VERSION'",
+        command: "runtime/bin/ruby heaps.rb",
+    },
+    Runtime {
+        package: "go-nocgo",
+        workload: "heaps.go",
+        build: "go env GOVERSION; CGO_ENABLED=0 GOCACHE=$PWD/cache go build -o app heaps.go",
+        command: "./app",
+    },
+];
+
+pub fn newest_runtimes(sandbox: &Sandbox) {
+    if !has_micromamba() {
+        return;
+    }
+    println!("| Runtime | Kept: allocated | Kept: live at the exit | Garbage: allocated | Garbage: live at the exit |");
+    for Runtime { package, workload, build, command } in RUNTIMES {
+        sandbox.add_workload(workload);
+        let release = install(sandbox, package, build);
+        let truth: serde_json::Value =
+            serde_json::from_str(&sandbox.shell_unprivileged(&format!("{OURS} {command}")).stdout).unwrap();
+        let mut row = format!("| {package} {release} |");
+        for (comment, name) in [("the kept", "keep"), ("the garbage", "churn")] {
+            for metric in ["allocated", "live-at-exit"] {
+                let share = sandbox.bytes_on(metric, workload, comment) / truth[name].as_f64().unwrap();
+                row += &format!(" {:.0}% |", 100.0 * share);
+            }
+        }
+        println!("{row}");
+    }
 }
