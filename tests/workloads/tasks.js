@@ -12,7 +12,7 @@ async function nap(ms) {
 }
 
 async function produce(send) {
-  for (let turn = 0; turn < 40; turn++) {
+  for (let turn = 0; turn < 80; turn++) {
     await nap(50); // the call
   }
   send();
@@ -26,7 +26,7 @@ async function receive(message) {
 
 async function crowd() {
   const began = now();
-  await sleep(2000);
+  await sleep(4000);
   waited.crowd += now() - began;
 }
 

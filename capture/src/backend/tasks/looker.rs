@@ -16,6 +16,11 @@ use std::time::Duration;
 /// Looking may take no more than one part in this many of one core's time.
 const TIME_FOR_EACH_LOOK: u64 = 10;
 const LEAST_PAUSE_NS: u64 = 10_000_000;
+/// A short run would get only a handful of slow looks. So for this long, a pause is cut towards the next figure, as far as
+/// the one after allows.
+const EAGER_NS: u64 = 10_000_000_000;
+const EAGER_PAUSE_NS: u64 = 100_000_000;
+const EAGER_TIME_FOR_EACH_LOOK: u64 = 3;
 /// Making a reader is done once. What it takes beyond this is no reason for a pause.
 const MOST_CHARGED_OPENING_NS: u64 = 2_000_000;
 /// Making a reader that takes longer leaves a gap that the user is told of.
@@ -64,6 +69,7 @@ impl Looker {
     /// Returns once nobody sends it changes.
     pub fn run(mut self) {
         std::thread::sleep(Duration::from_nanos(LEAST_PAUSE_NS));
+        let began_ns = monotonic_ns();
         let mut last_spent_ns = 0;
         while self.take_changes() {
             let mut spent_ns = 0;
@@ -80,7 +86,10 @@ impl Looker {
             spent_ns += thread_cpu_ns() - before_ns;
             // A look that meets much for the first time takes long, which is no reason to look away for long.
             let charged_ns = spent_ns.min(std::mem::replace(&mut last_spent_ns, spent_ns));
-            let usual_ns = ((TIME_FOR_EACH_LOOK - 1) * charged_ns).max(LEAST_PAUSE_NS);
+            let mut usual_ns = ((TIME_FOR_EACH_LOOK - 1) * charged_ns).max(LEAST_PAUSE_NS);
+            if monotonic_ns() < began_ns + EAGER_NS {
+                usual_ns = usual_ns.min(EAGER_PAUSE_NS.max((EAGER_TIME_FOR_EACH_LOOK - 1) * charged_ns));
+            }
             // Pauses vary, so that a task with a timer cannot keep step with them.
             let pause_ns = fastrand::u64(usual_ns * 3 / 4..usual_ns * 5 / 4);
             for Taken { pid, process, looked_ns, look } in looks {
