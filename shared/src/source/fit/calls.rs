@@ -6,6 +6,7 @@
 use super::code::{Code, find_word, last_word};
 use super::outline::Outline;
 use super::{Clues, Finding, LineClues};
+use crate::source::languages::Syntax;
 use std::collections::BTreeMap;
 
 /// A larger shift takes most functions out of their own definitions, which the outline notices.
@@ -74,12 +75,19 @@ fn votes_of(clues: &Clues, code: &Code) -> BTreeMap<i64, Votes> {
             if ends().next().is_some() {
                 let votes = all.entry(shift).or_default();
                 votes.mentions += 1;
-                votes.calls += usize::from(ends().any(|end| text[end..].starts_with(b"(")));
+                votes.calls +=
+                    usize::from(ends().any(|end| has_own_line(&text[..end], code) && text[end..].starts_with(b"(")));
                 votes.last_line = line;
             }
         }
     }
     all
+}
+
+/// `text` ends in the name that is called. javac leaves a `new` on the line of the statement or the call before it.
+fn has_own_line(text: &[u8], code: &Code) -> bool {
+    let before = &text[..text.len() - last_word(text).len()];
+    code.syntax() != Syntax::Java || last_word(before.trim_ascii_end()) != b"new"
 }
 
 /// Whether all of a function's lines could have run, were they shifted.
