@@ -65,3 +65,17 @@ fn a_failed_run_is_the_last_of_a_repeat() {
     sandbox.run("record --repeat 4 -- sh twice").fails(7, "run 2 of 4");
     assert_eq!(sandbox.read("count").len(), 2);
 }
+
+#[test]
+fn the_gate_keeps_its_status_when_nobody_reads() {
+    let sandbox = Sandbox::default();
+    sandbox.write("before", "main;f 50000\n");
+    sandbox.write("after", "main;f 90000\n");
+    for format in ["table", "json", "markdown"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = sandbox.unprivileged("./emberline");
+        command.args(["diff", "before", "after", "--fail-above", "5", "--format", format]).stdout(writer);
+        assert_eq!(command.status().unwrap().code(), Some(3), "{format}");
+    }
+}

@@ -37,8 +37,8 @@ fn helps(sandbox: &Sandbox) -> Vec<(String, String)> {
 /// A folder with all that the examples name.
 fn furnished() -> Sandbox {
     let sandbox = Sandbox::default();
-    let program = "#include <stdio.h>\n__attribute__((noipa)) int parse_row(int row) {\n  for (volatile int turn = 0; turn < 3000000; turn++);\n  \
-                   return row * 2;\n}\nint main(void) {\n  for (int row = 0; row < 20; row++) parse_row(row);\n}\n";
+    let program = "#include <stdlib.h>\nvoid *volatile kept;\n__attribute__((noipa)) int parse_row(int row) {\n  for (volatile int turn = 0; turn < 3000000; turn++);\n  \
+                   return row * 2;\n}\nint main(void) {\n  for (int row = 0; row < 20; row++) kept = malloc(100000 + parse_row(row));\n}\n";
     sandbox.write("app.c", program);
     sandbox.write("Cargo.toml", "[package]\nname = 'app'\nedition = '2021'\n[workspace]\n");
     sandbox.shell(&format!(
@@ -121,7 +121,7 @@ fn every_option_and_link_in_the_manual_exists() {
     const OF_OTHER_PROGRAMS: &str = "--perf-prof --perf-basic-prof --interpreted-frames-native-stack --header --show-lost-events \
                                      --cap-add --no-inline --git --path --no-verify --its-own-flags \
                                      --strip-components --locked --features --manifest-path --target \
-                                     --include-ignored --lib --no-maglev --jitless";
+                                     --include-ignored --lib --no-maglev --jitless --heap-prof --no-addons --permission";
     let known = helps(&Sandbox::default()).into_iter().map(|(_, help)| help).collect::<String>() + OF_OTHER_PROGRAMS;
     let words =
         |text: &str| Vec::from_iter(text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').map(String::from));

@@ -117,10 +117,16 @@ impl Diff {
 
         let source = print::worst_source(&mut session, &query, &compared);
         let out = &mut anstream::stdout().lock();
-        match format {
-            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&compared).map_err(io::Error::from)?)?,
-            Format::Table => print::table(out, &compared, source.as_ref())?,
-            Format::Markdown => print::markdown(out, &compared, source.as_ref())?,
+        let printed = match format {
+            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&compared).map_err(io::Error::from)?),
+            Format::Table => print::table(out, &compared, source.as_ref()),
+            Format::Markdown => print::markdown(out, &compared, source.as_ref()),
+        };
+        // The gate's status must not depend on whether anyone reads this.
+        if let Err(error) = printed
+            && error.kind() != io::ErrorKind::BrokenPipe
+        {
+            return Err(error.into());
         }
         if self.open {
             let mut bytes = Vec::new();
