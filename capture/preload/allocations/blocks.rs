@@ -56,8 +56,15 @@ fn consider(kind: u64, address: usize, size: usize, fresh_size: usize) {
     if kind != MAPPING {
         watch(address);
     }
-    let (address, size, fresh_size) = (address as u64, size as u64, fresh_size as u64);
-    channel::send_block(Message { kind, address, size, fresh_size, weight, ..Message::default() }, &[]);
+    let message = Message {
+        kind,
+        address: address as u64,
+        size: size as u64,
+        fresh_size: fresh_size as u64,
+        weight,
+        ..Message::default()
+    };
+    channel::send_block(message, &[]);
 }
 
 /// Has [`freeing`] report an address.

@@ -17,8 +17,14 @@ pub struct Change {
     pub bytes: i64,
 }
 
-/// In order of time. Fleeting samples are left out, and those whose frees are not known.
-pub fn lasting_changes(rows: &Rows<StackId, Sampled>, recording: &Recording) -> Vec<Change> {
+/// Both are in order of time, and lack the samples whose frees are not known.
+pub struct Changes {
+    all: Vec<Change>,
+    /// Without the fleeting samples.
+    pub lasting: Vec<Change>,
+}
+
+pub fn changes(rows: &Rows<StackId, Sampled>, recording: &Recording) -> Changes {
     let mut is_fleeting = vec![false; rows.value.len()];
     for free in &recording.frees {
         let allocated = rows.value[free.allocation].allocated;
@@ -26,9 +32,9 @@ pub fn lasting_changes(rows: &Rows<StackId, Sampled>, recording: &Recording) -> 
         is_fleeting[free.allocation] |=
             is_brief && !free.at_exit && !allocated.is_whole && free.bytes == allocated.bytes;
     }
-    let mut changes = all_changes(rows, recording);
-    changes.retain(|change| !is_fleeting[change.row]);
-    changes
+    let all = all_changes(rows, recording);
+    let lasting = all.iter().copied().filter(|change| !is_fleeting[change.row]).collect();
+    Changes { all, lasting }
 }
 
 fn all_changes(rows: &Rows<StackId, Sampled>, recording: &Recording) -> Vec<Change> {
@@ -64,21 +70,18 @@ fn time_of_peak(changes: &[Change]) -> Option<u64> {
 pub fn streams(
     builder: &mut ProfileBuilder,
     rows: Rows<StackId, Sampled>,
-    lasting: &[Change],
+    changes: &Changes,
     recording: &Recording,
 ) -> Vec<Stream> {
     if rows.value.is_empty() {
         return Vec::new();
     }
-    let changes = all_changes(&rows, recording);
-    let peak_ns = time_of_peak(lasting).or_else(|| time_of_peak(&changes)).unwrap_or(0);
+    let peak_ns = time_of_peak(&changes.lasting).or_else(|| time_of_peak(&changes.all)).unwrap_or(0);
     let mut at_peak = vec![0; rows.value.len()];
-    for change in changes.iter().take_while(|change| change.time_ns <= peak_ns) {
+    for change in changes.all.iter().take_while(|change| change.time_ns <= peak_ns) {
         at_peak[change.row] += change.bytes;
     }
-    let followed_bytes =
-        |sampled: &Sampled| if sampled.allocated.is_followed { sampled.allocated.bytes as i64 } else { 0 };
-    let mut at_exit: Vec<_> = rows.value.iter().map(followed_bytes).collect();
+    let mut at_exit: Vec<_> = rows.value.iter().map(|sampled| sampled.allocated.bytes as i64).collect();
     for free in recording.frees.iter().filter(|free| !free.at_exit) {
         at_exit[free.allocation] -= free.bytes as i64;
     }

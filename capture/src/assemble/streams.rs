@@ -27,8 +27,8 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
     if !header.calls.is_empty() {
         streams.push(calls_stream(builder, calls, recording));
     }
-    let changes = allocations::lasting_changes(&sampled, recording);
-    let levels = resident::stream(builder, &sampled, &changes, recording);
+    let changes = allocations::changes(&sampled, recording);
+    let levels = resident::stream(builder, &sampled, &changes.lasting, recording);
     streams.extend(allocations::streams(builder, sampled, &changes, recording));
     streams.extend(spans::stream(builder, recording, &lanes, &streams));
     streams.extend(levels);

@@ -30,7 +30,8 @@ impl Query for FindingsQuery {
         let mut all = super::spans::findings(session, &self.0);
         all.extend(self.of_growth(session));
         let filter = self.plain_filter();
-        let (scope, quality) = (session.scope(&filter), session.quality(&filter));
+        let scope = session.scope(&filter);
+        let quality = session.quality(&filter);
         for found in findings::calls::find(&scope.profile) {
             all.push(describe(&scope, self.under(MetricName::Calls), found.weight, found));
         }

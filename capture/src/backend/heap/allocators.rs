@@ -107,8 +107,10 @@ pub fn shape_of(name: &str) -> Option<(Family, Shape)> {
         return Some((Family::Standard, shape));
     }
     // Newer releases mangle these.
-    let (_, entrance) =
-        name.rsplit_once("__rust_").filter(|_| name.starts_with("_R") || name.starts_with("__rust_"))?;
+    if !name.starts_with("_R") && !name.starts_with("__rust_") {
+        return None;
+    }
+    let (_, entrance) = name.rsplit_once("__rust_")?;
     let shape = match entrance {
         "alloc" | "alloc_zeroed" => sized(0),
         "realloc" => resizing(3),

@@ -92,9 +92,10 @@ fn of_rust(path: &str) -> Caveat {
 }
 
 fn examine(binary: &Binary) -> Examined {
-    let Some(image) = binary.image.as_ref().filter(|_| cfg!(target_arch = "x86_64")) else {
+    if !cfg!(target_arch = "x86_64") {
         return Examined::default();
-    };
+    }
+    let Some(image) = &binary.image else { return Examined::default() };
     let functions = allocators::find(binary);
     let mut targets = Vec::new();
     for (addresses, shape) in functions.hooked {
