@@ -3,17 +3,17 @@ namespace Work;
 
 static class Split {
     static long Heavy(long state) {
-        for (long turn = 0; turn < 6000000; turn++) state = state * state + turn; // the hot line
+        for (long turn = 0; turn < 6000000; turn += 2) state = (state * state + turn) * state * state + turn; // the hot line
         return state;
     }
 
     static long Medium(long state) {
-        for (long turn = 0; turn < 3000000; turn++) state = state * state + turn;
+        for (long turn = 0; turn < 3000000; turn += 2) state = (state * state + turn) * state * state + turn;
         return state;
     }
 
     static long Light(long state) {
-        for (long turn = 0; turn < 1000000; turn++) state = state * state + turn;
+        for (long turn = 0; turn < 1000000; turn += 2) state = (state * state + turn) * state * state + turn;
         return state;
     }
 

@@ -4,7 +4,7 @@
 
 #define STEP(name) \
     __attribute__((noipa)) unsigned long name(unsigned long state) { \
-        for (long turn = 0; turn < 20000; turn++) state = state * state + turn; \
+        for (long turn = 0; turn < 20000; turn += 2) state = (state * state + turn) * state * state + turn; \
         return state; \
     }
 STEP(heavy)

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define STIR(turns) for (long turn = 0; turn < (turns); turn++) state = state * state + turn
+#define STIR(turns) for (long turn = 0; turn < (turns); turn += 2) state = (state * state + turn) * state * state + turn
 #define HUNDREDTH 30000
 
 static long extra[3];

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-// One chain of multiplications, so that every copy runs at the same speed.
-#define STIR(state, turns) for (long turn = 0; turn < (turns); turn++) state = state * state + turn
+// One long chain of multiplications. A shorter loop runs slower where it straddles two cache lines of a shared core.
+#define STIR(state, turns) for (long turn = 0; turn < (turns); turn += 2) state = (state * state + turn) * state * state + turn
 
 __attribute__((noinline)) unsigned long heavy(unsigned long state) {
     STIR(state, 6000000); // the hot line

@@ -5,24 +5,24 @@ import "time"
 
 //go:noinline
 func heavy(state uint64) uint64 {
-	for turn := uint64(0); turn < 6000000; turn++ {
-		state = state*state + turn // the hot line
+	for turn := uint64(0); turn < 6000000; turn += 2 {
+		state = (state*state+turn)*state*state + turn // the hot line
 	}
 	return state
 }
 
 //go:noinline
 func medium(state uint64) uint64 {
-	for turn := uint64(0); turn < 3000000; turn++ {
-		state = state*state + turn
+	for turn := uint64(0); turn < 3000000; turn += 2 {
+		state = (state*state+turn)*state*state + turn
 	}
 	return state
 }
 
 //go:noinline
 func light(state uint64) uint64 {
-	for turn := uint64(0); turn < 1000000; turn++ {
-		state = state*state + turn
+	for turn := uint64(0); turn < 1000000; turn += 2 {
+		state = (state*state+turn)*state*state + turn
 	}
 	return state
 }

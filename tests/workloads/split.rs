@@ -8,8 +8,9 @@ extern "C" {
 /// instructions to the caller.
 #[inline(always)]
 fn stir(mut state: u64, turns: u64) -> u64 {
-    for turn in 0..turns {
-        state = state.wrapping_mul(state).wrapping_add(std::hint::black_box(turn));
+    for turn in 0..turns / 2 {
+        let square = state.wrapping_mul(state);
+        state = square.wrapping_add(std::hint::black_box(turn)).wrapping_mul(square).wrapping_add(turn);
     }
     state
 }

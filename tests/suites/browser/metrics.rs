@@ -11,7 +11,13 @@ fn waits_are_states_on_the_tracks_and_one_choice_gives_their_graph() {
     viewer.click("button[aria-expanded=false]", "");
     viewer
         .wait("['pipe', 'network', 'lock', 'child'].every(state => document.querySelector('.states .wait-' + state))");
-    let [left, top, width, height] = viewer.bounds(".states .wait-pipe", "");
+    // A band is drawn in whole columns, so the middle of a narrow one may lie outside its wait.
+    let widest = "[...document.querySelectorAll('.track-plot .wait-pipe')].map(band => band.getBoundingClientRect())\
+                  .sort((a, b) => b.width - a.width)[0]";
+    viewer.wait("document.querySelector('.twisty[aria-expanded=true]')");
+    viewer.eval("document.querySelector('.track-list').style.maxHeight = 'none'");
+    let band = viewer.eval(&format!("(band => [band.x, band.y, band.width, band.height])({widest})"));
+    let [left, top, width, height]: [f64; 4] = serde_json::from_value(band).unwrap();
     viewer.hover((left + width / 2.0, top + height / 2.0));
     viewer.expect(TOOLTIP, "waits (");
     viewer.expect("#label", "wait: lock");

@@ -169,5 +169,5 @@ fn dotnet() {
     sandbox.record("-- runtime/dotnet out/split.dll 9");
     let report = assert_split(&sandbox, |name| format!("Work.Split.{}{}", name[..1].to_uppercase(), &name[1..]));
     assert_eq!(report.row("Work.Split.Heavy")["source"], "verified");
-    assert_hot_line(&sandbox, "Work.Split.Heavy", "turn++");
+    assert_hot_line(&sandbox, "Work.Split.Heavy", "turn += 2");
 }
