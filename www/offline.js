@@ -5,23 +5,42 @@ const FILES = [
   "emberline-viewer.js", "emberline-viewer_bg.wasm", "worker-lean.js", "worker-lean_bg.wasm",
   "worker-full.js", "worker-full_bg.wasm", "demo.ember",
 ];
+const PATIENCE_MS = 3000;
+// After a server has hung, the rest of that visit's files are not waited for one by one.
+const DISTRUST_MS = 15000;
 
 if (globalThis.document) {
+  globalThis.emberlineIsSite = true;
   const profile = new URLSearchParams(location.search).get("profile");
   const keep = async () => {
     const isNew = !navigator.serviceWorker.controller;
     await navigator.serviceWorker.register("offline.js");
     (await navigator.serviceWorker.ready).active.postMessage({ isNew, profile });
   };
-  // A private window, or plain http, has no service worker. The first graph gets the network to itself.
-  const start = () => keep().catch(() => {});
-  if (profile) new PerformanceObserver((_, observer) => (observer.disconnect(), start())).observe({ type: "mark" });
-  else addEventListener("load", start);
+  // The first graph gets the network to itself. A view may have none, so that is not waited for without end.
+  const painted = new Promise((resolve) => new PerformanceObserver(resolve).observe({ type: "mark" }));
+  const loaded = new Promise((resolve) => addEventListener("load", () => setTimeout(resolve, profile ? PATIENCE_MS : 0)));
+  // A private window, or plain http, has no service worker.
+  Promise.race([painted, loaded]).then(keep).catch(() => {});
 } else {
   const { scope } = globalThis.registration;
   const copy = () => caches.open(`emberline ${scope}`);
   const fresh = (request) => new Request(request, { cache: "no-cache" });
   const renew = async (files) => (await copy()).addAll(files.map(fresh));
+
+  let hungAt = -Infinity;
+  const answer = async (request, key) => {
+    const asked = fetch(fresh(request)).catch(() => Response.error());
+    const kept = await (await copy()).match(key, { ignoreVary: true });
+    if (!kept) return asked;
+    if (Date.now() - hungAt < DISTRUST_MS) return kept;
+    const response = await Promise.race([asked, new Promise((resolve) => setTimeout(resolve, PATIENCE_MS))]);
+    if (!response) hungAt = Date.now();
+    if (!response || response.type === "error" || response.status >= 500) return kept;
+    // A profile that was taken off the site does not live on here.
+    if (response.status === 404) await (await copy()).delete(request);
+    return response;
+  };
 
   addEventListener("install", (event) => event.waitUntil(renew(FILES).then(() => globalThis.skipWaiting())));
   addEventListener("activate", (event) => event.waitUntil(globalThis.clients.claim()));
@@ -34,9 +53,6 @@ if (globalThis.document) {
     const { request } = event;
     if (request.method !== "GET" || !request.url.startsWith(scope)) return;
     const isPage = [scope, `${scope}index.html`].includes(request.url.split(/[?#]/)[0]);
-    const kept = async () => (await (await copy()).match(isPage ? scope : request, { ignoreVary: true })) ?? Response.error();
-    // A profile that was taken off the site does not live on here.
-    const forgetGone = async (response) => (response.status === 404 && (await (await copy()).delete(request)), response);
-    event.respondWith(fetch(fresh(request)).then(forgetGone, kept));
+    event.respondWith(answer(request, isPage ? scope : request));
   });
 }

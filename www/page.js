@@ -9,4 +9,7 @@ globalThis.emberlineFile = async (name) => {
   if (!response.ok) throw new Error(`${name}: ${response.status}`);
   return response.arrayBuffer();
 };
-wasm_bindgen({ module_or_path: emberlineFile("emberline-viewer_bg.wasm") });
+wasm_bindgen({ module_or_path: emberlineFile("emberline-viewer_bg.wasm") }).catch((error) => {
+  const cure = document.querySelector("[data-file]") ? "This file may be damaged: ask for it again." : "Check the connection.";
+  document.body.textContent = `Emberline could not start (${error.message}). ${cure}`;
+});

@@ -19,6 +19,11 @@ pub fn read(name: &str) -> impl Future<Output = Option<ArrayBuffer>> + use<> {
     async { reading.await.ok().map(JsCast::unchecked_into) }
 }
 
+/// Whether the page is that of a static site. `emberline view` serves no `offline.js`, which says so.
+pub fn is_site() -> bool {
+    js_sys::Reflect::has(&js_sys::global(), &"emberlineIsSite".into()).unwrap_or(false)
+}
+
 fn attribute(selector: &str, name: &str) -> Option<String> {
     browser::element(selector)?.get_attribute(name)
 }

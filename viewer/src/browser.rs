@@ -1,6 +1,8 @@
 //! Small services of the browser. Each may be refused, as in a private window, and then does nothing.
 
 use gloo::utils::{document, window};
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
 use wasm_bindgen::JsCast;
 use web_sys::{Blob, Element, HtmlAnchorElement, KeyboardEvent, Url};
 
@@ -30,6 +32,30 @@ pub fn download(name: &str, blob: &Blob) -> Option<()> {
     link.click();
     gloo::timers::callback::Timeout::new(60_000, move || drop(Url::revoke_object_url(&url))).forget();
     Some(())
+}
+
+/// Starts the work of saving a file, unless that of the same `kind` is under way or has only just begun, as on the
+/// second half of a double click.
+pub fn save_once(kind: &'static str, work: impl Future<Output = ()> + 'static) {
+    const DOUBLE_CLICK_MS: u32 = 500;
+    thread_local! {
+        static UNDER_WAY: RefCell<Vec<(&'static str, Weak<()>)>> = RefCell::default();
+    }
+    let token = Rc::new(());
+    let is_new = UNDER_WAY.with_borrow_mut(|all| {
+        all.retain(|(_, token)| token.strong_count() > 0);
+        let is_new = all.iter().all(|(other, _)| *other != kind);
+        all.push((kind, Rc::downgrade(&token)));
+        is_new
+    });
+    if is_new {
+        let held = token.clone();
+        gloo::timers::callback::Timeout::new(DOUBLE_CLICK_MS, move || drop(held)).forget();
+        wasm_bindgen_futures::spawn_local(async move {
+            work.await;
+            drop(token);
+        });
+    }
 }
 
 /// In CSS pixels.

@@ -8,13 +8,25 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 /// A name and its value, for the environment.
 pub type Variable = (OsString, OsString);
+
+/// What a command reads, and where it writes.
+#[derive(Clone, Default)]
+pub enum Streams {
+    #[default]
+    Inherited,
+    /// It reads nothing, and all that it writes goes to the recorder's standard error.
+    AllToErrors,
+    /// It reads nothing, its output is dropped, and its errors go into a file.
+    Aside { errors: Arc<tempfile::NamedTempFile> },
+}
 
 /// The file that a program's name stands for, as `execvp` would find it.
 pub fn find_program(program: &Path) -> Option<PathBuf> {
@@ -39,7 +51,7 @@ pub struct Held {
 }
 
 impl Held {
-    pub fn fork(command: &[OsString], variables: &[Variable]) -> io::Result<Self> {
+    pub fn fork(command: &[OsString], variables: &[Variable], streams: &Streams) -> io::Result<Self> {
         let (program, arguments) = command.split_first().ok_or(io::ErrorKind::NotFound)?;
         // SAFETY: no handler is involved. If it stayed ignored, the kernel would discard the exit status.
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
@@ -60,6 +72,13 @@ impl Held {
         };
         let mut spawn = Command::new(program);
         spawn.args(arguments).envs(variables.iter().cloned());
+        match streams {
+            Streams::Inherited => {}
+            Streams::AllToErrors => _ = spawn.stdin(Stdio::null()).stdout(io::stderr()),
+            Streams::Aside { errors } => {
+                spawn.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.as_file().try_clone()?);
+            }
+        }
         // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
         unsafe { spawn.pre_exec(wait_at_gate) };
         // `spawn` returns only after the `exec`, so it waits on a thread of its own.
@@ -126,8 +145,12 @@ impl Child {
         if self.status.is_none() && self.has_ended(patience) {
             self.status = self.process.try_wait().ok().flatten();
         }
-        let status = self.status?;
-        status.code().or(status.signal().map(|signal| 128 + signal))
+        self.status.map(as_shell_gives_it)
+    }
+
+    /// The same, however long it takes.
+    pub fn wait(mut self) -> io::Result<i32> {
+        self.process.wait().map(as_shell_gives_it)
     }
 
     /// An editor reads Ctrl-Z as a key, and may then stop only itself. The shell waits for the recorder, so that must
@@ -205,6 +228,10 @@ impl Child {
             unsafe { libc::kill(pid, signal) };
         }
     }
+}
+
+fn as_shell_gives_it(status: ExitStatus) -> i32 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or(0))
 }
 
 /// Whether the recorder is in the foreground job of a terminal.

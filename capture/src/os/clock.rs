@@ -98,3 +98,21 @@ fn read(clock: libc::clockid_t) -> Option<u64> {
     }
     Some(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64)
 }
+
+/// What the children that this process has waited for have used, with all that they waited for.
+pub struct ChildrenUsage {
+    pub cpu_ns: u64,
+    /// The resident memory of the largest.
+    pub peak_bytes: u64,
+}
+
+pub fn usage_of_children() -> ChildrenUsage {
+    // SAFETY: all zeros is a valid `rusage`, and it is a valid place for the result.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    let in_ns = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+    ChildrenUsage { cpu_ns: in_ns(usage.ru_utime) + in_ns(usage.ru_stime), peak_bytes: usage.ru_maxrss as u64 * 1024 }
+}

@@ -74,7 +74,8 @@ pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
     }
     let mut command = None;
     if let Some(program) = launch.command.first() {
-        command = Some(Held::fork(&launch.command, &launch.variables).map_err(|error| cannot_start(program, &error))?);
+        let held = Held::fork(&launch.command, &launch.variables, &plan.streams);
+        command = Some(held.map_err(|error| cannot_start(program, &error))?);
     }
     let command_pid = command.as_ref().map(Held::pid);
 
@@ -281,7 +282,7 @@ fn reachable_family(named: &[i32]) -> Vec<i32> {
     family
 }
 
-fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {
+pub fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {
     let name = program.to_string_lossy();
     let is_path = name.contains('/');
     let is_absent = match error.raw_os_error() {

@@ -1,4 +1,4 @@
-//! Runs the steps of a recording, for `record`, `cargo`, `watch` and `doctor`.
+//! Runs the steps of a recording, for `record`, `cargo`, `compare`, `watch` and `doctor`.
 //!
 //! A sample goes one way, and so do these modules:
 //!
@@ -12,6 +12,7 @@
 mod backends;
 pub mod cargo;
 mod collecting;
+pub mod compare;
 mod ending;
 mod gathering;
 pub mod perf_data;

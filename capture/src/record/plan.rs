@@ -2,7 +2,7 @@
 
 use super::Windows;
 use crate::model::{Header, SamplerChoice, Settings, Subject};
-use crate::os::child::Variable;
+use crate::os::child::{Streams, Variable};
 use crate::os::{machine, process};
 use emberline_shared::profile::{Meta, Sampling};
 use std::ffi::OsString;
@@ -17,6 +17,7 @@ pub struct Plan {
     pub command: Vec<OsString>,
     /// For the command's environment.
     pub variables: Vec<Variable>,
+    pub streams: Streams,
     pub settings: Settings,
     pub delay: Duration,
     pub duration: Option<Duration>,

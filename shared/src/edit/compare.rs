@@ -1,7 +1,7 @@
 //! Puts the runs of two sides into one profile, in which labels tell them apart.
 
 use super::rewrite::{Decisions, Edit, TextKind, rewrite};
-use super::{MergeError, Merger, matching};
+use super::{MergeError, Merger, evenness, matching};
 use crate::analysis::comparison::{MOST_RUNS, run_of};
 use crate::profile::*;
 use crate::quality::Support;
@@ -61,8 +61,7 @@ pub fn pair(sides: [(String, Vec<Profile>); 2], metric: Option<&str>) -> Result<
     if let Some(side) = described.iter().find(|side| !(1..=MOST_RUNS).contains(&side.runs)) {
         return Err(PairError::Runs(side.runs));
     }
-    let all_files: Vec<&Profile> = sides.iter().flat_map(|(_, files)| files).collect();
-    let terms = Terms::of(&all_files, metric)?;
+    let terms = Terms::of(sides.each_ref().map(|(_, files)| &files[..]), metric)?;
 
     let mut merger = Merger::default();
     for (side, (_, files)) in SideName::BOTH.into_iter().zip(sides) {
@@ -70,6 +69,7 @@ pub fn pair(sides: [(String, Vec<Profile>); 2], metric: Option<&str>) -> Result<
         let mut earlier_runs = 0;
         for mut file in files {
             let runs = runs_in(&file);
+            file = evenness::with_all_cpu_time(file, runs);
             terms.make_comparable(&mut file, factor);
             merger.add(labelled(file, Some(side), earlier_runs), metric)?;
             earlier_runs += runs;
@@ -90,13 +90,15 @@ struct Terms {
     in_shares: bool,
     /// Counts that were taken at different rates say nothing side by side.
     drops_sample_counts: bool,
-    is_kernel_uneven: bool,
+    /// On how the sides were recorded.
+    unevenness: Vec<Caveat>,
     /// Set if all are windows of `watch`. Those are stretches of one long run, so their lengths are made equal.
     longest_window_ns: Option<u64>,
 }
 
 impl Terms {
-    fn of(files: &[&Profile], metric: Option<&str>) -> Result<Self, PairError> {
+    fn of(sides: [&[Profile]; 2], metric: Option<&str>) -> Result<Self, PairError> {
+        let files: &[&Profile] = &Vec::from_iter(sides.into_iter().flatten());
         if files.iter().any(|file| file.meta.sides.is_some()) {
             return Err(PairError::Nested);
         }
@@ -112,7 +114,7 @@ impl Terms {
         Ok(Self {
             in_shares,
             drops_sample_counts: rates_differ && metric != Some(MetricName::Samples.as_str()),
-            is_kernel_uneven: !all_equal(samplings().flatten().map(|sampling| sampling.kernel)),
+            unevenness: evenness::caveats(sides),
             longest_window_ns,
         })
     }
@@ -151,11 +153,7 @@ impl Terms {
             let message = "The files measure in different units, so only their shares are compared.";
             caveats.push(Caveat::of(CaveatKind::SharesOnly, message));
         }
-        if self.is_kernel_uneven {
-            let message =
-                "Only some of the recordings could sample the kernel, so its time is missing from the others.";
-            caveats.push(Caveat::of(CaveatKind::KernelOnOneSide, message));
-        }
+        caveats.extend(self.unevenness.iter().cloned());
         let message =
             "This is a comparison, and both sides are added up here. Use `emberline diff`, or --label side=before.";
         caveats.push(Caveat::of(CaveatKind::Comparison, message));
@@ -231,5 +229,26 @@ impl Decisions for Swap {
 pub(crate) fn swap_sides(mut profile: Profile) -> Profile {
     let Some(sides) = &mut profile.meta.sides else { return profile };
     sides.reverse();
+    let rounds = Vec::from_iter(profile.meta.rounds().into_iter().map(|[before, after]| [after, before]));
+    profile.meta.set_rounds(&rounds);
     rewrite(profile, &mut Swap)
+}
+
+/// Makes a plain profile of a comparison that has been filtered down to one side. It is that side's mean run.
+pub(crate) fn leave_comparison(profile: &mut Profile) {
+    const OF_COMPARISONS: [CaveatKind; 3] =
+        [CaveatKind::Comparison, CaveatKind::KernelOnOneSide, CaveatKind::RecordedDifferently];
+    profile.meta.sides = None;
+    profile.meta.duration_ns = None;
+    profile.meta.caveats.retain(|caveat| !OF_COMPARISONS.iter().any(|&kind| caveat.is(kind)));
+    // The other side's streams are empty now, and their periods would pass for this side's.
+    let default = profile.metrics()[0].name.clone();
+    if profile.streams_of(&default).any(|(stream, _)| !stream.is_empty()) {
+        profile.streams.retain(|stream| !stream.is_empty());
+    }
+    for stream in &mut profile.streams {
+        stream.labels.retain(|label| !label.is(LabelKey::Run) && !label.is(LabelKey::Side));
+        // The runs lie one after another, so a mean run has no times.
+        stream.time_ns = None;
+    }
 }

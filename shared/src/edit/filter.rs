@@ -37,7 +37,8 @@ pub(crate) fn filter(scope: &Scope, samples: &SampleFilter) -> Profile {
         stream.metrics.arrange_by_key(|metric| metric.name != scope.metric);
     }
     profile.streams.arrange_by_key(|stream| stream.metrics.first().is_none_or(|metric| metric.name != scope.metric));
-    // These two describe the whole run, and would contradict a part of it.
+    // These describe whole runs, and would contradict a part of them.
+    profile.meta.set_rounds(&[]);
     profile.meta.cpu_time_ns = None;
     profile.meta.stated_samples = None;
     profile

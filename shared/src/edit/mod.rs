@@ -4,6 +4,7 @@
 //! so none can forget a table, and a new field does not compile until the rewrite says what becomes of it.
 
 mod compare;
+mod evenness;
 mod filter;
 mod folders;
 mod inspect;
@@ -16,8 +17,8 @@ mod symbols;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use compare::swap_sides;
 pub use compare::{PairError, pair, repeated};
+pub(crate) use compare::{leave_comparison, swap_sides};
 pub(crate) use filter::filter;
 pub use inspect::Disclosed;
 pub(crate) use inspect::disclosed;

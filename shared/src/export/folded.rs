@@ -9,8 +9,10 @@ use std::rc::Rc;
 /// Readers of folded stacks take the numbers for samples. So where the filter names no metric, and the default one has
 /// a period, weights are written in periods. A count of rows would not do, since a recording's rows differ in weight.
 pub(crate) fn sample_period(profile: &Profile, filter: &Filter) -> Option<f64> {
+    // A comparison's periods are divided among its runs. Both sides get the first one's, so that their counts compare.
+    let runs = profile.meta.sides.as_ref().map_or(1, |sides| sides[0].runs);
     match profile.metrics()[0].weights {
-        Weights::PerSample(period) if period > 0.0 && filter.samples.metric.is_none() => Some(period),
+        Weights::PerSample(period) if period > 0.0 && filter.samples.metric.is_none() => Some(period * runs as f64),
         _ => None,
     }
 }

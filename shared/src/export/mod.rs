@@ -9,6 +9,8 @@ pub(crate) use folded::{sample_period, write_folded};
 pub use page::PageHeading;
 pub(crate) use page::write_page;
 
+use crate::analysis::Filter;
+use crate::profile::{Meta, SideName};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -18,6 +20,14 @@ pub enum ExportFormat {
     Pprof,
     Speedscope,
     Firefox,
+}
+
+/// The filter of each file that a view is written as, in a format that has no place for the sides of a comparison.
+pub fn filters_by_side(meta: &Meta, filter: &Filter) -> Vec<Filter> {
+    if meta.sides.is_none() || filter.chosen_side().is_some() {
+        return vec![filter.clone()];
+    }
+    SideName::BOTH.map(|side| filter.on_side(Some(side))).into()
 }
 
 impl ExportFormat {

@@ -23,6 +23,10 @@ pub const VIEWER_FILES: [&str; 11] = [
     "worker-full_bg.wasm",
 ];
 const PAGE_SCRIPTS: [&str; 2] = ["emberline-viewer.js", "page.js"];
+/// It stands before all that is long. `page.js` comes last, so a file that is cut short never runs it.
+const WHOLENESS_CHECK: &str = "addEventListener('DOMContentLoaded', () => { if (!globalThis.emberlineFile) \
+    document.body.textContent = 'This Emberline profile is cut short, as by a download that broke off or a limit on \
+    attachments. Ask for it again.'; });";
 /// The name under which the page finds the bundle.
 pub const PROFILE_FILE: &str = "shared.ember";
 /// In Base64 it must fit the longest string that browsers have, 512 MB.
@@ -54,7 +58,8 @@ impl Page<'_> {
                 texts.iter().map(|text| format!(" 'sha256-{}'", BASE64_STANDARD.encode(Sha256::digest(text)))),
             )
         };
-        let (script_hashes, style_hashes) = (hashes(&scripts), hashes(&styles));
+        let script_hashes = hashes(&scripts) + &hashes(&[WHOLENESS_CHECK.into()]);
+        let style_hashes = hashes(&styles);
         let (name, fragment) = (escape_html(self.name), escape_html(self.fragment));
         let icon = BASE64_STANDARD.encode(texts(|name| name == "icon.svg").concat());
         write!(
@@ -69,6 +74,7 @@ impl Page<'_> {
 <meta name="color-scheme" content="light dark">
 <meta name="emberline-profile" content="{name}" data-view="{fragment}">
 <title>{name} · Emberline</title>
+<script>{WHOLENESS_CHECK}</script>
 <link rel="icon" href="data:image/svg+xml;base64,{icon}">
 "#
         )?;

@@ -8,6 +8,7 @@
 
 use super::Progress;
 use super::json::{self, Cursor, Text, write_list};
+use super::own_measure::{COUNTS_KEY, MEASURE_KEY, OwnMeasure, counts_by_thread};
 use super::spans::{self, Calls};
 use crate::profile::*;
 use crate::text::{clip, units};
@@ -55,6 +56,7 @@ struct Part {
     stacks: Vec<StackId>,
     weights: Vec<f64>,
     events: Vec<Event>,
+    counts: Option<Vec<u64>>,
 }
 
 pub fn recognises(text: &[u8]) -> bool {
@@ -70,11 +72,13 @@ pub fn recognises(text: &[u8]) -> bool {
 pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     let (text, mut builder) = (json::mended(text), ProfileBuilder::new("speedscope"));
     let (mut json, mut profiles, mut frames, mut is_running_line) = (Cursor::at_start(&text), None, Vec::new(), false);
+    let mut own_measure: Option<OwnMeasure> = None;
     json.expect(b'{')?;
     // The frames may come after the profiles that refer to them.
     while let Some(key) = json.key()? {
         match &*key {
             "shared" => frames = json.value::<Shared>()?.frames,
+            MEASURE_KEY => own_measure = json.value()?,
             "exporter" => is_running_line = json.value::<Option<Text>>()?.is_some_and(|name| name.contains("spy")),
             key => {
                 profiles = profiles.or((key == "profiles").then(|| json.clone()));
@@ -104,10 +108,11 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
         } else {
             part.of_samples(thread, origin)
         };
-        builder
-            .profile
-            .streams
-            .push(stream.map_err(|reason| format!("in the profile \"{}\", {reason}", clip(&part.name, 60)))?);
+        let mut stream = stream.map_err(|reason| format!("in the profile \"{}\", {reason}", clip(&part.name, 60)))?;
+        if let Some(measure) = &own_measure {
+            measure.restore(&mut stream, part.counts.as_ref());
+        }
+        builder.profile.streams.push(stream);
     }
     Ok(builder.finish())
 }
@@ -132,6 +137,7 @@ impl Part {
                 "startValue" => part.start = json.value()?,
                 "endValue" => part.end = json.value()?,
                 "weights" => part.weights = json.value()?,
+                COUNTS_KEY => part.counts = json.value()?,
                 "events" => (part.events, part.is_evented) = (json.value()?, true),
                 "samples" => {
                     json.expect(b'[')?;
@@ -246,7 +252,9 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let unit =
         if units::nanoseconds_in(&metric.unit).is_some() || metric.unit == "bytes" { &metric.unit } else { "none" };
     let head = json!({"$schema": "https://www.speedscope.app/file-format-schema.json", "exporter": crate::WRITER, "name": profile.meta.command_line()});
-    write!(out, "{},\"shared\":{{\"frames\":", head.to_string().trim_end_matches('}'))?;
+    let own_measure = json!(OwnMeasure::new(metric, 1.0));
+    let counts = counts_by_thread(profile, &metric.name);
+    write!(out, r#"{},"{MEASURE_KEY}":{own_measure},"shared":{{"frames":"#, head.to_string().trim_end_matches('}'))?;
     write_list(out, profile.functions.rows(), |out, function| {
         let mut entry = json!({"name": profile.strings.get(function.name)});
         function.file.inspect(|&file| entry["file"] = profile.files[file].path.clone().into());
@@ -269,7 +277,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         })?;
         write!(out, ",\"weights\":")?;
         write_list(out, &rows, |out, row| write!(out, "{}", row.weight))?;
-        write!(out, "}}")
+        write!(out, r#","{COUNTS_KEY}":{}}}"#, json!(counts.get(&thread)))
     })?;
     writeln!(out, "}}")
 }

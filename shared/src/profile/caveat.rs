@@ -105,5 +105,7 @@ words! {
         CountsAssumed = "counts_assumed",
         SharesOnly = "shares_only",
         KernelOnOneSide = "kernel_on_one_side",
+        RecordedDifferently = "recorded_differently",
+        LinesUnmatched = "lines_unmatched",
     }
 }

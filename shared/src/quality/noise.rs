@@ -4,6 +4,11 @@ use std::f64::consts::FRAC_PI_2;
 
 /// More degrees of freedom would narrow an interval by under 4%.
 const MOST_DEGREES: u32 = 60;
+/// Whoever adds pairs of runs until an answer is settled does not look before there are this many.
+pub const PAIRS_AT_FIRST_LOOK: usize = 5;
+/// That of the changes which a sequence of intervals expects, in units of the spread. It affects their widths, not their
+/// validity, and makes them narrowest at a few dozen pairs.
+const PRIOR_PRECISION: f64 = 0.25;
 
 /// The value that a standard normal exceeds, either way, with a probability (Abramowitz and Stegun 26.2.23).
 pub fn normal_quantile(tails: f64) -> f64 {
@@ -48,6 +53,24 @@ pub fn spread_half_width(sides: [&[f64]; 2], tails: f64) -> Option<f64> {
     Some(if variance > 0.0 { variance.sqrt() * student_quantile(tails, degrees + 1e-9) } else { 0.0 })
 }
 
+/// The half-width of the mean of two or more differences. It holds however often it is looked at as pairs are added, so a
+/// comparison may stop as soon as it has its answer. `None` if so few pairs bound nothing at these odds.
+///
+/// It is the t confidence sequence of a normal mixture (Wang and Ramdas, "Anytime-valid t-tests and confidence sequences
+/// for Gaussian means with unknown variance"). Before the first look, nothing can have stopped early, and Student's holds.
+pub fn paired_half_width(differences: &[f64], tails: f64) -> Option<f64> {
+    let count = differences.len() as f64;
+    let mean = differences.iter().sum::<f64>() / count;
+    let variance = differences.iter().map(|difference| (difference - mean).powi(2)).sum::<f64>() / count;
+    if differences.len() < PAIRS_AT_FIRST_LOOK {
+        return Some((variance / (count - 1.0)).sqrt() * student_quantile(tails, count - 1.0));
+    }
+    let precision = count + PRIOR_PRECISION;
+    let root = (tails * tails * PRIOR_PRECISION / precision).powf(count.recip());
+    let room = root * precision - PRIOR_PRECISION;
+    (room > 0.0).then(|| (variance * precision * (1.0 - root) / room).sqrt())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -60,6 +83,23 @@ mod tests {
             assert!((student_quantile(tails, degrees) - expected).abs() < 1e-3, "{degrees}");
         }
         assert!((normal_quantile(0.05) - 1.96).abs() < 1e-3 && (normal_quantile(0.001) - 3.291).abs() < 1e-3);
+    }
+
+    #[test]
+    fn looking_after_every_pair_errs_no_more_often_than_is_claimed() {
+        let mut random = fastrand::Rng::with_seed(21);
+        let mut normal = || (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
+        let mut sequence_errors = 0;
+        let mut plain_errors = 0;
+        for _ in 0..1000 {
+            let differences = Vec::from_iter((0..100).map(|_| normal()));
+            let looks = || (PAIRS_AT_FIRST_LOOK..=100).map(|count| &differences[..count]);
+            let size = |seen: &[f64]| (seen.iter().sum::<f64>() / seen.len() as f64).abs();
+            sequence_errors += u32::from(looks().any(|seen| size(seen) > paired_half_width(seen, 0.05).unwrap()));
+            plain_errors += u32::from(looks().any(|seen| size(seen) > 1.96 / (seen.len() as f64).sqrt()));
+        }
+        assert!((10..=50).contains(&sequence_errors), "{sequence_errors}");
+        assert!(plain_errors > 200, "{plain_errors}");
     }
 
     #[test]

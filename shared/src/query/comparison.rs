@@ -1,8 +1,8 @@
 //! A comparison as a whole: its verdict, and its table of changes.
 
 use super::{MetricName, Query, Session};
-use crate::analysis::comparison::{self, Change, Judgement, Verdict};
-use crate::analysis::{Filter, Spot};
+use crate::analysis::comparison::{self, Change, Headline, Judgement, Verdict};
+use crate::analysis::{Filter, Scope, Spot};
 use crate::profile::*;
 use crate::sorting::Arrange;
 use serde::{Deserialize, Serialize};
@@ -61,8 +61,43 @@ impl ChangeRow {
         }
     }
 
+    pub(super) fn of_stack(scope: &Scope, stack: StackId, change: Change) -> Self {
+        let group = &scope.shape.groups[scope.shape.group_of(stack)];
+        let frame = scope.frame(stack);
+        let file = scope.profile.functions[frame.function].file.or(frame.file);
+        let file = file.map(|file| scope.profile.files[file].path.clone());
+        Self { file, spot: Some(Spot::at(stack)), ..Self::new(&group.name, &group.label, change) }
+    }
+
     pub fn change(&self) -> Change {
         Change { before: self.before, after: self.after, noise: self.noise }
+    }
+}
+
+impl ComparisonQuery {
+    pub(super) fn keep_largest(&self, rows: &mut Vec<(StackId, Change)>) {
+        let Some(most) = self.most_rows else { return };
+        rows.arrange_by(|(_, a), (_, b)| {
+            b.is_significant().cmp(&a.is_significant()).then(b.growth().abs().total_cmp(&a.growth().abs()))
+        });
+        rows.truncate(most);
+        // The worst come first. Within noise, a large fall says more than a small rise.
+        let beyond_noise = rows.partition_point(|(_, change)| change.is_significant());
+        rows[..beyond_noise].arrange_by(|(_, a), (_, b)| b.growth().total_cmp(&a.growth()));
+    }
+}
+
+/// The answer that a comparison leads with.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct HeadlineQuestion(pub ComparisonQuery);
+
+impl HeadlineQuestion {
+    /// `None` if the profile is no comparison.
+    pub fn answer(&self, session: &mut Session) -> Option<Headline> {
+        let ComparisonQuery { filter, threshold_percent, .. } = &self.0;
+        let scope = session.scope(&filter.on_side(None));
+        let changes = session.changes(filter)?;
+        Some(Headline::of(&scope, &changes, threshold_percent.unwrap_or(comparison::DEFAULT_THRESHOLD_PERCENT)))
     }
 }
 
@@ -79,26 +114,11 @@ impl Query for ComparisonQuery {
         let threshold_percent = self.threshold_percent.unwrap_or(comparison::DEFAULT_THRESHOLD_PERCENT);
         let Judgement { verdict, message, more } = Judgement::of(&scope, &changes, total, &rows, threshold_percent);
         let count = rows.len();
-        if let Some(most) = self.most_rows {
-            rows.arrange_by(|(_, a), (_, b)| {
-                b.is_significant().cmp(&a.is_significant()).then(b.growth().abs().total_cmp(&a.growth().abs()))
-            });
-            rows.truncate(most);
-            // The worst come first. Within noise, a large fall says more than a small rise.
-            let beyond_noise = rows.partition_point(|(_, change)| change.is_significant());
-            rows[..beyond_noise].arrange_by(|(_, a), (_, b)| b.growth().total_cmp(&a.growth()));
-        }
-        let row = |&(stack, change): &(StackId, Change)| {
-            let group = &scope.shape.groups[scope.shape.group_of(stack)];
-            let frame = scope.frame(stack);
-            let file = profile.functions[frame.function].file.or(frame.file);
-            let file = file.map(|file| profile.files[file].path.clone());
-            ChangeRow { file, spot: Some(Spot::at(stack)), ..ChangeRow::new(&group.name, &group.label, change) }
-        };
+        self.keep_largest(&mut rows);
         let mut caveats = Vec::new();
         if !changes.has_spread() {
-            let message = "With one run a side, the spread between runs could not be measured, and the intervals allow \
-                           only for sampling. Machines drift: record with --repeat 5.";
+            let message = "With one run a side, the spread between runs could not be measured, and the table's intervals allow \
+                           only for sampling. `emberline compare` runs both sides in turn.";
             caveats.push(Caveat::of(CaveatKind::OneRun, message));
         }
         // The caveat that is left out warns that a plain report adds the sides up, which this answer does not.
@@ -116,7 +136,7 @@ impl Query for ComparisonQuery {
             caveats,
             total: ChangeRow::new("total", "Total", total),
             rows_left_out: count - rows.len(),
-            rows: rows.iter().map(row).collect(),
+            rows: rows.iter().map(|&(stack, change)| ChangeRow::of_stack(&scope, stack, change)).collect(),
         })
     }
 }

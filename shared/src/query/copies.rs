@@ -14,9 +14,13 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-/// A profile that needs no filter to show what the filter shows. Its metric is the default.
+/// A profile that needs no filter to show what the filter shows. Its metric is the default. One side of a comparison
+/// is a plain profile.
 pub fn filtered(session: &mut Session, filter: &Filter) -> Profile {
     let mut profile = edit::filter(&session.scope(filter), &filter.samples);
+    if profile.meta.sides.is_some() && filter.chosen_side().is_some() {
+        edit::leave_comparison(&mut profile);
+    }
     profile.meta.caveats.extend(session.unknown_parts().map(UnknownParts::caveat));
     profile.meta.add_claims(&filter.claims());
     profile

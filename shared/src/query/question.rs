@@ -2,6 +2,7 @@
 
 use super::shares::LabelShares;
 use super::*;
+use crate::analysis::comparison::Headline;
 use crate::profile::Identity;
 use crate::quality::Sampler;
 
@@ -79,7 +80,9 @@ questions! {
         Memory(MemoryQuestion) -> Option<MemoryTrack>,
         Pattern(PatternQuestion) -> Option<String>;
     rare:
-        EditSource(EditSourceQuestion) -> Completion;
+        EditSource(EditSourceQuestion) -> Completion,
+        Headline(HeadlineQuestion) -> Option<Headline>,
+        FunctionChange(FunctionChangeQuestion) -> Option<FunctionChange>;
 }
 
 /// Which samplers took a recording's samples.

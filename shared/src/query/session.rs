@@ -7,7 +7,7 @@ use crate::analysis::*;
 use crate::bundle::UnknownParts;
 use crate::profile::*;
 use crate::quality::Quality;
-use crate::source::{Fit, SourceText};
+use crate::source::{Alignment, Fit, SourceText};
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -55,6 +55,7 @@ pub struct Session {
     timelines: Recent<SampleFilter, Timeline>,
     pub(super) sortings: Recent<(Filter, Sort, String), Vec<(GroupId, Tally)>>,
     texts: Recent<FileId, Option<SourceText>>,
+    alignments: Recent<[Option<FileId>; 2], Alignment>,
     changes: Recent<Filter, Option<Rc<comparison::Changes>>>,
 }
 
@@ -85,6 +86,7 @@ impl Session {
             timelines: Recent::default(),
             sortings: Recent::default(),
             texts: Recent::default(),
+            alignments: Recent::default(),
             changes: Recent::default(),
         }
     }
@@ -210,6 +212,12 @@ impl Session {
         let key = (filter.samples.clone(), filter.shape.transforms.clone());
         let profile = self.profile_for(filter);
         self.thread_shares.get(key, 1, || ThreadShares::new(&profile, &shape, filter))
+    }
+
+    /// Of a file before and after. One that has no text has no lines.
+    pub(super) fn alignment(&mut self, files: [Option<FileId>; 2]) -> Rc<Alignment> {
+        let texts = files.map(|file| file.map(|file| self.text(file)));
+        self.alignments.get(files, 8, || Alignment::new(texts.each_ref().map(|text| text.as_deref()?.as_ref())))
     }
 
     /// `None` if the file's text is not in the profile, or is damaged.

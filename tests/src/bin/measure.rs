@@ -1,7 +1,6 @@
-//! The studies behind `docs/accuracy.md`. They print figures and judge nothing.
+//! A study behind `docs/accuracy.md`. It prints figures and judges nothing.
 //!
 //! `measure coverage`: how often the intervals hold a known truth.
-//! `measure gate`: how often `diff --fail-above 5` is wrong.
 
 use emberline_tests::*;
 
@@ -11,8 +10,7 @@ const TRUTH: [(&str, f64); 3] = [("heavy", 60.0), ("medium", 30.0), ("light", 10
 fn main() {
     match Vec::from_iter(std::env::args().skip(1)).as_slice() {
         [study] if study == "coverage" => coverage(),
-        [study] if study == "gate" => gate(),
-        _ => panic!("usage: measure coverage | measure gate"),
+        _ => panic!("usage: measure coverage"),
     }
 }
 
@@ -35,27 +33,4 @@ fn coverage() {
             3 * RECORDINGS
         );
     }
-}
-
-fn gate() {
-    let sandbox = Sandbox::default();
-    sandbox.build("fixed.c", "-g");
-    let mut verdicts = std::collections::BTreeMap::<_, u32>::new();
-    for round in 0..20 {
-        for (case, percent) in [("same", 0), ("slower", 15)] {
-            sandbox.run("record --repeat 5 -o a.ember -- ./app").succeeds();
-            sandbox.run(&format!("record --repeat 5 -o b.ember -- ./app {round} {percent}")).succeeds();
-            let compared: serde_json::Value =
-                serde_json::from_str(&sandbox.run("diff a.ember b.ember --fail-above 5 --json").stdout).unwrap();
-            let is_first = percent > 0 && compared["rows"][0]["function"] == ["parse", "check", "emit"][round % 3];
-            *verdicts
-                .entry(format!(
-                    "{case}: {}{}",
-                    compared["verdict"],
-                    if is_first { ", right function first" } else { "" }
-                ))
-                .or_default() += 1;
-        }
-    }
-    verdicts.iter().for_each(|(verdict, count)| println!("{verdict}: {count} of 20"));
 }

@@ -44,8 +44,9 @@ pub fn App() -> Html {
         }
     });
     let opener = clerk.clone();
-    let onopen = use_callback((), move |origin, ()| opener.open(origin, Arrival::Another, None));
-    let history = address::parameter("history").map(|url| html! { <super::history::History {url} {onopen} /> });
+    let onopen = use_callback((), move |(origin, arrival), ()| opener.open(origin, arrival, None));
+    let shown = desk.open.as_ref().and(address::parameter(address::WINDOWS));
+    let history = address::parameter("history").map(|url| html! { <super::history::History {url} {shown} {onopen} /> });
     let content = match desk.open.clone() {
         Some(open) => html! { <Workspace key={open.attempt} profile={Opened(open.profile)} {preferences} {supply} /> },
         None if crate::assets::held_profile().is_some() && desk.failure.is_none() => html! {},

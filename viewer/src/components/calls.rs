@@ -16,6 +16,8 @@ pub fn CallsView() -> Html {
         // The caller may have no CPU sample, but it has its calls.
         let onclick = page.on(move |view| {
             if let Some((stack, line)) = caller {
+                // Filters do not apply to this list, so they may hide the call.
+                view.filter = view.filter.only_claims();
                 view.filter.samples.metric = Some(MetricName::Calls.to_string());
                 select(view, Target { spot: Spot::at(stack), tree: Some(TreeKind::TopDown) });
                 view.line = line;

@@ -321,7 +321,7 @@ fn next_metric(page: &Page) {
 }
 
 fn save_png(page: &Page) {
-    let name = format!("{}.png", page.profile.name.trim_end_matches(".ember"));
+    let name = page.profile.name_ending_in("png");
     let save = Closure::once_into_js(move |blob: Option<web_sys::Blob>| {
         blob.and_then(|blob| browser::download(&name, &blob));
     });

@@ -6,9 +6,9 @@ use crate::canvas::palette::Palette;
 use crate::state::supply::Supply;
 use crate::state::{Anchor, Page, Pointed, select, use_page, use_query};
 use emberline_shared::analysis::TreeKind;
-use emberline_shared::analysis::comparison::Verdict;
+use emberline_shared::analysis::comparison::{Direction, Headline, Measure, Verdict};
 use emberline_shared::profile::SideName;
-use emberline_shared::query::{ChangeRow, ChartKind, Comparison, ComparisonQuery, Target};
+use emberline_shared::query::{ChangeRow, ChartKind, Comparison, ComparisonQuery, HeadlineQuestion, Target};
 use emberline_shared::text::{clip, units};
 use yew::prelude::*;
 
@@ -24,6 +24,8 @@ pub fn ComparisonView() -> Html {
         threshold_percent: None,
         most_rows: Some(MOST_ROWS),
     };
+    let headline = use_query(&page, Some(HeadlineQuestion(query.clone())));
+    let headline = headline.as_deref().and_then(Option::as_ref);
     let answer = use_query(&page, Some(query));
     let compared = answer.as_deref().and_then(Option::as_ref);
     let switch = |text: &str, pressed: bool, onclick: Callback<MouseEvent>| html! { <button aria-pressed={pressed.to_string()} {onclick}>{text}</button> };
@@ -56,9 +58,9 @@ pub fn ComparisonView() -> Html {
                     <button onclick={page.supply.reform(|_| Supply::Swap)}>{"⇄ Swap sides"}</button>
                 </div>
             </div>
-            <div class="split">
+            <div class="split compared">
                 <div class="stage">
-                    {compared.map(verdict)}
+                    <div class="verdict">{compared.zip(headline).map(verdict)}</div>
                     <Zoomable kind={ChartKind::Tree(TreeKind::TopDown, view.order)} name="Flame graph" />
                     <ul class="legend" aria-label="Legend">
                         <li class="quiet">{"With its callees, a frame is"}</li>
@@ -75,19 +77,33 @@ pub fn ComparisonView() -> Html {
     }
 }
 
-fn verdict(compared: &Comparison) -> Html {
+fn verdict((compared, headline): (&Comparison, &Headline)) -> Html {
     let class = match compared.verdict {
         Verdict::Pass => "sound",
         Verdict::Regression => "weak",
         Verdict::Inconclusive => "wary",
     };
+    let colour = match headline.change {
+        Direction::Faster => "better",
+        Direction::Slower => "worse",
+        Direction::Same | Direction::Unknown => "same",
+    };
+    let measure =
+        |(name, unit, measure): (&str, &str, Measure)| super::source_change::figure(name, measure.change(), unit);
     html! {
-        <div class="verdict">
-            <p><strong class={classes!("word", class)}>{compared.verdict.word()}</strong>{super::prose(&compared.message)}</p>
+        <>
+            <h2 class={classes!("headline", colour)}>{&headline.headline}</h2>
+            for remark in &headline.remarks {
+                <p>{remark}</p>
+            }
+            if let Some(measures) = &headline.measured {
+                <dl class="figures">{for measures.listed().map(measure)}</dl>
+            }
+            <p class="quiet">{format!("As a gate at {}%: ", compared.threshold_percent)}<strong class={classes!("word", class)}>{compared.verdict.word()}</strong>{super::prose(&compared.message)}</p>
             for caveat in &compared.caveats {
                 <p class="quiet">{super::prose(&caveat.message)}</p>
             }
-        </div>
+        </>
     }
 }
 

@@ -62,7 +62,7 @@ fn remark(desk: &Desk, clerk: &Clerk, message: &str) -> Html {
         let profile = open.profile.clone();
         let text =
             if profile.overview.meta.sides.is_some() { "Save the comparison" } else { "Save the completed bundle" };
-        let onclick = move |_| wasm_bindgen_futures::spawn_local(save_bundle(profile.clone()));
+        let onclick = move |_| crate::browser::save_once("ember", save_bundle(profile.clone()));
         html! { <button class="primary" {onclick}>{text}</button> }
     });
     html! { <div class="failure supplied" role="status"><p>{prose(message)}</p>{save}{dismissal(clerk)}</div> }
@@ -70,7 +70,7 @@ fn remark(desk: &Desk, clerk: &Clerk, message: &str) -> Html {
 
 /// Downloads the open bundle, with what the view in the address says of whose code is whose.
 async fn save_bundle(profile: Rc<OpenProfile>) {
-    let name = format!("{}.ember", profile.name.trim_end_matches(".ember"));
+    let name = profile.name_ending_in("ember");
     let view = View::from_fragment(&address::fragment());
     if view.filter.claims().is_empty() {
         crate::browser::download(&name, &profile.file);

@@ -160,7 +160,7 @@ pub fn Preview() -> Html {
         (Some(answer), Some(Some(details)), _) => {
             (heading(&page, details, pointed), source(&page, details, answer, state.pinned))
         }
-        (_, _, Some(Some(change))) => (source_change::heading(change), source_change::lines(change)),
+        (_, _, Some(Some(change))) => (source_change::heading(&change.source), source_change::lines(change)),
         _ => return html! {},
     };
 

@@ -1,7 +1,7 @@
 //! Saves the viewer, the profile and the view as one page, after showing what that discloses.
 
 use super::{dialogs, disclosure};
-use crate::state::{Page, use_page, use_query};
+use crate::state::{Page, name_ending_in, use_page, use_query};
 use crate::{assets, browser};
 use emberline_shared::export::PageHeading;
 use emberline_shared::formats::html::VIEWER_FILES;
@@ -55,8 +55,8 @@ pub fn Share() -> Html {
     let onclick = move |_| {
         let page = page.clone();
         let say = say.clone();
-        say.set("Packing…".into());
-        wasm_bindgen_futures::spawn_local(async move {
+        browser::save_once("html", async move {
+            say.set("Packing…".into());
             say.set(
                 save(&page, chosen)
                     .await
@@ -94,7 +94,7 @@ async fn save(page: &Page, left_out: Redaction) -> Option<String> {
     }
     let query = ShareQuery { name: page.profile.name.clone(), fragment: page.store.fragment(), left_out, viewer };
     // The file's own name must not give away what was left out of its title.
-    let name = format!("{}.html", heading(page, left_out).name().split('.').next().unwrap_or_default());
+    let name = name_ending_in(heading(page, left_out).name(), "html");
     Some(match page.profile.engine.ask(query).await? {
         Ok(bytes) => {
             browser::download(&name, &gloo::file::Blob::new(&bytes[..]).into());

@@ -4,9 +4,11 @@ use super::listing::code;
 use crate::state::{Page, use_page, use_query};
 use emberline_shared::analysis::comparison::{Change, amount};
 use emberline_shared::profile::SideName;
-use emberline_shared::query::{ChangedLine, SourceChange, SourceChangeQuery, Target};
+use emberline_shared::query::{
+    ChangedLine, FunctionChange, FunctionChangeQuestion, SourceChange, SourceChangeQuery, Target,
+};
 use emberline_shared::source::supply::badge;
-use emberline_shared::text::base_name;
+use emberline_shared::text::{base_name, units};
 use yew::prelude::*;
 
 pub const PREVIEW_LINES: usize = 13;
@@ -16,27 +18,31 @@ pub fn trend_class(change: &Change) -> &'static str {
     ["better", "same", "worse"][(change.trend().signum() + 1) as usize]
 }
 
-pub fn query(page: &Page, target: Target, most_lines: usize) -> SourceChangeQuery {
-    SourceChangeQuery {
+pub fn query(page: &Page, target: Target, most_lines: usize) -> FunctionChangeQuestion {
+    let query = SourceChangeQuery {
         filter: page.view.filter.for_side(None),
         target,
         order: page.view.order,
         shares: page.view.shares,
         most_lines,
+    };
+    FunctionChangeQuestion { query, trusts_stale: false }
+}
+
+pub fn figure(name: &str, change: Change, unit: &str) -> Html {
+    let [before, after, growth, interval] = change.texts(unit);
+    let noise = if change.is_significant() || change.noise.is_none() { "" } else { ", within noise" };
+    html! {
+        <div class="figure">
+            <dt>{name}</dt>
+            <dd>{format!("{before} → {after} ")}<strong class={trend_class(&change)}>{growth}</strong><small>{format!(" {interval}{noise}")}</small></dd>
+        </div>
     }
 }
 
 pub fn heading(source: &SourceChange) -> Html {
     let figure = |(name, change): (&str, Option<Change>)| {
-        let change = change.filter(|change| change.before + change.after > 0.0)?;
-        let [before, after, growth, interval] = change.texts(&source.unit);
-        let noise = if change.is_significant() || change.noise.is_none() { "" } else { ", within noise" };
-        Some(html! {
-            <div class="figure">
-                <dt>{name}</dt>
-                <dd>{format!("{before} → {after} ")}<strong class={trend_class(&change)}>{growth}</strong><small>{format!(" {interval}{noise}")}</small></dd>
-            </div>
-        })
+        Some(figure(name, change.filter(|change| change.before + change.after > 0.0)?, &source.unit))
     };
     html! {
         <header>
@@ -46,7 +52,8 @@ pub fn heading(source: &SourceChange) -> Html {
     }
 }
 
-pub fn lines(source: &SourceChange) -> Html {
+pub fn lines(change: &FunctionChange) -> Html {
+    let source = &change.source;
     let heaviest = source.lines.iter().flat_map(|line| line.costs).flatten().fold(f64::MIN_POSITIVE, f64::max);
     let line = |line: &ChangedLine| {
         let costs = line.costs.map(|cost| html! { <span class="cost" ~style={format!("--heat:{:.3}", cost.unwrap_or(0.0) / heaviest)}>{cost.map(|cost| amount(cost, &source.unit))}</span> });
@@ -73,7 +80,22 @@ pub fn lines(source: &SourceChange) -> Html {
             } else {
                 <div class="lines changed" tabindex="0">
                     <div class="line line-titles"><span class="cost">{"Before"}</span><span class="cost">{"After"}</span></div>
-                    {for source.lines.iter().map(line)}
+                    for (index, changed) in source.lines.iter().enumerate() {
+                        if change.gaps.contains(&index) {
+                            <p class="line-remark">{"⋮"}</p>
+                        }
+                        {line(changed)}
+                    }
+                    if change.changes_left_out > 0 {
+                        <p class="line-remark">{format!("{} of it left out here.", units::counted(change.changes_left_out as u64, "changed line"))}</p>
+                    }
+                    if !change.elsewhere.is_empty() {
+                        <p class="line-remark elsewhere">{"Changed elsewhere in this file"}</p>
+                        {for change.elsewhere.iter().map(line)}
+                    }
+                    if change.more_elsewhere > 0 {
+                        <p class="line-remark">{format!("And {}.", units::counted(change.more_elsewhere as u64, "more line"))}</p>
+                    }
                 </div>
             }
         </>
@@ -87,6 +109,6 @@ pub fn SelectedChange() -> Html {
     let shown = answer
         .as_deref()
         .and_then(Option::as_ref)
-        .map(|source| html! { <section class="selected-change">{heading(source)}{lines(source)}</section> });
+        .map(|change| html! { <section class="selected-change">{heading(&change.source)}{lines(change)}</section> });
     shown.unwrap_or_default()
 }

@@ -38,11 +38,16 @@ pub fn replace(stamp: Option<&str>, fragment: &str) {
     let _ = history().replace_state_with_url(&stamp.map_or(JsValue::NULL, JsValue::from), "", url.as_deref());
 }
 
-/// Goes to an address that names no profile and no view. Back returns to the present one if `keeps_present`.
-pub fn start_anew(stamp: &str, keeps_present: bool) {
+/// The parameter that says which windows of a history are shown.
+pub const WINDOWS: &str = "windows";
+
+/// Goes to an address that names no view, and no profile but some `windows`. Back returns to the present one if
+/// `keeps_present`.
+pub fn start_anew(stamp: &str, keeps_present: bool, windows: Option<&str>) {
     let Some(url) = with_fragment("") else { return };
     let kept = parameter("history").map(|history| format!("history={}", js_sys::encode_uri_component(&history)));
-    url.set_search(&kept.unwrap_or_default());
+    let windows = windows.map(|windows| format!("&{WINDOWS}={windows}"));
+    url.set_search(&(kept.unwrap_or_default() + &windows.unwrap_or_default()));
     let _ = if keeps_present {
         history().push_state_with_url(&stamp.into(), "", Some(&url.href()))
     } else {

@@ -165,7 +165,7 @@ impl Desk {
     }
 
     fn take_up(&mut self, open: Open, arrival: Arrival) {
-        let OpenProfile { name, file, identity, .. } = &*open.profile;
+        let OpenProfile { name, file, identity, windows, .. } = &*open.profile;
         let stamp = &identity.of_whole;
         self.is_revised = arrival == Arrival::Revised;
         if !self.is_revised {
@@ -176,7 +176,7 @@ impl Desk {
         let is_anothers = address::stamp().is_some_and(|other| other != *stamp)
             || extras.owner.as_ref().is_some_and(|owner| *owner != identity.of_ids);
         match arrival {
-            Arrival::Another => address::start_anew(stamp, self.open.is_some()),
+            Arrival::Another => address::start_anew(stamp, self.open.is_some(), windows.as_deref()),
             Arrival::Expected if is_anothers && !fragment.is_empty() => {
                 address::replace(Some(stamp), "");
                 self.remark = Some(format!("The address was a view of another profile, so {name} is shown whole."));

@@ -15,6 +15,9 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, Response, Url};
 use yew::Callback;
 
+/// Stands between the names of two files that are compared.
+pub const JOINER: &str = " and ";
+
 pub enum Origin {
     File {
         name: String,
@@ -25,6 +28,8 @@ pub enum Origin {
     Held(String),
     /// One named set of files to merge, or two to compare.
     Several(Vec<(String, Vec<Origin>)>),
+    /// The same, of a history, with what the address is to say of them.
+    Windows(Vec<(String, Vec<Origin>)>, String),
 }
 
 impl Origin {
@@ -53,7 +58,9 @@ impl Origin {
     pub fn name(&self) -> String {
         match self {
             Self::File { name, .. } | Self::Held(name) => name.clone(),
-            Self::Several(sides) => sides.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(" and "),
+            Self::Several(sides) | Self::Windows(sides, _) => {
+                sides.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(JOINER)
+            }
             Self::Url(url) => base_name(url.split(['?', '#']).next().unwrap_or(url)).into(),
         }
     }
@@ -61,14 +68,19 @@ impl Origin {
 
 /// Sorts the files of a comparison by what their names say, since a file manager lists `after` and `new` first.
 fn lateness(name: &str) -> i8 {
-    let name = name.to_ascii_lowercase();
-    let has_word_starting = |starts: [&str; 3]| {
-        let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
-        words.any(|word| starts.iter().any(|start| word.starts_with(start)))
-    };
-    let is_later = has_word_starting(["after", "new", "head"]);
-    let is_earlier = has_word_starting(["before", "old", "base"]);
-    i8::from(is_later) - i8::from(is_earlier)
+    let mut lateness = 0i8;
+    for word in name.to_ascii_lowercase().split(|c: char| !c.is_ascii_alphanumeric()) {
+        // A branch's name says less than a word that is there to tell the two apart.
+        let of_word = match (word, word.trim_end_matches(|c: char| c.is_ascii_digit())) {
+            (_, "before" | "old" | "older") => -2,
+            (_, "after" | "new" | "newer") => 2,
+            ("base" | "baseline" | "main" | "master" | "trunk", _) => -1,
+            ("head", _) => 1,
+            _ => 0,
+        };
+        lateness = lateness.saturating_add(of_word);
+    }
+    lateness
 }
 
 /// A shared page opens at its sender's view, unless the address has one or has been in use.
@@ -84,14 +96,15 @@ pub fn adopt_held_view() {
 /// `None` if it fails; `notify` has then been told why.
 pub async fn open(origin: Origin, notify: Callback<Notice>) -> Option<OpenProfile> {
     let name = origin.name();
+    let windows = if let Origin::Windows(_, windows) = &origin { Some(windows.clone()) } else { None };
     let file = match origin {
-        Origin::Several(sides) => combine(sides, &notify).await?,
+        Origin::Several(sides) | Origin::Windows(sides, _) => combine(sides, &notify).await?,
         one => blob_of(one, &notify).await?,
     };
     let engine = Engine::open(&file, notify).await?;
     let overview = engine.ask(OverviewQuery).await?;
     let identity = engine.ask(IdentityQuestion).await?;
-    Some(OpenProfile { name, file, engine, overview, identity, painted: false.into() })
+    Some(OpenProfile { name, file, engine, overview, identity, windows, painted: false.into() })
 }
 
 async fn blob_of(origin: Origin, notify: &Callback<Notice>) -> Option<Blob> {
@@ -105,7 +118,7 @@ async fn blob_of(origin: Origin, notify: &Callback<Notice>) -> Option<Blob> {
                 None
             })
         }
-        Origin::Several(_) => None,
+        Origin::Several(_) | Origin::Windows(..) => None,
     }
 }
 
@@ -115,7 +128,8 @@ async fn combine(sides: Vec<(String, Vec<Origin>)>, notify: &Callback<Notice>) -
     for (name, files) in sides {
         let side = Array::of1(&name.into());
         for file in files {
-            side.push(&blob_of(file, notify).await?.into());
+            let name = file.name();
+            side.push(&Array::of2(&name.into(), &blob_of(file, notify).await?.into()));
         }
         message.push(&side);
     }
@@ -140,11 +154,22 @@ async fn fetch(url: &str) -> Result<Blob, String> {
     if Ok(url.origin()) != location.origin() {
         return Err("it is on another site, and this page contacts no other. Download it, and drop it here".into());
     }
-    let unreachable = |_| "the server did not answer. If it is `emberline view`, start that again";
+    let unreachable = |_| match assets::is_site() {
+        true => "the site cannot be reached, and this browser has kept no copy of that file. Check the connection",
+        false => "the server did not answer. If it is `emberline view`, start that again",
+    };
     let response: Response =
         JsFuture::from(window().fetch_with_str(&url.href())).await.map_err(unreachable)?.unchecked_into();
     if !response.ok() {
-        return Err(format!("the server answered {} {}. Check the address", response.status(), response.status_text()));
+        let answered = format!("the server answered {} {}", response.status(), response.status_text());
+        let is_window = address::parameter("history").is_some() && url.pathname().ends_with(".ember");
+        return Err(match response.status() {
+            404 if is_window => "a window of it is gone, since `watch` removes the oldest. Reload the page to see \
+                                 those that are left"
+                .into(),
+            500.. => format!("{answered}. Try again later"),
+            _ => format!("{answered}. Check the address"),
+        });
     }
     Ok(JsFuture::from(response.blob().map_err(unreachable)?).await.map_err(unreachable)?.unchecked_into())
 }
@@ -162,6 +187,9 @@ mod tests {
             ("main.ember", "HEAD.ember"),
             ("header-before.ember", "header-after.ember"),
             ("base64-old.ember", "base64-new.ember"),
+            ("main.ember", "fix-base64.ember"),
+            ("old-header.ember", "header.ember"),
+            ("before2.ember", "a.ember"),
         ] {
             assert!(lateness(earlier) < lateness(later), "{earlier} and {later}");
         }
@@ -169,7 +197,7 @@ mod tests {
 
     #[test]
     fn the_inside_of_a_word_says_nothing() {
-        assert_eq!(["database.ember", "renew.folded"].map(lateness), [0, 0]);
+        assert_eq!(["database.ember", "renew.folded", "base64.ember", "newline.ember"].map(lateness), [0; 4]);
     }
 
     #[test]

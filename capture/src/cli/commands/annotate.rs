@@ -2,11 +2,12 @@ use super::filters::{Filters, require_function};
 use crate::cli::load;
 use crate::cli::terminal;
 use anyhow::{Result, bail};
+use emberline_shared::analysis::Filter;
 use emberline_shared::query::{self, Session};
 use std::io::Write;
 use std::path::PathBuf;
 
-/// Print a function's source, with the cost of each line
+/// Print a function's source, with the cost of each line; of a comparison, both versions
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  emberline annotate profile.ember parse_row")]
 pub struct Annotate {
@@ -26,6 +27,9 @@ impl Annotate {
         let mut session = Session::new(load::profile(&self.file)?, None);
         let filter = self.filters.resolve(&session.profile)?;
         require_function(&session.profile, &self.function)?;
+        if session.profile.meta.sides.is_some() && filter.chosen_side().is_none() {
+            return self.print_both_sides(&mut session, &filter);
+        }
         let annotations = query::annotate(&mut session, &filter, &self.function);
         if annotations.is_empty() {
             bail!("{} has no samples, or the filters leave it none", self.function);
@@ -42,6 +46,21 @@ impl Annotate {
                 writeln!(out)?;
             }
             terminal::annotation::print(out, annotation, self.trust_stale)?;
+        }
+        Ok(())
+    }
+
+    fn print_both_sides(&self, session: &mut Session, filter: &Filter) -> Result<()> {
+        let changes = query::annotate_change(session, filter, &self.function, self.trust_stale);
+        if changes.is_empty() {
+            bail!("{} has no samples, or the filters leave it none", self.function);
+        }
+        let out = &mut anstream::stdout().lock();
+        for (index, change) in changes.iter().enumerate() {
+            if index > 0 {
+                writeln!(out)?;
+            }
+            terminal::function_change::print(out, change)?;
         }
         Ok(())
     }

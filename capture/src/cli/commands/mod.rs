@@ -11,6 +11,7 @@ mod inspect;
 #[cfg_attr(not(target_os = "linux"), path = "not_linux.rs")]
 mod linux;
 mod merge;
+mod presenting;
 mod push;
 mod redact;
 mod report;

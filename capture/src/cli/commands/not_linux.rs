@@ -9,8 +9,8 @@ const REASON: &str = "this needs Linux, as recording does. Record there and open
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Needs Linux, as do cargo, watch, doctor, recover, enrich, sources and buildid
-    #[command(aliases = ["cargo", "watch", "doctor", "recover", "enrich", "sources", "buildid"])]
+    /// Needs Linux, as do cargo, compare, watch, doctor, recover, enrich, sources and buildid
+    #[command(aliases = ["cargo", "compare", "watch", "doctor", "recover", "enrich", "sources", "buildid"])]
     #[command(after_help = "Example, on Linux:\n  emberline record -- ./app")]
     Record {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true, hide = true)]

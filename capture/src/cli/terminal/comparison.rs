@@ -1,91 +1,193 @@
-//! A comparison as a table, or as Markdown for a pull request.
+//! A comparison as a table, as Markdown for a pull request, or as JSON.
 
-use super::{QUIET, wrap};
+use super::{DOUBT, QUIET, STRONG, function_change, wrap};
 use anstyle::{AnsiColor, Style};
-use emberline_shared::analysis::comparison::amount;
+use emberline_shared::analysis::comparison::{Change, Direction, Headline};
 use emberline_shared::query::*;
 use emberline_shared::text::{base_name, clip, printable, units};
 use std::cmp::Ordering;
 use std::io::{self, Write};
 
 const TITLES: [&str; 4] = ["Before", "After", "Change", "95% interval"];
-const MOST_LINE_CHARS: usize = 120;
 const MOST_NAME_CHARS: usize = 100;
 /// In a terminal, a name shares its line with four columns of figures.
 const MOST_NAME_CHARS_IN_TABLE: usize = 70;
+const MOST_SOURCE_LINES: usize = 24;
 
-/// The source of the function that grew most beyond noise.
-pub fn worst_source(session: &mut Session, query: &ComparisonQuery, compared: &Comparison) -> Option<SourceChange> {
-    let spot = compared.rows.iter().find(|row| row.significant && row.after > row.before)?.spot?;
-    let change = SourceChangeQuery {
-        filter: query.filter.clone(),
-        target: Target { spot, tree: None },
-        order: Default::default(),
-        shares: query.shares,
-        most_lines: 12,
+/// All that is said of a comparison.
+pub struct Findings {
+    pub compared: Comparison,
+    headline: Headline,
+    /// If set, these are the rows.
+    lines: Option<Vec<LineChange>>,
+    /// Of the function that explains most of the change.
+    source: Option<FunctionChange>,
+}
+
+struct Row {
+    name: String,
+    change: Change,
+    unit: String,
+}
+
+impl Findings {
+    /// `None` if the profile is no comparison.
+    pub fn of(session: &mut Session, query: &ComparisonQuery, is_by_line: bool) -> Option<Self> {
+        let mut compared = query.answer(session)?;
+        let headline = HeadlineQuestion(query.clone()).answer(session)?;
+        let source = query.most_rows.and_then(|_| explanation(session, query, &compared, headline.change));
+        let mut lines = None;
+        if is_by_line {
+            let found = line_changes(session, query)?;
+            compared.rows_left_out = found.rows_left_out;
+            compared.caveats.extend(found.caveat);
+            lines = Some(found.rows);
+        }
+        Some(Self { compared, headline, lines, source })
+    }
+
+    fn sides(&self) -> String {
+        let sides = self.compared.sides.iter();
+        Vec::from_iter(sides.map(|side| format!("{} ({})", side.name, units::counted(side.runs as u64, "run"))))
+            .join(" → ")
+    }
+
+    fn what_rows_are(&self) -> String {
+        let kind = if self.lines.is_some() { "Line" } else { "Function" };
+        let run = if self.headline.measured.is_some() { "recorded run" } else { "run" };
+        format!("{kind} (self {} of a mean {run})", self.compared.metric.name)
+    }
+
+    fn measures(&self) -> Vec<Row> {
+        let all = self.headline.measured.iter().flat_map(|measures| measures.listed());
+        all.map(|(name, unit, measure)| Row { name: name.into(), change: measure.change(), unit: unit.into() })
+            .collect()
+    }
+
+    /// The total comes first.
+    fn rows(&self) -> Vec<Row> {
+        let row = |row: &ChangeRow, name| Row { name, change: row.change(), unit: self.compared.metric.unit.clone() };
+        let mut rows = vec![row(&self.compared.total, self.compared.total.label.clone())];
+        match &self.lines {
+            Some(lines) => rows.extend(lines.iter().map(|line| row(&line.row, name_of_line(line)))),
+            None => rows.extend(self.compared.rows.iter().map(|function| row(function, function.label.clone()))),
+        }
+        rows
+    }
+}
+
+fn name_of_line(line: &LineChange) -> String {
+    let file = base_name(line.row.file.as_deref().unwrap_or_default());
+    let place = match (line.line, line.line_before) {
+        (Some(number), _) => format!(" {file}:{number}"),
+        (None, Some(number)) => format!(" {file}:{number} (before)"),
+        (None, None) => String::new(),
     };
-    change.answer(session).filter(|source| !source.lines.is_empty())
+    let text = line.text.as_ref().map(|text| format!("  {text}")).unwrap_or_default();
+    format!("{}{place}{text}", clip(&line.row.label, 30))
 }
 
-fn heading(compared: &Comparison) -> String {
-    let [before, after] =
-        compared.sides.each_ref().map(|side| format!("{} ({})", side.name, units::counted(side.runs as u64, "run")));
-    format!("{before} → {after} · {}, self cost of a mean run", compared.metric.name)
-}
-
-fn title(source: &SourceChange) -> String {
-    let file = source.files.iter().rev().flatten().next().map_or("", |file| base_name(&file.path));
-    let [before, after] =
-        source.files.each_ref().map(|file| file.as_ref().map_or("not sampled", |file| file.trust.word()));
-    format!("{} in {file} (before: {before}; after: {after})", clip(&source.name, MOST_NAME_CHARS))
-}
-
-fn source_lines(source: &SourceChange) -> impl Iterator<Item = String> {
-    source.lines.iter().map(|line| {
-        let [before, after] = line.costs.map(|cost| cost.map(|cost| amount(cost, &source.unit)).unwrap_or_default());
-        let [number_before, number_after] = line.numbers;
-        let number = number_after.or(number_before).unwrap_or(0);
-        let text: String = line.spans.iter().map(|span| &*span.text).collect();
-        format!("{} {before:>9} {after:>9} {number:>5} │ {}", line.sign, printable(&clip(&text, MOST_LINE_CHARS)))
+/// The source of the function that changed most beyond noise: of one that fell if the whole did, else of one that grew.
+/// Where the cost is in a library or the kernel, the user's own line that leads there says more.
+fn explanation(
+    session: &mut Session,
+    query: &ComparisonQuery,
+    compared: &Comparison,
+    direction: Direction,
+) -> Option<FunctionChange> {
+    if session.profile.sources.is_empty() {
+        return None;
+    }
+    let sign = if direction == Direction::Faster { -1.0 } else { 1.0 };
+    let mut of_mine = query.clone();
+    of_mine.filter.shape.my_code = true;
+    let mine = of_mine.answer(session)?;
+    [(&of_mine, &mine), (query, compared)].into_iter().find_map(|(query, compared)| {
+        let size = |row: &ChangeRow| sign * row.change().growth();
+        let changed = compared.rows.iter().filter(|row| row.significant && size(row) > 0.0);
+        let spot = changed.max_by(|a, b| size(a).total_cmp(&size(b)))?.spot?;
+        let query = SourceChangeQuery {
+            filter: query.filter.clone(),
+            target: Target { spot, tree: None },
+            order: Default::default(),
+            shares: query.shares,
+            most_lines: MOST_SOURCE_LINES,
+        };
+        FunctionChangeQuestion { query, trusts_stale: false }
+            .answer(session)
+            .filter(|found| !found.source.lines.is_empty())
     })
+}
+
+pub fn json(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    #[derive(serde::Serialize)]
+    struct Both<'a> {
+        #[serde(flatten)]
+        headline: &'a Headline,
+        #[serde(flatten)]
+        compared: &'a Comparison,
+    }
+    let both = Both { headline: &findings.headline, compared: &findings.compared };
+    let text = match &findings.lines {
+        Some(lines) => {
+            let mut value = serde_json::to_value(&both)?;
+            value["rows"] = serde_json::to_value(lines)?;
+            serde_json::to_string_pretty(&value)?
+        }
+        None => serde_json::to_string_pretty(&both)?,
+    };
+    writeln!(out, "{text}")
 }
 
 fn columns([before, after, change, interval]: [&str; 4]) -> String {
     format!("{before:>10} {after:>10} {change:>11}  {interval:<25}")
 }
 
-pub fn table(out: &mut dyn Write, compared: &Comparison, source: Option<&SourceChange>) -> io::Result<()> {
-    let bold = Style::new().bold();
-    let doubt = AnsiColor::Yellow.on_default();
-    writeln!(out, "{}", printable(&heading(compared)))?;
-    for caveat in &compared.caveats {
-        writeln!(out, "{doubt}{}{doubt:#}", wrap(&printable(&caveat.message), "! ", "  "))?;
-    }
-    writeln!(out, "\n{QUIET}{}   Function{QUIET:#}", columns(TITLES))?;
-    for row in [&compared.total].into_iter().chain(&compared.rows) {
-        let (style, sign) = match row.change().trend().cmp(&0) {
+fn print_rows(out: &mut dyn Write, title: &str, rows: &[Row]) -> io::Result<()> {
+    writeln!(out, "\n{QUIET}{}   {}{QUIET:#}", columns(TITLES), printable(title))?;
+    for row in rows {
+        let (style, sign) = match row.change.trend().cmp(&0) {
             Ordering::Equal => (Style::new(), ' '),
             Ordering::Greater => (AnsiColor::Red.on_default(), '▲'),
             Ordering::Less => (AnsiColor::Blue.on_default(), '▼'),
         };
-        let texts = row.change().texts(&compared.metric.unit);
-        let figures = columns(texts.each_ref().map(String::as_str));
-        let name = clip(&row.label, MOST_NAME_CHARS_IN_TABLE);
-        writeln!(out, "{style}{figures} {sign} {}{style:#}", printable(&name))?;
+        let figures = columns(row.change.texts(&row.unit).each_ref().map(String::as_str));
+        writeln!(out, "{style}{figures} {sign} {}{style:#}", printable(&clip(&row.name, MOST_NAME_CHARS_IN_TABLE)))?;
     }
+    Ok(())
+}
+
+/// Nobody who has made a program faster needs a gate's doubts, unless they have asked for the gate.
+pub fn table(out: &mut dyn Write, findings: &Findings, is_gate: bool) -> io::Result<()> {
+    let Findings { compared, headline, .. } = findings;
+    writeln!(out, "{STRONG}{}{STRONG:#}", printable(&headline.headline))?;
+    for remark in &headline.remarks {
+        writeln!(out, "{}", wrap(remark, "", ""))?;
+    }
+    writeln!(out, "{QUIET}{}{QUIET:#}", printable(&findings.sides()))?;
+    for caveat in &compared.caveats {
+        writeln!(out, "{DOUBT}{}{DOUBT:#}", wrap(&caveat.message, "! ", "  "))?;
+    }
+    if headline.measured.is_some() {
+        print_rows(out, "A mean run, not recorded", &findings.measures())?;
+    }
+    print_rows(out, &findings.what_rows_are(), &findings.rows())?;
     let rest = match compared.rows_left_out {
         0 => String::new(),
         rows => format!(" --json has {} more.", units::count(rows as u64)),
     };
     writeln!(out, "{QUIET}▲ and ▼ are beyond noise.{rest}{QUIET:#}")?;
-    if let Some(source) = source {
-        writeln!(out, "\n{}", printable(&title(source)))?;
-        for line in source_lines(source) {
+    if let Some(source) = &findings.source {
+        writeln!(out, "\n{}", printable(&function_change::title(source)))?;
+        for line in function_change::lines(source) {
             writeln!(out, "{line}")?;
         }
     }
-    let verdict = format!("{}: {}", compared.verdict.word(), printable(&compared.message));
-    writeln!(out, "\n{bold}{}{bold:#}", wrap(&verdict, "", "  "))
+    if is_gate || headline.change != Direction::Faster {
+        let verdict = format!("{}: {}", compared.verdict.word(), compared.message);
+        writeln!(out, "\n{STRONG}{}{STRONG:#}", wrap(&verdict, "", "  "))?;
+    }
+    Ok(())
 }
 
 /// Quotes a text as inline code, the only place where a forge does not turn it into a link, a mention or a picture.
@@ -93,24 +195,36 @@ fn code(text: &str) -> String {
     format!("`{}`", printable(text).replace('`', "'").replace('\\', "∖").replace('|', "\\|"))
 }
 
-pub fn markdown(out: &mut dyn Write, compared: &Comparison, source: Option<&SourceChange>) -> io::Result<()> {
-    writeln!(out, "### Emberline: {}\n", compared.verdict.word().to_lowercase())?;
-    writeln!(out, "{}\n", code(&compared.message))?;
-    writeln!(out, "{}\n", code(&heading(compared)))?;
-    writeln!(out, "| Function | {} | Beyond noise |\n|---|--:|--:|--:|---|---|", TITLES.join(" | "))?;
-    for row in [&compared.total].into_iter().chain(&compared.rows) {
-        let name = if row.spot.is_some() { code(&clip(&row.label, MOST_NAME_CHARS)) } else { "**Total**".into() };
-        let trend = match row.change().trend().cmp(&0) {
+fn markdown_rows(out: &mut dyn Write, title: &str, rows: &[Row]) -> io::Result<()> {
+    writeln!(out, "\n| {} | {} | Beyond noise |\n|---|--:|--:|--:|---|---|", code(title), TITLES.join(" | "))?;
+    for row in rows {
+        let trend = match row.change.trend().cmp(&0) {
             Ordering::Less => "better",
             Ordering::Equal => "",
             Ordering::Greater => "**worse**",
         };
-        writeln!(out, "| {name} | {} | {trend} |", row.change().texts(&compared.metric.unit).join(" | "))?;
+        let name = code(&clip(&row.name, MOST_NAME_CHARS));
+        writeln!(out, "| {name} | {} | {trend} |", row.change.texts(&row.unit).join(" | "))?;
     }
-    if let Some(source) = source {
-        // Every line starts with a sign and a number, so none can close the block.
-        let lines: Vec<_> = source_lines(source).collect();
-        writeln!(out, "\n{}\n\n```diff\n{}\n```", code(&title(source)), lines.join("\n"))?;
+    Ok(())
+}
+
+pub fn markdown(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    let Findings { compared, headline, .. } = findings;
+    writeln!(out, "### Emberline: {}\n", compared.verdict.word().to_lowercase())?;
+    writeln!(out, "**{}**\n", code(&headline.headline))?;
+    for sentence in headline.remarks.iter().chain([&compared.message]) {
+        writeln!(out, "{}\n", code(sentence))?;
+    }
+    writeln!(out, "{}", code(&findings.sides()))?;
+    if headline.measured.is_some() {
+        markdown_rows(out, "A mean run, not recorded", &findings.measures())?;
+    }
+    markdown_rows(out, &findings.what_rows_are(), &findings.rows())?;
+    if let Some(source) = &findings.source {
+        // A line of source comes after a number and a bar, so none can close the block.
+        let lines = function_change::lines(source).join("\n");
+        writeln!(out, "\n{}\n\n```diff\n{lines}\n```", code(&function_change::title(source)))?;
     }
     for caveat in &compared.caveats {
         writeln!(out, "\n> {}", code(&caveat.message))?;

@@ -3,6 +3,7 @@
 pub mod annotation;
 pub mod calls;
 pub mod comparison;
+pub mod function_change;
 pub mod memory;
 #[cfg(target_os = "linux")]
 pub mod progress;

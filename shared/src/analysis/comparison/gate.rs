@@ -1,6 +1,6 @@
 //! Whether a comparison shows a regression, shows that there is none, or cannot tell.
 
-use super::{Change, Changes};
+use super::{Change, Changes, MOST_DRIFT, Measures, RISK};
 use crate::analysis::Scope;
 use crate::profile::{MetricName, StackId};
 use crate::text::{clip, units};
@@ -35,72 +35,188 @@ pub struct Judgement {
     pub more: Option<f64>,
 }
 
+/// A figure that may have grown by too much. All is in percent of the total before.
+struct Suspect {
+    name: String,
+    growth: f64,
+    /// The half-width of its interval, which holds together with all the others. Infinite where there is none.
+    noise: f64,
+    /// That of an interval which holds by itself. A pass needs every figure to be low, so the chances to err do not add up.
+    own_noise: f64,
+    /// How much of the growth a slower machine could account for.
+    drift: f64,
+}
+
+impl Suspect {
+    fn new(name: String, change: Change, total_before: f64) -> Self {
+        let noise = change.noise.map_or(f64::INFINITY, |noise| 100.0 * noise / total_before);
+        Self { name, growth: 100.0 * change.growth() / total_before, noise, own_noise: noise, drift: 0.0 }
+    }
+
+    fn is_over(&self, percent: f64) -> bool {
+        self.growth - self.noise - self.drift > percent + 1e-7
+    }
+
+    fn is_under(&self, percent: f64) -> bool {
+        self.growth + self.own_noise <= percent + 1e-7
+    }
+
+    /// How many times as much would settle it, since noise falls with the root of what is recorded.
+    fn factor_needed(&self, percent: f64) -> f64 {
+        let noise = if self.growth > percent && self.noise.is_finite() { self.noise } else { self.own_noise };
+        (noise / (percent - self.growth)).powi(2)
+    }
+
+    fn sentence(&self) -> String {
+        let noise = if self.noise.is_finite() { self.noise } else { self.own_noise };
+        format!("{} changed by {:+.1}% ± {noise:.1} of the total before", self.name, self.growth)
+    }
+}
+
 impl Judgement {
     /// `rows` has the largest growth first.
     pub fn of(scope: &Scope, changes: &Changes, total: Change, rows: &[(StackId, Change)], percent: f64) -> Self {
-        let said = |verdict, message| Self { verdict, message, more: None };
-        let limit = total.before * percent / 100.0;
-        let all = || rows.iter().map(|(stack, change)| (Some(*stack), *change)).chain([(None, total)]);
-        let grew = |(stack, change): (Option<StackId>, Change)| {
-            let name = stack
-                .map_or("The total".into(), |stack| clip(&scope.shape.groups[scope.shape.group_of(stack)].label, 100));
-            let [growth, noise] =
-                [change.growth(), change.noise.unwrap_or(0.0)].map(|value| 100.0 * value / total.before);
-            format!("{name} changed by {growth:+.1}% ± {noise:.1} of the total before")
-        };
-        let (lost, kept) = (scope.profile.meta.lost_samples.unwrap_or(0), scope.support.samples.unwrap_or(u64::MAX));
-        if total.before <= 0.0 || total.after <= 0.0 && scope.metric == MetricName::Cpu.as_str() {
-            return said(
-                Verdict::Inconclusive,
-                "One side has no samples. Record for longer, or at a higher frequency.".into(),
-            );
-        } else if total.noise.is_none() {
-            return said(Verdict::Inconclusive, "The files do not say how many samples they rest on, so noise is unknown. Give at least three runs a side.".into());
-        } else if lost > kept / 100 {
-            return said(
-                Verdict::Inconclusive,
-                format!(
-                    "{} were lost, which may hide or fake a change. Record again with a larger --ring-size.",
-                    units::counted(lost, "sample")
-                ),
-            );
+        let shares = total != changes.total(false);
+        let measures = if shares { None } else { changes.judged_measures() };
+        if let Some(reason) = why_not_judged(scope, total, measures) {
+            return Self::new(Verdict::Inconclusive, reason);
         }
-        let passes =
-            |end: usize, change: &Change| change.interval().is_some_and(|ends| ends[end] > limit + 1e-9 * total.before);
-        if let Some(worst) = all().find(|(_, change)| passes(0, change)) {
-            return said(Verdict::Regression, format!("{}, which is over {percent}% beyond noise.", grew(worst)));
+        let mut suspects = Vec::new();
+        if changes.judges_functions && total.before > 0.0 {
+            suspects = suspect_functions(scope, changes, rows, shares, percent);
         }
-        // Noise falls with the root of what is recorded.
-        let factor = |change: &Change| (change.noise.unwrap_or(0.0) / (limit - change.growth())).powi(2);
-        let Some(open) =
-            all().filter(|(_, change)| passes(1, change)).max_by(|a, b| factor(&a.1).total_cmp(&factor(&b.1)))
-        else {
-            return said(
+        if let Some(measures) = measures {
+            suspects.extend(suspect_measures(&measures, percent));
+        } else {
+            let drift = if changes.may_drift && !shares { 100.0 * MOST_DRIFT } else { 0.0 };
+            suspects.push(Suspect { drift, ..Suspect::new("The total".into(), total, total.before) });
+        }
+
+        if let Some(worst) = suspects.iter().find(|suspect| suspect.is_over(percent)) {
+            let reminder = if total.is_significant() && total.growth() < 0.0 { " The total fell." } else { "" };
+            let message = format!("{}, which is over {percent}% beyond noise.{reminder}", worst.sentence());
+            return Self::new(Verdict::Regression, message);
+        }
+        suspects.retain(|suspect| !suspect.is_under(percent));
+        let by_need = |a: &&Suspect, b: &&Suspect| a.factor_needed(percent).total_cmp(&b.factor_needed(percent));
+        // One figure that is surely over settles it. Otherwise all must be surely under.
+        let nearest_over = suspects.iter().filter(|suspect| suspect.growth > percent).min_by(by_need);
+        match nearest_over.or(suspects.iter().max_by(by_need)) {
+            Some(open) => Self::inconclusive(changes, open, percent),
+            None if changes.judges_functions => Self::new(
                 Verdict::Pass,
                 format!("Neither the total nor any function grew by more than {percent}% of the total before."),
-            );
-        };
-        let over =
-            all().filter(|(_, change)| change.growth() > limit).min_by(|a, b| factor(&a.1).total_cmp(&factor(&b.1)));
-        let open = over.unwrap_or(open);
-        let (more, runs) = (
-            Some((1.2 * factor(&open.1)).ceil()).filter(|&more| more <= MOST_FACTOR),
-            changes.runs[0].min(changes.runs[1]) as f64,
-        );
-        let advice = match more {
-            Some(more) if changes.has_spread() => {
-                format!("Record about {more} times as much: {} runs a side.", more * runs)
-            }
-            Some(more) => format!(
-                "Record about {more} times as much, best as several runs: `emberline record --repeat {}`.",
-                more.max(5.0)
             ),
-            None => format!("Record over {MOST_FACTOR} times as much, or choose another threshold."),
-        };
-        Self {
-            verdict: Verdict::Inconclusive,
-            message: format!("{}, which may be either side of {percent}%. {advice}", grew(open)),
-            more,
+            None => Self::new(Verdict::Pass, format!("The total did not grow by more than {percent}%.")),
         }
     }
+
+    fn new(verdict: Verdict, message: String) -> Self {
+        Self { verdict, message, more: None }
+    }
+
+    fn inconclusive(changes: &Changes, open: &Suspect, percent: f64) -> Self {
+        if open.growth - open.noise > percent {
+            let message = format!(
+                "{}, which a slower machine or another way of recording can cause too. `emberline compare` runs both \
+                 sides in turn, and can tell.",
+                open.sentence()
+            );
+            return Self::new(Verdict::Inconclusive, message);
+        }
+        let factor = (1.2 * open.factor_needed(percent)).ceil();
+        let more = (factor <= MOST_FACTOR).then_some(factor);
+        let runs = changes.runs[0].min(changes.runs[1]) as f64;
+        let advice = match more {
+            Some(more) if changes.measures.is_some() => format!("Give it about {more} times as long, with --max-time."),
+            Some(more) if changes.has_spread() => format!(
+                "Record about {more} times as much, {} runs a side, or let `emberline compare` go on until it can tell.",
+                more * runs
+            ),
+            Some(more) => {
+                format!("Record about {more} times as much, or let `emberline compare` go on until it can tell.")
+            }
+            None => format!("Record over {MOST_FACTOR} times as much, or choose another threshold."),
+        };
+        let message = format!("{}, which may be either side of {percent}%. {advice}", open.sentence());
+        Self { verdict: Verdict::Inconclusive, message, more }
+    }
+}
+
+pub(super) fn name_of(scope: &Scope, stack: StackId) -> String {
+    clip(&scope.shape.groups[scope.shape.group_of(stack)].label, 100).into()
+}
+
+pub(super) fn has_lost_samples(scope: &Scope) -> bool {
+    scope.profile.meta.lost_samples.unwrap_or(0) > scope.support.samples.unwrap_or(u64::MAX) / 100
+}
+
+fn why_not_judged(scope: &Scope, total: Change, measures: Option<Measures>) -> Option<String> {
+    if let Some(measures) = measures {
+        let is_lone = measures.cpu_ns.noise.is_none() || measures.cpu_ns.before <= 0.0;
+        return is_lone.then(|| "One round cannot show how runs differ. Allow more with --max-time.".into());
+    }
+    if total.before <= 0.0 || total.after <= 0.0 && scope.metric == MetricName::Cpu.as_str() {
+        return Some("One side has no samples. Record for longer, or at a higher frequency.".into());
+    }
+    if total.noise.is_none() {
+        return Some(
+            "The files do not say how many samples they rest on, so noise is unknown. Give at least three runs a side."
+                .into(),
+        );
+    }
+    has_lost_samples(scope).then(|| {
+        let lost = units::counted(scope.profile.meta.lost_samples.unwrap_or(0), "sample");
+        format!("{lost} were lost, which may hide or fake a change. Record again with a larger --ring-size.")
+    })
+}
+
+/// Those whose intervals reach the threshold.
+fn suspect_functions(
+    scope: &Scope,
+    changes: &Changes,
+    rows: &[(StackId, Change)],
+    shares: bool,
+    percent: f64,
+) -> Vec<Suspect> {
+    let total = changes.total(shares);
+    let mut suspects = Vec::new();
+    for &(stack, change) in rows {
+        let mut suspect = Suspect::new(String::new(), change, total.before);
+        if suspect.is_under(percent) {
+            continue;
+        }
+        suspect.name = name_of(scope, stack);
+        if let Some((_, sums)) = changes.groups.get(&scope.shape.group_of(stack))
+            && let Some(noise) = changes.figure(sums, shares).change(RISK).noise
+        {
+            suspect.own_noise = 100.0 * noise / total.before;
+        }
+        if changes.may_drift && !shares {
+            suspect.drift = 100.0 * drift_beside(change, total) * change.before / total.before;
+        }
+        suspects.push(suspect);
+    }
+    suspects
+}
+
+/// A slower machine slows the rest of the program too. So the rest says how much slower it was, if there is enough of it.
+fn drift_beside(function: Change, total: Change) -> f64 {
+    let rest_before = total.before - function.before;
+    if rest_before < 0.25 * total.before {
+        return MOST_DRIFT;
+    }
+    ((total.after - function.after) / rest_before - 1.0).clamp(0.0, MOST_DRIFT)
+}
+
+/// Elapsed time is noisy on a busy machine, so it stands in the way of a pass only if it has surely grown.
+fn suspect_measures(measures: &Measures, percent: f64) -> Vec<Suspect> {
+    let cpu = measures.cpu_ns.change();
+    let mut suspects = vec![Suspect::new("CPU time".into(), cpu, cpu.before)];
+    let elapsed = measures.elapsed_ns.change();
+    let suspect = Suspect::new("Elapsed time".into(), elapsed, elapsed.before);
+    if elapsed.is_significant() && suspect.growth > percent {
+        suspects.push(suspect);
+    }
+    suspects
 }

@@ -85,6 +85,9 @@ impl Copier<'_> {
                 if !claims.is_empty() {
                     kept.insert(key, claims.join("\n"));
                 }
+            } else if key == ROUNDS_KEY {
+                // Written anew, it holds only numbers.
+                kept.insert(key, write_rounds(&parse_rounds(&value)));
             } else if let Some(new_key) = self.optional_text(TextKind::LabelKey, Some(&key))
                 && let Some(new_value) = self.optional_text(TextKind::ProfileLabel { key: &key }, Some(&value))
             {

@@ -8,6 +8,7 @@ mod write;
 pub use write::write;
 
 use super::json::{Cursor, Loose, Text};
+use super::own_measure::OwnMeasure;
 use crate::profile::*;
 use serde::Deserialize;
 
@@ -33,6 +34,7 @@ struct FileMeta {
     #[serde(rename = "logicalCPUs")]
     cores: Option<u32>,
     sample_units: Option<SampleUnits>,
+    emberline: Option<OwnMeasure>,
 }
 
 #[derive(Default, Deserialize)]

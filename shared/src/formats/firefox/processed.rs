@@ -46,6 +46,7 @@ struct Part<'a> {
     pid: Option<Loose<'a>>,
     tid: Option<Loose<'a>>,
     samples: Samples,
+    emberline_counts: Option<Vec<u64>>,
     markers: Markers,
     js_allocations: Option<Samples>,
     native_allocations: Option<Samples>,
@@ -153,7 +154,11 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
                         .transpose()?,
                 );
             }
-            let stream = part.samples.stream(&mut builder, thread, stacks, part.samples.metrics(&file.meta), false)?;
+            let mut stream =
+                part.samples.stream(&mut builder, thread, stacks, part.samples.metrics(&file.meta), false)?;
+            if let Some(measure) = &file.meta.emberline {
+                measure.restore(&mut stream, part.emberline_counts.as_ref());
+            }
             builder.profile.streams.push(stream);
             Ok(())
         };

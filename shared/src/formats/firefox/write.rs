@@ -2,6 +2,7 @@
 
 use super::markers::INTERVAL;
 use crate::formats::json::write_list;
+use crate::formats::own_measure::{COUNTS_KEY, MEASURE_KEY, OwnMeasure, counts_by_thread};
 use crate::profile::*;
 use crate::text::{base_name, units};
 use foldhash::HashMap;
@@ -43,6 +44,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         "startTime": profile.meta.started_unix_ms.unwrap_or(0), "product": profile.meta.command_line(), "importedFrom": crate::WRITER,
         "categories": [category("Other", "grey"), category("User", "yellow"), category("Kernel", "orange"), category("JIT", "green")],
         "markerSchema": [], "symbolicated": true, "usesOnlyOneStackType": true, "sourceCodeIsNotOnSearchfox": true,
+        MEASURE_KEY: OwnMeasure::new(metric, scale.recip()),
     });
     let library = |module: &Module| {
         let (name, path) = (base_name(&module.path), &module.path);
@@ -55,6 +57,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     )?;
     let spans = profile.rows_by_thread(MetricName::Spans.as_str());
     let mut threads = profile.rows_by_thread(&metric.name);
+    let counts = counts_by_thread(profile, &metric.name);
     for &thread in spans.keys() {
         threads.entry(thread).or_default();
     }
@@ -83,6 +86,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         });
         rest.as_object().into_iter().flatten().for_each(|(key, value)| thread[key] = value.clone());
         thread["samples"] = samples;
+        thread[COUNTS_KEY] = if rows.is_empty() { json!([]) } else { json!(counts.get(&id)) };
         write!(out, "{thread}")
     })?;
     writeln!(out, "}}")

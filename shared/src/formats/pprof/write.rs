@@ -1,5 +1,5 @@
 use super::messages::{self, field};
-use super::{PROCESS_ID, THREAD_ID, THREAD_NAME};
+use super::{PROCESS_ID, THOUSANDTHS, THREAD_ID, THREAD_NAME};
 use crate::profile::*;
 use crate::text::units;
 use foldhash::HashMap;
@@ -27,14 +27,16 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut scales = Vec::new();
     for (index, metric) in metrics.iter().enumerate() {
         // The format has only whole numbers.
-        let (scale, unit) =
-            match (rows.values().any(|values| values[index].fract() != 0.0), units::nanoseconds_in(&metric.unit)) {
-                (true, Some(scale)) => (scale, "nanoseconds"),
-                (true, None) if metric.unit != "bytes" => (1000.0, "thousandths"),
-                _ => (1.0, if metric.unit == "samples" { "count" } else { &metric.unit }),
-            };
+        let has_fractions = rows.values().any(|values| values[index].fract() != 0.0);
+        let own_unit = if metric.unit == "samples" { "count" } else { &metric.unit };
+        let (scale, unit) = match units::nanoseconds_in(own_unit) {
+            Some(scale) if has_fractions => (scale, "nanoseconds".into()),
+            None if has_fractions && own_unit == "count" => (1000.0, THOUSANDTHS.into()),
+            None if has_fractions && own_unit != "bytes" => (1000.0, format!("{THOUSANDTHS} of {own_unit}")),
+            _ => (1.0, own_unit.into()),
+        };
         scales.push(scale);
-        let value_type = messages::ValueType { name: encoder.string(&metric.name), unit: encoder.string(unit) };
+        let value_type = messages::ValueType { name: encoder.string(&metric.name), unit: encoder.string(&unit) };
         message::encode(field::SAMPLE_TYPE, &value_type, &mut encoder.bytes);
         if let (Weights::PerSample(period), true) = (&metric.weights, index + 1 == metrics.len()) {
             message::encode(field::PERIOD_TYPE, &value_type, &mut encoder.bytes);
@@ -54,16 +56,19 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         };
         message::encode(field::MAPPING, &mapping, &mut encoder.bytes);
     }
-    for ((stack, labels), values) in rows {
-        let whole = |(value, scale): (&f64, &f64)| {
-            Some((value * scale).round()).filter(|&value| value < i64::MAX as f64).map(|value| value as i64)
-        };
-        let values = values
-            .iter()
-            .zip(&scales)
-            .map(whole)
-            .collect::<Option<_>>()
-            .ok_or_else(|| io::Error::other("a sum is past pprof's 63 bits"))?;
+    // What rounding leaves over goes to the next row, which keeps the total.
+    let mut remainders = vec![0.0; metrics.len()];
+    for ((stack, labels), sums) in rows {
+        let mut values = Vec::new();
+        for ((sum, scale), remainder) in sums.iter().zip(&scales).zip(&mut remainders) {
+            let exact = sum * scale + *remainder;
+            let whole = if *sum > 0.0 { exact.round().max(0.0) } else { 0.0 };
+            if whole >= i64::MAX as f64 {
+                return Err(io::Error::other("a sum is past pprof's 63 bits"));
+            }
+            *remainder = exact - whole;
+            values.push(whole as i64);
+        }
         let sample = messages::Sample { locations: encoder.locations(profile, stack), values, labels };
         message::encode(field::SAMPLE, &sample, &mut encoder.bytes);
     }

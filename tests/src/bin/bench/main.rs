@@ -4,6 +4,7 @@
 
 mod command;
 mod figures;
+mod gate;
 mod inputs;
 mod languages;
 mod memory;
@@ -17,7 +18,7 @@ use emberline_tests::Sandbox;
 
 type Step = (&'static str, fn(&Sandbox));
 
-const STEPS: [Step; 17] = [
+const STEPS: [Step; 19] = [
     ("size", page::size),
     ("open", page::first_graphs),
     ("huge", page::huge_bundle),
@@ -35,6 +36,8 @@ const STEPS: [Step; 17] = [
     ("releases", languages::oldest_and_newest),
     ("languages", languages::real_programs),
     ("scaling", scaling::tenfold),
+    ("diff", scaling::tenfold_diff),
+    ("gate", gate::error_rates),
 ];
 
 fn main() -> std::process::ExitCode {

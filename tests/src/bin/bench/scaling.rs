@@ -1,7 +1,7 @@
 //! Time and memory at ten times the size, in each way that a recording can be large.
 
 use crate::command::record;
-use crate::figures::{median, rounds};
+use crate::figures::{median, rounds, seconds, spread};
 use emberline_tests::*;
 
 pub fn tenfold(sandbox: &Sandbox) {
@@ -15,6 +15,28 @@ pub fn tenfold(sandbox: &Sandbox) {
         compare(sandbox, what, hz, &|times| format!("./app {mode} {}", 500 * times));
     }
     compare(sandbox, "source files", 5000, &|times| many_files(sandbox, 200 * times));
+}
+
+/// Of folded stacks in which the paths and the functions both grow tenfold.
+pub fn tenfold_diff(sandbox: &Sandbox) {
+    for paths in [10_000, 100_000] {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut sides = [String::new(), String::new()];
+        for _ in 0..paths {
+            let frames = Vec::from_iter((0..random.usize(3..15)).map(|_| format!("f{}", random.usize(..paths / 4))));
+            for side in &mut sides {
+                *side += &format!("main;{} {}\n", frames.join(";"), random.u32(1..50));
+            }
+        }
+        sandbox.write(&format!("before-{paths}"), &sides[0]);
+        sandbox.write(&format!("after-{paths}"), &sides[1]);
+    }
+    let time = |command: String| seconds(|| drop(sandbox.run(&command).succeeds()));
+    let diff = |paths| time(format!("diff before-{paths} after-{paths}"));
+    let report = |paths| time(format!("report before-{paths}"));
+    let all = rounds(5, || [diff(100_000) / diff(10_000), report(100_000) / report(10_000)]);
+    let [diffs, reports] = [0, 1].map(|index| spread(all.iter().map(|round| round[index])));
+    println!("times as long at ten times the size: diff {diffs}; report {reports}");
 }
 
 fn compare(sandbox: &Sandbox, what: &str, hz: u32, script: &dyn Fn(usize) -> String) {

@@ -5,12 +5,13 @@ use crate::os::{Output, files};
 use anyhow::{Result, anyhow, ensure};
 use emberline_shared::analysis::Filter;
 use emberline_shared::edit::Redaction;
-use emberline_shared::export::ExportFormat;
+use emberline_shared::export::{self, ExportFormat};
 use emberline_shared::formats::{html, replay};
+use emberline_shared::profile::{CaveatKind, SideName};
 use emberline_shared::quality::{parse_minimum_samples, parse_percent_limit};
 use emberline_shared::query::{Session, ShareQuery, Summary};
-use emberline_shared::text::{shell_word, units};
-use std::path::PathBuf;
+use emberline_shared::text::{file_stem, shell_word, units};
+use std::path::{Path, PathBuf};
 
 /// Write a profile as one page to share, or in a form that other tools read
 #[derive(clap::Args)]
@@ -77,28 +78,51 @@ impl Export {
         let filter = self.filters.resolve(&session.profile)?;
         self.warn_of_ignored_options(&filter);
         if self.format != Format::Test {
-            for message in session.quality(&filter).messages() {
-                terminal::warning(message);
-            }
+            warn_of_quality(&mut session, &filter);
         }
         let is_edited = self.no_source || self.format == Format::Ember && !filter.keeps_everything();
         if is_edited && let Some(parts) = session.unknown_parts() {
             terminal::warning(&parts.caveat().message);
         }
 
-        let mut write =
-            |format: ExportFormat| Output::prepare(&self.output)?.write(|out| format.write(&mut session, &filter, out));
+        let has_both_sides = matches!(self.format, Format::Html | Format::Ember | Format::Test);
+        let filters = export::filters_by_side(&session.profile.meta, &filter);
+        if has_both_sides || filters.len() == 1 {
+            return self.write(&mut session, filter, &self.output);
+        }
+        let paths = [self.path_of_side(SideName::Before)?, self.path_of_side(SideName::After)?];
+        for (filter, path) in filters.into_iter().zip(&paths) {
+            self.write(&mut session, filter, path)?;
+        }
+        let [before, after] = paths.each_ref().map(|path| path.display());
+        terminal::note(&format!("this is a comparison, so its sides are in {before} and {after}."));
+        Ok(())
+    }
+
+    fn write(&self, session: &mut Session, filter: Filter, path: &Path) -> Result<()> {
+        let mut write = |format: ExportFormat| Output::prepare(path)?.write(|out| format.write(session, &filter, out));
         match self.format {
             Format::Folded => write(ExportFormat::Folded),
             Format::Pprof => write(ExportFormat::Pprof),
             Format::Speedscope => write(ExportFormat::Speedscope),
             Format::Firefox => write(ExportFormat::Firefox),
             Format::Ember => write(ExportFormat::Bundle),
-            Format::Html => self.write_page(&session, filter),
-            Format::Test => self.write_test(&session),
-            Format::Svg => files::write(&self.output, &svg::draw(&mut session, &filter)?),
-            Format::Summaries => self.write_summaries(&mut session, &filter),
+            Format::Html => self.write_page(session, filter),
+            Format::Test => self.write_test(session),
+            Format::Svg => files::write(path, &svg::draw(session, &filter)?),
+            Format::Summaries => self.write_summaries(session, &filter, path),
         }
+    }
+
+    /// `cpu.pb.gz` becomes `cpu-before.pb.gz`.
+    fn path_of_side(&self, side: SideName) -> Result<PathBuf> {
+        ensure!(
+            self.format == Format::Summaries || Output::prepare(&self.output)?.file().is_some(),
+            "a comparison has two sides, and this format holds one. Choose it with --label side=before or side=after"
+        );
+        let name = self.output.file_name().unwrap_or_default().to_string_lossy();
+        let stem = file_stem(&name);
+        Ok(self.output.with_file_name(format!("{stem}-{side}{}", &name[stem.len()..])))
     }
 
     fn warn_of_ignored_options(&self, filter: &Filter) {
@@ -148,10 +172,10 @@ impl Export {
         files::write(&self.output, replay.code.as_bytes())
     }
 
-    fn write_summaries(&self, session: &mut Session, filter: &Filter) -> Result<()> {
+    fn write_summaries(&self, session: &mut Session, filter: &Filter, folder: &Path) -> Result<()> {
         let percent_limit = session.percent_limit(self.percent_limit);
-        files::create_folder(&self.output)?;
-        let inside = |name: &str| Output::prepare(&self.output.join(name));
+        files::create_folder(folder)?;
+        let inside = |name: &str| Output::prepare(&folder.join(name));
         inside("perf.folded.txt")?.write(|out| ExportFormat::Folded.write(session, filter, out))?;
         for summary in Summary::ALL {
             let table = summary.table(session, filter, percent_limit);
@@ -159,5 +183,19 @@ impl Export {
             inside(&format!("{}.summary.json", summary.stem()))?.write_json(&table)?;
         }
         Ok(())
+    }
+}
+
+fn warn_of_quality(session: &mut Session, filter: &Filter) {
+    if session.scope(filter).support.total <= 0.0 {
+        return terminal::warning("there are no samples to export: the profile has none, or the filters leave none.");
+    }
+    let quality = session.quality(filter);
+    // No export adds the sides of a comparison up.
+    let of_sum = quality.caveats.iter().find(|caveat| caveat.is(CaveatKind::Comparison));
+    for message in quality.messages() {
+        if of_sum.is_none_or(|caveat| caveat.message != message) {
+            terminal::warning(message);
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The subcommands that record, or that read Linux binaries.
 
 mod cargo;
+mod compare;
 mod doctor;
 mod enrich;
 mod overwriting;
@@ -19,6 +20,9 @@ use std::path::Path;
 pub enum Command {
     Record(record::Record),
     Cargo(cargo::Cargo),
+    Compare(compare::Compare),
+    #[command(name = crate::record::compare::stopwatch::SUBCOMMAND, hide = true)]
+    Stopwatch(compare::Stopwatch),
     Watch(watch::Watch),
     Doctor(doctor::Doctor),
     Recover(recover::Recover),
@@ -33,6 +37,8 @@ impl Command {
         match self {
             Self::Record(command) => Ok(command.run()),
             Self::Cargo(command) => Ok(command.run()),
+            Self::Compare(command) => command.run(),
+            Self::Stopwatch(command) => Ok(command.run()),
             Self::Watch(command) => command.run(),
             Self::Doctor(command) => command.run(),
             Self::Recover(command) => command.run().map(|()| 0),
