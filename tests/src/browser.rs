@@ -1,4 +1,4 @@
-//! Headless Chromium or Firefox, driven over WebDriver with real pointer and key events.
+//! Chromium, Firefox or WebKitGTK, with no screen, driven over WebDriver with real pointer and key events.
 
 use crate::{Running, eventually, http};
 use base64::Engine;
@@ -29,6 +29,8 @@ pub struct Browser {
     session: String,
     agent: ureq::Agent,
     _driver: Running,
+    /// For a browser that has no headless mode.
+    _screen: Option<Running>,
 }
 
 impl Default for Browser {
@@ -73,11 +75,28 @@ impl Browser {
         Self::start(driver, &line, json!({"moz:firefoxOptions": options}))
     }
 
+    /// It has no `devtools`, `requests` or `errors`, and saves no files.
+    pub fn webkit() -> Self {
+        let mut screen =
+            Running::start(Command::new("Xvfb").args("-displayfd 1 -nolisten tcp -screen 0 1400x960x24".split(' ')));
+        let display = format!(":{}", screen.line_with(""));
+        // The driver cannot choose a port by itself.
+        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let mut command = Command::new("WebKitWebDriver");
+        command.args(["--host=127.0.0.1", &format!("--port={}", address.port())]).env("DISPLAY", display);
+        let driver = Running::start(&mut command);
+        eventually("WebKitWebDriver listens", || std::net::TcpStream::connect(address).ok());
+        let mut browser = Self::start(driver, &address.to_string(), json!({}));
+        browser._screen = Some(screen);
+        browser.post("/window/rect", json!({"width": 1400, "height": 960}));
+        browser
+    }
+
     /// `line` ends in the driver's port.
     fn start(driver: Running, line: &str, wanted: Value) -> Self {
         let base =
             format!("http://127.0.0.1:{}/session", line.trim_end_matches('.').rsplit([' ', ':']).next().unwrap());
-        let mut browser = Self { session: base.clone(), agent: http(), _driver: driver };
+        let mut browser = Self { session: base.clone(), agent: http(), _driver: driver, _screen: None };
         let started = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session = format!("{base}/{}", started["sessionId"].as_str().unwrap());
         browser

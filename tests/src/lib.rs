@@ -12,7 +12,7 @@ pub use browser::{Browser, keys};
 pub use coverage::Coverage;
 pub use lines::LineFunctions;
 pub use sandbox::{Report, Run, Running, Sandbox, built, is_root, root};
-pub use site::{Site, http};
+pub use site::{Health, Site, http};
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -3,18 +3,27 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 const SUB_PATH: &str = "/team/profiles/";
 
 /// A peer can hold its page for over a minute.
 pub const PATIENCE_S: u64 = 240;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Health {
+    Up,
+    /// It drops every connection.
+    Down,
+    BadGateway,
+    /// It takes every request, and answers none.
+    Hanging,
+}
+
 pub struct Site {
     /// Ends in a slash.
     pub url: String,
-    is_up: Arc<AtomicBool>,
+    health: Arc<Mutex<Health>>,
 }
 
 impl Site {
@@ -22,27 +31,40 @@ impl Site {
     pub fn serve(folder: PathBuf) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}{SUB_PATH}", listener.local_addr().unwrap());
-        let is_up = Arc::new(AtomicBool::new(true));
-        let answers = is_up.clone();
+        let health = Arc::new(Mutex::new(Health::Up));
+        let answers = health.clone();
         std::thread::spawn(move || {
             for (connection, folder) in listener.incoming().flatten().zip(std::iter::repeat(folder)) {
                 let answers = answers.clone();
                 std::thread::spawn(move || answer(connection, &folder, &answers));
             }
         });
-        Self { url, is_up }
+        Self { url, health }
     }
 
-    /// While it is down, it drops every connection.
     pub fn set_up(&self, is_up: bool) {
-        self.is_up.store(is_up, Ordering::Relaxed);
+        self.set_health(if is_up { Health::Up } else { Health::Down });
+    }
+
+    pub fn set_health(&self, health: Health) {
+        *self.health.lock().unwrap() = health;
     }
 }
 
-fn answer(mut connection: TcpStream, folder: &Path, is_up: &AtomicBool) -> Option<()> {
+fn answer(mut connection: TcpStream, folder: &Path, health: &Mutex<Health>) -> Option<()> {
     let head: Vec<_> =
         BufReader::new(&connection).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    is_up.load(Ordering::Relaxed).then_some(())?;
+    let health = *health.lock().unwrap();
+    match health {
+        Health::Up => {}
+        Health::Down => return None,
+        Health::BadGateway => {
+            return connection
+                .write_all(b"HTTP/1.1 502 Bad Gateway\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+                .ok();
+        }
+        Health::Hanging => return std::io::copy(&mut connection, &mut std::io::sink()).ok().map(drop),
+    }
     let name = head.first()?.split([' ', '?']).nth(1)?.strip_prefix(SUB_PATH).filter(|name| !name.contains(".."));
     let name = name.map(|name| if name.is_empty() { "index.html" } else { name });
     let types = [

@@ -229,7 +229,10 @@ impl Decisions for Swap {
 pub(crate) fn swap_sides(mut profile: Profile) -> Profile {
     let Some(sides) = &mut profile.meta.sides else { return profile };
     sides.reverse();
-    let rounds = Vec::from_iter(profile.meta.rounds().into_iter().map(|[before, after]| [after, before]));
+    let mut rounds = profile.meta.rounds();
+    for round in &mut rounds.usages {
+        round.reverse();
+    }
     profile.meta.set_rounds(&rounds);
     rewrite(profile, &mut Swap)
 }

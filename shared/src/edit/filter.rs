@@ -38,7 +38,7 @@ pub(crate) fn filter(scope: &Scope, samples: &SampleFilter) -> Profile {
     }
     profile.streams.arrange_by_key(|stream| stream.metrics.first().is_none_or(|metric| metric.name != scope.metric));
     // These describe whole runs, and would contradict a part of them.
-    profile.meta.set_rounds(&[]);
+    profile.meta.set_rounds(&Rounds::default());
     profile.meta.cpu_time_ns = None;
     profile.meta.stated_samples = None;
     profile

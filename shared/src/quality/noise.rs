@@ -4,8 +4,6 @@ use std::f64::consts::FRAC_PI_2;
 
 /// More degrees of freedom would narrow an interval by under 4%.
 const MOST_DEGREES: u32 = 60;
-/// Whoever adds pairs of runs until an answer is settled does not look before there are this many.
-pub const PAIRS_AT_FIRST_LOOK: usize = 5;
 /// That of the changes which a sequence of intervals expects, in units of the spread. It affects their widths, not their
 /// validity, and makes them narrowest at a few dozen pairs.
 const PRIOR_PRECISION: f64 = 0.25;
@@ -53,16 +51,18 @@ pub fn spread_half_width(sides: [&[f64]; 2], tails: f64) -> Option<f64> {
     Some(if variance > 0.0 { variance.sqrt() * student_quantile(tails, degrees + 1e-9) } else { 0.0 })
 }
 
-/// The half-width of the mean of two or more differences. It holds however often it is looked at as pairs are added, so a
-/// comparison may stop as soon as it has its answer. `None` if so few pairs bound nothing at these odds.
+/// The half-width of the mean of two or more differences, which are added until they settle a question or a limit is
+/// met. `None` if so few bound nothing at these odds.
 ///
-/// It is the t confidence sequence of a normal mixture (Wang and Ramdas, "Anytime-valid t-tests and confidence sequences
-/// for Gaussian means with unknown variance"). Before the first look, nothing can have stopped early, and Student's holds.
-pub fn paired_half_width(differences: &[f64], tails: f64) -> Option<f64> {
+/// Half of the risk is for stopping early. That interval holds however often it is looked at: it is the t confidence
+/// sequence of a normal mixture (Wang and Ramdas, "Anytime-valid t-tests and confidence sequences for Gaussian means
+/// with unknown variance"). The other half is for the one look at the limit, where Student's narrower interval holds.
+pub fn paired_half_width(differences: &[f64], tails: f64, has_met_limit: bool) -> Option<f64> {
+    let tails = tails / 2.0;
     let count = differences.len() as f64;
     let mean = differences.iter().sum::<f64>() / count;
     let variance = differences.iter().map(|difference| (difference - mean).powi(2)).sum::<f64>() / count;
-    if differences.len() < PAIRS_AT_FIRST_LOOK {
+    if has_met_limit {
         return Some((variance / (count - 1.0)).sqrt() * student_quantile(tails, count - 1.0));
     }
     let precision = count + PRIOR_PRECISION;
@@ -93,12 +93,13 @@ mod tests {
         let mut plain_errors = 0;
         for _ in 0..1000 {
             let differences = Vec::from_iter((0..100).map(|_| normal()));
-            let looks = || (PAIRS_AT_FIRST_LOOK..=100).map(|count| &differences[..count]);
+            let looks = || (5..=100).map(|count| &differences[..count]);
             let size = |seen: &[f64]| (seen.iter().sum::<f64>() / seen.len() as f64).abs();
-            sequence_errors += u32::from(looks().any(|seen| size(seen) > paired_half_width(seen, 0.05).unwrap()));
+            let errs = |seen: &[f64]| size(seen) > paired_half_width(seen, 0.05, seen.len() == 100).unwrap();
+            sequence_errors += u32::from(looks().any(errs));
             plain_errors += u32::from(looks().any(|seen| size(seen) > 1.96 / (seen.len() as f64).sqrt()));
         }
-        assert!((10..=50).contains(&sequence_errors), "{sequence_errors}");
+        assert!((20..=50).contains(&sequence_errors), "{sequence_errors}");
         assert!(plain_errors > 200, "{plain_errors}");
     }
 

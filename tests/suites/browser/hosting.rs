@@ -52,6 +52,22 @@ fn it_does_the_same_in_firefox() {
 }
 
 #[test]
+fn a_first_visit_without_a_graph_is_kept_and_serves_when_the_server_is_unwell() {
+    let viewer = Viewer::new();
+    viewer.visit(&format!("{}?profile=demo.ember#tab=calls", viewer.site.url));
+    viewer.expect(".stage", "no single calls");
+    viewer.wait("navigator.serviceWorker.controller !== null");
+    viewer.site.set_health(Health::Down);
+    viewer.visit(&format!("{}?profile=never-seen.ember", viewer.site.url));
+    viewer.expect("[role=alert]", "the site cannot be reached");
+    for health in [Health::BadGateway, Health::Hanging] {
+        viewer.site.set_health(health);
+        viewer.show("demo.ember", "");
+        viewer.expect(".findings", "bookworm::vocabulary");
+    }
+}
+
+#[test]
 fn the_first_graph_needs_only_the_lean_worker_and_view_leaves_nothing_in_the_browser() {
     let viewer = Viewer::new();
     let mut server = Running::start(&mut viewer.sandbox.command("view demo.ember --no-open"));

@@ -1,4 +1,4 @@
-//! The viewer as a static site under a sub-path, in Chromium; and its main jobs in Firefox.
+//! The viewer as a static site under a sub-path, in Chromium; and its main jobs in Firefox and WebKitGTK.
 
 mod comparing;
 mod exchange;

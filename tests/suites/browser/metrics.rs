@@ -40,7 +40,7 @@ fn the_verdict_names_the_sampler() {
 fn the_slowest_call_leads_to_its_call_site() {
     let viewer = Viewer::new();
     viewer.sandbox.build("calls.c", "-g").record("--calls risky -- ./app");
-    viewer.visit(&format!("{}?profile=profile.ember#tab=calls", viewer.site.url));
+    viewer.visit(&format!("{}?profile=profile.ember#tab=calls&range=0_1", viewer.site.url));
     viewer.expect(".recorded-calls h2", "5 not seen to return");
     viewer.expect(".slowest li:first-child", "(n = 4) → 40");
     viewer.click(".slowest button", "main");

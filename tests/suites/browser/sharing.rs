@@ -72,3 +72,56 @@ fn a_site_shares_a_file_of_any_format_and_name_at_its_view() {
     assert_eq!(viewer.eval("document.querySelector('#search').value"), markup);
     assert_eq!(viewer.errors(), [""; 0]);
 }
+
+#[test]
+#[ignore = "needs WebKitGTK; run tests/run --all"]
+fn an_exported_page_and_a_site_open_in_webkit() {
+    let viewer = Viewer::with(|_| Browser::webkit());
+    viewer.sandbox.run("export demo.ember --format html -o sent.html").succeeds();
+    viewer.sandbox.write("stacks", STACKS);
+    viewer.show("stacks", "");
+    viewer.expect_frame(0.5, 2, "Total 60.0%");
+    open_file(&viewer, "sent.html");
+    viewer.click(".findings button", "bookworm.rs");
+    viewer.expect(".panel .hot", "seen.contains(&word)");
+}
+
+#[test]
+fn a_page_that_is_cut_short_anywhere_says_so() {
+    let viewer = Viewer::new();
+    viewer.sandbox.run("export demo.ember --format html -o whole.html").succeeds();
+    let whole = std::fs::read(viewer.sandbox.path("whole.html")).unwrap();
+    for length in [2000, 20_000, whole.len() / 2, whole.len() - 100_000, whole.len() - 20_000, whole.len() - 100] {
+        viewer.visit(&format!("file://{}", viewer.sandbox.write("cut.html", &whole[..length]).display()));
+        viewer.expect("body", "cut short");
+    }
+}
+
+#[test]
+fn a_double_click_saves_once_under_the_whole_name() {
+    let viewer = downloading();
+    viewer.sandbox.write("app-v1.2.folded", STACKS);
+    viewer.show("app-v1.2.folded", "");
+    viewer
+        .eval("(window.saved = [], HTMLAnchorElement.prototype.click = function () { saved.push(this.download); }, 0)");
+    for (key, label, saved) in [("S", "Save the file", "app-v1.2.html"), ("D", "pprof", "app-v1.2.html,app-v1.2.pb.gz")]
+    {
+        viewer.press(key);
+        viewer.bounds("dialog[open] button:enabled", label);
+        viewer.eval(&format!(
+            "(button => (button.click(), button.click()))([...document.querySelectorAll('dialog[open] button')]\
+             .find(button => button.textContent.includes({label:?})))"
+        ));
+        viewer.wait(&format!("saved.join() === {saved:?}"));
+        viewer.press(keys::ESCAPE);
+    }
+    // Its answer comes after any that a second click has asked for.
+    viewer.press("D");
+    viewer.click("dialog[open] button", "Folded");
+    viewer.wait("saved.join() === 'app-v1.2.html,app-v1.2.pb.gz,app-v1.2.folded'");
+
+    viewer.show("app-v1.2.folded", "search=x");
+    viewer.eval("location.hash = 't=drop-named.main'");
+    viewer.press("D");
+    viewer.expect("dialog[open]", "the file would be empty");
+}

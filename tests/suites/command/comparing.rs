@@ -79,3 +79,42 @@ fn the_gate_keeps_its_status_when_nobody_reads() {
         assert_eq!(command.status().unwrap().code(), Some(3), "{format}");
     }
 }
+
+#[test]
+fn a_side_that_could_not_sample_the_kernel_is_judged_by_its_total() {
+    let sandbox = Sandbox::default();
+    sandbox.build("planted.c", "-g");
+    sandbox.run("record --sampler stop -o stop.ember -- ./app kernel 100").succeeds();
+    sandbox.run("record --sampler perf -o ring.ember -- ./app kernel 400").succeeds();
+    let compared = json(sandbox.run("diff stop.ember ring.ember --fail-above 5 --json").fails(3, ""));
+    assert_eq!(compared["change"], "slower");
+    assert_has(compared["message"].as_str().unwrap(), "The total");
+    assert_has(&compared["caveats"].to_string(), "one by perf's ring, and one by stopping threads");
+}
+
+#[test]
+fn a_comparison_is_exported_by_its_sides() {
+    let sandbox = Sandbox::default();
+    for (name, count) in [("a1", 100), ("a2", 101), ("b", 300)] {
+        sandbox.write(name, format!("main;f {count}\n"));
+    }
+    sandbox.run("diff --before a1 a2 --after b -o both.ember").succeeds();
+    for (format, ending) in
+        [("folded", "folded"), ("pprof", "pb.gz"), ("speedscope", "json"), ("firefox", "firefox.json")]
+    {
+        let run = sandbox.run(&format!("export both.ember --format {format} -o v1.2.{ending}")).succeeds();
+        assert!(
+            !run.stderr.contains("added up") && !sandbox.path(&format!("v1.2.{ending}")).exists(),
+            "{}",
+            run.stderr
+        );
+        let totals = ["before", "after"].map(|side| sandbox.report(&format!("v1.2-{side}.{ending}"))["total"].clone());
+        assert_eq!(totals, [100.5, 300.0], "{format}");
+    }
+    sandbox.run("export both.ember --format folded -o -").fails(1, "--label side=before");
+    sandbox.run("export both.ember --format ember --label side=after -o after.ember").succeeds();
+    assert!(!sandbox.report("after.ember").caveats().contains(&"comparison"));
+    let again = json(sandbox.run("diff a1 after.ember --json").succeeds());
+    assert_eq!([&again["total"]["before"], &again["total"]["after"]], [100.0, 300.0]);
+    assert_has(&sandbox.run("export b --drop f --format pprof -o empty").succeeds().stderr, "no samples to export");
+}

@@ -56,3 +56,58 @@ fn every_file_of_the_corpus_comes_out_right() {
         }
     }
 }
+
+/// Folded stacks have no unit, and hold sampled time as whole periods.
+#[track_caller]
+fn assert_exports_reopen(sandbox: &Sandbox, name: &str, options: &str) {
+    let original = sandbox.report(&format!("file {options}"));
+    let in_ns = |report: &Report| {
+        let unit = report["metric"]["unit"].as_str().unwrap();
+        report["total"].as_f64().unwrap() * emberline_shared::text::units::nanoseconds_in(unit).unwrap_or(1.0)
+    };
+    let metric = original["metric"]["name"].as_str().unwrap();
+    for format in ["ember", "pprof", "speedscope", "firefox", "folded"] {
+        let mut export = sandbox.command(&format!("export file --format {format} -o exported"));
+        Run::of(export.args(["--metric", metric])).succeeds();
+        let reopened = sandbox.report("exported");
+        let [before, after] = match format {
+            "folded" => [&original, &reopened].map(|report| report["total"].as_f64().unwrap()),
+            _ => [&original, &reopened].map(in_ns),
+        };
+        let rounding = if format == "pprof" && original["metric"]["unit"] != "count" { 0.5 } else { 0.0005 };
+        assert!((before - after).abs() <= rounding + 1e-9 * before, "{name} as {format}: {before} became {after}");
+        if format != "folded" {
+            assert_eq!(reopened["metric"]["name"], metric, "{name} as {format}");
+            let samples = &reopened["samples"];
+            assert!(samples.is_null() || *samples == original["samples"], "{name} as {format}: {samples} samples");
+        }
+    }
+}
+
+#[test]
+fn every_export_of_a_recording_reopens_with_its_total() {
+    let sandbox = Sandbox::default();
+    sandbox.build("split.c", "-g").write("job", "./app 0.3; sleep 0.3");
+    sandbox.run("record --off-cpu -o file -- sh job").succeeds();
+    for metric in ["cpu", "wall", "off-cpu", "samples"] {
+        assert_exports_reopen(&sandbox, metric, &format!("--metric {metric}"));
+    }
+}
+
+#[test]
+fn every_export_of_the_corpus_reopens_with_its_total() {
+    let Some(corpus) = corpus() else { return };
+    let sandbox = Sandbox::default();
+    for folder in ["public", "reports"].map(|name| corpus.join(name)) {
+        let listing: Vec<Value> =
+            serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+        for expected in listing.iter().filter(|expected| expected["refused"].is_null()) {
+            let name = expected["file"].as_str().unwrap();
+            sandbox.write("original", std::fs::read(folder.join(name)).unwrap());
+            sandbox.run("import original -o file").succeeds();
+            if sandbox.report("file")["total"] != 0.0 {
+                assert_exports_reopen(&sandbox, name, "");
+            }
+        }
+    }
+}

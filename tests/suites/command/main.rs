@@ -3,6 +3,7 @@
 mod calls;
 mod cargo;
 mod comparing;
+mod contests;
 mod corpus;
 mod debug_info;
 mod dotnet;

@@ -48,8 +48,9 @@ fn furnished() -> Sandbox {
     ));
     sandbox.shell(
         "echo 'fn main() {}' > src/main.rs; touch tests/parser.rs benches/parse.rs
-         gcc -O2 -g app.c -o app; cp app server; ./emberline record -- ./app
+         gcc -O2 -g app.c -o app; cp app server; cp app old-app; ./emberline record -- ./app
          for name in old new a1 a2 b1 b2 monday from-production; do cp profile.ember $name.ember; done
+         git init -qb main; git add app.c; git -c user.name=test -c user.email=test commit -qm all; printf '/*\n' > .git/info/exclude
          ./emberline export profile.ember --format pprof -o cpu.pprof; cp cpu.pprof tuesday.pb.gz
          perf record -q -N --all-user -e cpu-clock -o perf.data ./app
          ./emberline record -o killed.ember -- sh -c './app; sleep 0.6; cp killed.ember.spool kept'; mv kept profile.ember.spool",
@@ -62,6 +63,8 @@ fn run(sandbox: &Sandbox, page: &str, line: &str) {
     let busy =
         Running::start(Command::new("sh").args(["-c", "./app; ./app; ./app; sleep 1"]).current_dir(sandbox.path("")));
     let line = line.split("  #").next().unwrap().replace("1234", &busy.0.id().to_string());
+    let line = line.replace("emberline compare '", "emberline compare --max-time 3 '");
+    let line = line.replace("emberline compare --git", "emberline compare --max-time 3 --git");
     let is_watch = line.starts_with("emberline watch");
     let is_server =
         ["emberline view", "emberline demo"].iter().any(|start| line.starts_with(start)) || line.contains(" --open");
@@ -119,7 +122,7 @@ fn every_help_has_an_example_that_runs() {
 #[test]
 fn every_option_and_link_in_the_manual_exists() {
     const OF_OTHER_PROGRAMS: &str = "--perf-prof --perf-basic-prof --interpreted-frames-native-stack --header --show-lost-events \
-                                     --cap-add --no-inline --git --path --no-verify --its-own-flags \
+                                     --cap-add --no-inline --path --no-verify --its-own-flags \
                                      --strip-components --locked --features --manifest-path --target \
                                      --include-ignored --lib --no-maglev --jitless --heap-prof --no-addons --permission";
     let known = helps(&Sandbox::default()).into_iter().map(|(_, help)| help).collect::<String>() + OF_OTHER_PROGRAMS;

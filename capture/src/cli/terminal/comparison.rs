@@ -43,12 +43,27 @@ impl Findings {
             compared.caveats.extend(found.caveat);
             lines = Some(found.rows);
         }
-        Some(Self { compared, headline, lines, source })
+        let mut findings = Self { compared, headline, lines, source };
+        if query.most_rows.is_some() {
+            findings.drop_trifles();
+        }
+        Some(findings)
+    }
+
+    /// Leaves out the rows that are both small and within noise.
+    fn drop_trifles(&mut self) {
+        let least = self.compared.total.before.max(self.compared.total.after) / 100.0;
+        let matters = |row: &ChangeRow| row.significant || row.before.max(row.after) >= least;
+        self.compared.rows_left_out += match &mut self.lines {
+            Some(lines) => lines.extract_if(.., |line| !matters(&line.row)).count(),
+            None => self.compared.rows.extract_if(.., |row| !matters(row)).count(),
+        };
     }
 
     fn sides(&self) -> String {
         let sides = self.compared.sides.iter();
-        Vec::from_iter(sides.map(|side| format!("{} ({})", side.name, units::counted(side.runs as u64, "run"))))
+        let noun = if self.headline.measured.is_some() { "recorded run" } else { "run" };
+        Vec::from_iter(sides.map(|side| format!("{} ({})", side.name, units::counted(side.runs as u64, noun))))
             .join(" → ")
     }
 
@@ -56,6 +71,11 @@ impl Findings {
         let kind = if self.lines.is_some() { "Line" } else { "Function" };
         let run = if self.headline.measured.is_some() { "recorded run" } else { "run" };
         format!("{kind} (self {} of a mean {run})", self.compared.metric.name)
+    }
+
+    fn what_measures_are(&self) -> String {
+        let runs = self.headline.measured.map_or(0, |measures| measures.rounds);
+        format!("Mean of {} a side, not recorded", units::counted(runs as u64, "run"))
     }
 
     fn measures(&self) -> Vec<Row> {
@@ -87,7 +107,7 @@ fn name_of_line(line: &LineChange) -> String {
     format!("{}{place}{text}", clip(&line.row.label, 30))
 }
 
-/// The source of the function that changed most beyond noise: of one that fell if the whole did, else of one that grew.
+/// The source of the function that changed most: of one that fell if the whole did, else of one that grew.
 /// Where the cost is in a library or the kernel, the user's own line that leads there says more.
 fn explanation(
     session: &mut Session,
@@ -104,7 +124,11 @@ fn explanation(
     let mine = of_mine.answer(session)?;
     [(&of_mine, &mine), (query, compared)].into_iter().find_map(|(query, compared)| {
         let size = |row: &ChangeRow| sign * row.change().growth();
-        let changed = compared.rows.iter().filter(|row| row.significant && size(row) > 0.0);
+        // A function may be within noise itself, and still make up most of a change that is not.
+        let is_most_of_it = |row: &ChangeRow| {
+            direction.is_change() && size(&compared.total) > 0.0 && size(row) > size(&compared.total) / 2.0
+        };
+        let changed = compared.rows.iter().filter(|row| row.significant && size(row) > 0.0 || is_most_of_it(row));
         let spot = changed.max_by(|a, b| size(a).total_cmp(&size(b)))?.spot?;
         let query = SourceChangeQuery {
             filter: query.filter.clone(),
@@ -169,7 +193,7 @@ pub fn table(out: &mut dyn Write, findings: &Findings, is_gate: bool) -> io::Res
         writeln!(out, "{DOUBT}{}{DOUBT:#}", wrap(&caveat.message, "! ", "  "))?;
     }
     if headline.measured.is_some() {
-        print_rows(out, "A mean run, not recorded", &findings.measures())?;
+        print_rows(out, &findings.what_measures_are(), &findings.measures())?;
     }
     print_rows(out, &findings.what_rows_are(), &findings.rows())?;
     let rest = match compared.rows_left_out {
@@ -218,7 +242,7 @@ pub fn markdown(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
     }
     writeln!(out, "{}", code(&findings.sides()))?;
     if headline.measured.is_some() {
-        markdown_rows(out, "A mean run, not recorded", &findings.measures())?;
+        markdown_rows(out, &findings.what_measures_are(), &findings.measures())?;
     }
     markdown_rows(out, &findings.what_rows_are(), &findings.rows())?;
     if let Some(source) = &findings.source {

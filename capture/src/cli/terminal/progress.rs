@@ -6,7 +6,7 @@
 use super::HOT;
 use crate::record::Progress;
 use emberline_shared::analysis::comparison::{DEFAULT_THRESHOLD_PERCENT, Headline, Measures};
-use emberline_shared::profile::Round;
+use emberline_shared::profile::Rounds;
 use emberline_shared::quality::half_width_percent;
 use emberline_shared::text::units;
 use std::cell::Cell;
@@ -38,10 +38,10 @@ impl Line {
     }
 
     /// Of a comparison.
-    pub fn show_rounds(&self, rounds: &[Round]) {
+    pub fn show_rounds(&self, rounds: &Rounds) {
         let Some(measures) = Measures::of(rounds) else { return self.say("warming up") };
         let so_far = Headline::of_measures(&measures, DEFAULT_THRESHOLD_PERCENT).headline;
-        self.say(&format!("{} · {so_far}", units::counted(rounds.len() as u64, "round")));
+        self.say(&format!("{} · {so_far}", units::counted(measures.rounds as u64, "round")));
     }
 
     fn say(&self, message: &str) {

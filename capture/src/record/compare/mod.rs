@@ -1,6 +1,6 @@
 //! Runs two commands in turn until it is known how they compare.
 //!
-//! A round runs each side twice: once with nothing watching it, which gives its time and memory, and once recorded,
+//! A round runs each side once with nothing watching it, which gives its time and memory. Some rounds also record each,
 //! which says where the time goes. The sides take their turns in a random order, so that what else the machine does
 //! falls on both alike.
 
@@ -17,9 +17,9 @@ use crate::os::console;
 use crate::os::signals::Interrupts;
 use emberline_shared::analysis::comparison::MOST_RUNS;
 use emberline_shared::edit;
-use emberline_shared::profile::{Profile, Round};
-use emberline_shared::quality::noise::PAIRS_AT_FIRST_LOOK;
-use settling::Settling;
+use emberline_shared::profile::{Profile, Rounds, Usage};
+
+use settling::{LEAST_ROUNDS, Settling};
 use std::time::{Duration, Instant};
 
 /// Without a limit from the user, a slow command still gets the rounds that a first answer needs.
@@ -44,17 +44,17 @@ pub enum Ending {
 pub struct Contest<'a> {
     contenders: [Contender; 2],
     rules: &'a Rules,
-    rounds: Vec<Round>,
+    rounds: Rounds,
     recordings: [Vec<Profile>; 2],
 }
 
 impl<'a> Contest<'a> {
     pub fn new(contenders: [Contender; 2], rules: &'a Rules) -> Self {
-        Self { contenders, rules, rounds: Vec::new(), recordings: Default::default() }
+        Self { contenders, rules, rounds: Rounds::default(), recordings: Default::default() }
     }
 
     /// Gives the comparison of the rounds that were finished. `progress` is told of those after each.
-    pub fn run(mut self, interrupts: &mut Interrupts, progress: &dyn Fn(&[Round])) -> Result<(Profile, Ending), Halt> {
+    pub fn run(mut self, interrupts: &mut Interrupts, progress: &dyn Fn(&Rounds)) -> Result<(Profile, Ending), Halt> {
         let started = Instant::now();
         for _ in 0..self.rules.warm_ups {
             for contender in &mut self.contenders {
@@ -62,48 +62,52 @@ impl<'a> Contest<'a> {
             }
         }
         let mut settling = Settling::new(self.rules);
+        let mut longest_round = Duration::ZERO;
         let ending = loop {
             let round_started = Instant::now();
-            match self.add_round(interrupts) {
-                Err(Halt::Signal(signal)) if !self.rounds.is_empty() => break Ending::Signal(signal),
+            match self.add_round(settling.wants_recording(&self.rounds), interrupts) {
+                Err(Halt::Signal(signal)) if !self.rounds.usages.is_empty() => break Ending::Signal(signal),
                 other => other?,
             }
             progress(&self.rounds);
             if settling.is_settled(&self.rounds, || self.comparison())? {
                 break Ending::Settled;
             }
-            if self.rounds.len() == MOST_RUNS {
+            if self.rounds.usages.len() == MOST_RUNS {
                 break Ending::MostRounds;
             }
-            // The next round may take longer than this one, and the answer takes time too.
-            if !self.has_time_until(started.elapsed() + round_started.elapsed() * 3 / 2) {
+            longest_round = longest_round.max(round_started.elapsed());
+            if !self.has_time_until(started.elapsed() + longest_round) {
                 break Ending::TimeUp;
             }
         };
+        self.rounds.has_met_limit = matches!(ending, Ending::TimeUp | Ending::MostRounds);
         Ok((self.comparison()?, ending))
     }
 
     fn has_time_until(&self, end: Duration) -> bool {
         match self.rules.most_time {
             Some(most) => end <= most,
-            None => end <= USUAL_TIME || self.rounds.len() < PAIRS_AT_FIRST_LOOK,
+            None => end <= USUAL_TIME || self.rounds.usages.len() < LEAST_ROUNDS,
         }
     }
 
     /// A round that is cut short leaves nothing behind.
-    fn add_round(&mut self, interrupts: &mut Interrupts) -> Result<(), Halt> {
-        let mut round = Round::default();
+    fn add_round(&mut self, is_recorded: bool, interrupts: &mut Interrupts) -> Result<(), Halt> {
+        let mut round = [Usage::default(); 2];
         for side in random_order() {
             round[side] = self.contenders[side].measure(interrupts)?;
         }
         let mut recorded = Vec::new();
-        for side in random_order() {
-            recorded.push((side, self.contenders[side].record(interrupts)?));
+        if is_recorded {
+            for side in random_order() {
+                recorded.push((side, self.contenders[side].record(interrupts)?));
+            }
         }
-        if self.rounds.is_empty() {
+        if self.rounds.usages.is_empty() {
             self.announce_changes();
         }
-        self.rounds.push(round);
+        self.rounds.usages.push(round);
         for (side, profile) in recorded {
             self.recordings[side].push(profile);
         }

@@ -1,6 +1,7 @@
 //! One figure on both sides of a comparison, and how much of its change can be chance.
 
 use super::Change;
+use crate::profile::Rounds;
 use crate::quality::noise;
 use serde::{Deserialize, Serialize};
 
@@ -35,11 +36,26 @@ pub struct Ratio {
     pub interval: Option<[f64; 2]>,
 }
 
+/// How the runs came about.
+#[derive(Clone, Copy)]
+pub(super) enum Design {
+    Apart,
+    /// Those of the same number were made together, for as long as the answer was open or until a limit.
+    Paired {
+        has_met_limit: bool,
+    },
+}
+
+impl Design {
+    pub fn of(rounds: &Rounds) -> Self {
+        if rounds.usages.is_empty() { Self::Apart } else { Self::Paired { has_met_limit: rounds.has_met_limit } }
+    }
+}
+
 pub(super) struct Figure {
     pub before: Estimate,
     pub after: Estimate,
-    /// Whether the runs of the same number were made together, for as long as the answer was open.
-    pub is_paired: bool,
+    pub design: Design,
     /// Whether the sampling variances are known.
     pub is_counted: bool,
 }
@@ -65,9 +81,11 @@ impl Figure {
     fn noise_against(&self, before: &Estimate, tails: f64) -> Option<f64> {
         let after = &self.after;
         let sampling = (before.sampling_variance + after.sampling_variance).sqrt() * noise::normal_quantile(tails);
-        if self.is_paired && after.runs.len() > 1 {
+        if let Design::Paired { has_met_limit } = self.design
+            && after.runs.len() > 1
+        {
             let differences = Vec::from_iter(after.runs.iter().zip(&before.runs).map(|(after, before)| after - before));
-            return noise::paired_half_width(&differences, tails).map(|spread| spread.max(sampling));
+            return noise::paired_half_width(&differences, tails, has_met_limit).map(|spread| spread.max(sampling));
         }
         match noise::spread_half_width([&before.runs, &after.runs], tails) {
             Some(spread) => Some(spread.max(sampling)),

@@ -3,6 +3,7 @@
 use super::{Change, Changes, MOST_DRIFT, Measures, RISK};
 use crate::analysis::Scope;
 use crate::profile::{MetricName, StackId};
+use crate::sorting::Arrange;
 use crate::text::{clip, units};
 use serde::{Deserialize, Serialize};
 
@@ -83,7 +84,10 @@ impl Judgement {
         }
         let mut suspects = Vec::new();
         if changes.judges_functions && total.before > 0.0 {
-            suspects = suspect_functions(scope, changes, rows, shares, percent);
+            suspects = match &measures {
+                Some(measures) => suspect_shares(scope, changes, measures.cpu_ns.change(), percent),
+                None => suspect_functions(scope, changes, rows, shares, percent),
+            };
         }
         if let Some(measures) = measures {
             suspects.extend(suspect_measures(&measures, percent));
@@ -154,7 +158,7 @@ pub(super) fn has_lost_samples(scope: &Scope) -> bool {
 fn why_not_judged(scope: &Scope, total: Change, measures: Option<Measures>) -> Option<String> {
     if let Some(measures) = measures {
         let is_lone = measures.cpu_ns.noise.is_none() || measures.cpu_ns.before <= 0.0;
-        return is_lone.then(|| "One round cannot show how runs differ. Allow more with --max-time.".into());
+        return is_lone.then(|| "So few rounds cannot show how runs differ. Allow more with --max-time.".into());
     }
     if total.before <= 0.0 || total.after <= 0.0 && scope.metric == MetricName::Cpu.as_str() {
         return Some("One side has no samples. Record for longer, or at a higher frequency.".into());
@@ -197,6 +201,32 @@ fn suspect_functions(
         }
         suspects.push(suspect);
     }
+    suspects
+}
+
+/// Where the total has been measured, a function's cost is its share of that. Shares are steady even where the machine
+/// is not, so a few recorded runs are enough for them.
+fn suspect_shares(scope: &Scope, changes: &Changes, cpu: Change, percent: f64) -> Vec<Suspect> {
+    let ratio = cpu.after / cpu.before;
+    let total_noise = cpu.noise.map_or(f64::INFINITY, |noise| noise / cpu.before);
+    let mut suspects = Vec::new();
+    for (stack, share) in changes.rows(true) {
+        let with_total = |noise: Option<f64>| {
+            noise.map_or(f64::INFINITY, |noise| (noise * ratio.max(1.0)).hypot(share.after * total_noise))
+        };
+        let (_, sums) = &changes.groups[&scope.shape.group_of(stack)];
+        let suspect = Suspect {
+            name: String::new(),
+            growth: share.after * ratio - share.before,
+            noise: with_total(share.noise),
+            own_noise: with_total(changes.figure(sums, true).change(RISK).noise),
+            drift: 0.0,
+        };
+        if !suspect.is_under(percent) {
+            suspects.push(Suspect { name: name_of(scope, stack), ..suspect });
+        }
+    }
+    suspects.arrange_by(|a, b| b.growth.total_cmp(&a.growth));
     suspects
 }
 

@@ -1,8 +1,8 @@
 //! Elapsed time, CPU time and peak memory, from the runs that nothing watched.
 
-use super::estimate::{Estimate, Figure, Ratio};
-use super::{Change, TOTAL_RISK};
-use crate::profile::{Round, Usage};
+use super::estimate::{Design, Estimate, Figure, Ratio};
+use super::{Change, RISK};
+use crate::profile::{Rounds, Usage};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,11 +15,12 @@ pub struct Measure {
 }
 
 impl Measure {
-    fn of(rounds: &[Round], read: fn(&Usage) -> u64) -> Self {
-        let side = |side: usize| Estimate::of_measured(rounds.iter().map(|round| read(&round[side]) as f64).collect());
-        let figure = Figure { before: side(0), after: side(1), is_paired: true, is_counted: false };
-        let Change { before, after, noise } = figure.change(TOTAL_RISK);
-        Self { before, after, noise, ratio: figure.ratio(TOTAL_RISK) }
+    fn of(rounds: &Rounds, read: fn(&Usage) -> u64) -> Self {
+        let side =
+            |side: usize| Estimate::of_measured(rounds.usages.iter().map(|round| read(&round[side]) as f64).collect());
+        let figure = Figure { before: side(0), after: side(1), design: Design::of(rounds), is_counted: false };
+        let Change { before, after, noise } = figure.change(RISK);
+        Self { before, after, noise, ratio: figure.ratio(RISK) }
     }
 
     pub fn change(&self) -> Change {
@@ -30,6 +31,7 @@ impl Measure {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Measures {
+    pub rounds: usize,
     pub elapsed_ns: Measure,
     pub cpu_ns: Measure,
     pub peak_bytes: Measure,
@@ -37,8 +39,9 @@ pub struct Measures {
 
 impl Measures {
     /// `None` without any round.
-    pub fn of(rounds: &[Round]) -> Option<Self> {
-        (!rounds.is_empty()).then(|| Self {
+    pub fn of(rounds: &Rounds) -> Option<Self> {
+        (!rounds.usages.is_empty()).then(|| Self {
+            rounds: rounds.usages.len(),
             elapsed_ns: Measure::of(rounds, |usage| usage.elapsed_ns),
             cpu_ns: Measure::of(rounds, |usage| usage.cpu_ns),
             peak_bytes: Measure::of(rounds, |usage| usage.peak_bytes),

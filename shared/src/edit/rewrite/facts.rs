@@ -86,8 +86,8 @@ impl Copier<'_> {
                     kept.insert(key, claims.join("\n"));
                 }
             } else if key == ROUNDS_KEY {
-                // Written anew, it holds only numbers.
-                kept.insert(key, write_rounds(&parse_rounds(&value)));
+                // Written anew, it holds none but our own words.
+                kept.insert(key, Rounds::parse(&value).to_text());
             } else if let Some(new_key) = self.optional_text(TextKind::LabelKey, Some(&key))
                 && let Some(new_value) = self.optional_text(TextKind::ProfileLabel { key: &key }, Some(&value))
             {

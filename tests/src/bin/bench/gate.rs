@@ -51,7 +51,10 @@ pub fn error_rates(sandbox: &Sandbox) {
             times.push(seconds(|| answer = compare(sandbox, &sides)));
             let said = format!("{} and {}", answer["verdict"], answer["change"]).replace('"', "");
             let peer = hyperfine(sandbox, &sides);
-            eprintln!("{program}: {said}; {} in {} rounds; hyperfine: {peer}", answer["headline"], answer["sides"][0]["runs"]);
+            eprintln!(
+                "{program}: {said}; {} in {} rounds; hyperfine: {peer}",
+                answer["headline"], answer["measured"]["rounds"]
+            );
             *ours.entry(said).or_default() += 1;
             *theirs.entry(peer).or_default() += 1;
         }

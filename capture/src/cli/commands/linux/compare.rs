@@ -12,7 +12,7 @@ use crate::sources::{self, Finder};
 use anyhow::Result;
 use emberline_shared::analysis::Filter;
 use emberline_shared::analysis::comparison::MOST_RUNS;
-use emberline_shared::profile::{Meta, Profile};
+use emberline_shared::profile::{Meta, Profile, Rounds};
 use emberline_shared::quality;
 use emberline_shared::query::Session;
 use std::ffi::OsString;
@@ -139,7 +139,7 @@ impl Compare {
             threshold_percent: self.presenting.fail_above,
         };
         let line = progress::Line::new();
-        line.show_rounds(&[]);
+        line.show_rounds(&Rounds::default());
         Contest::new(contenders, &rules).run(&mut interrupts, &|rounds| line.show_rounds(rounds))
     }
 
