@@ -1,2 +1,2 @@
-// Follows a worker's bindings in one script. The page's first message holds the bytes of the module, whose `main` takes over.
+// Follows a worker's bindings in one script. The page's first message is the compiled module, whose `main` takes over.
 onmessage = (event) => wasm_bindgen.initSync({ module: event.data });

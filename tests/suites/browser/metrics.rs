@@ -11,15 +11,13 @@ fn waits_are_states_on_the_tracks_and_one_choice_gives_their_graph() {
     viewer.click("button[aria-expanded=false]", "");
     viewer
         .wait("['pipe', 'network', 'lock', 'child'].every(state => document.querySelector('.states .wait-' + state))");
-    // A band is drawn in whole columns, so the middle of a narrow one may lie outside its wait.
+    // A band is drawn in whole columns, so the middle of a narrow one may lie outside its wait. The main thread's is wide.
     let widest = "[...document.querySelectorAll('.track-plot .wait-pipe')].map(band => band.getBoundingClientRect())\
                   .sort((a, b) => b.width - a.width)[0]";
-    viewer.wait("document.querySelector('.twisty[aria-expanded=true]')");
-    viewer.eval("document.querySelector('.track-list').style.maxHeight = 'none'");
     let band = viewer.eval(&format!("(band => [band.x, band.y, band.width, band.height])({widest})"));
     let [left, top, width, height]: [f64; 4] = serde_json::from_value(band).unwrap();
     viewer.hover((left + width / 2.0, top + height / 2.0));
-    viewer.expect(TOOLTIP, "waits (");
+    viewer.expect(TOOLTIP, "waits (pipe)");
     viewer.expect("#label", "wait: lock");
     viewer.eval("(label.selectedIndex = [...label.options].findIndex(option => option.text.includes('lock')), label.dispatchEvent(new Event('change', {bubbles: true})))");
     viewer.expect(".breadcrumbs", "wait: lock");

@@ -78,8 +78,6 @@ fn assert_exports_reopen(sandbox: &Sandbox, name: &str, options: &str) {
         assert!((before - after).abs() <= rounding + 1e-9 * before, "{name} as {format}: {before} became {after}");
         if format != "folded" {
             assert_eq!(reopened["metric"]["name"], metric, "{name} as {format}");
-            let samples = &reopened["samples"];
-            assert!(samples.is_null() || *samples == original["samples"], "{name} as {format}: {samples} samples");
         }
     }
 }
@@ -91,6 +89,11 @@ fn every_export_of_a_recording_reopens_with_its_total() {
     sandbox.run("record --off-cpu -o file -- sh job").succeeds();
     for metric in ["cpu", "wall", "off-cpu", "samples"] {
         assert_exports_reopen(&sandbox, metric, &format!("--metric {metric}"));
+    }
+    let recorded = sandbox.report("file");
+    for format in ["speedscope", "firefox"] {
+        sandbox.run(&format!("export file --format {format} -o exported")).succeeds();
+        assert_eq!(sandbox.report("exported")["samples"], recorded["samples"], "{format}");
     }
 }
 

@@ -1,7 +1,7 @@
-//! Starts workers. Each build is fetched once, when it is first needed.
+//! Starts workers. Each build is fetched and compiled once, when it is first needed.
 
 use crate::assets;
-use js_sys::{Array, Promise};
+use js_sys::{Array, Promise, WebAssembly};
 use std::cell::RefCell;
 use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_futures::{JsFuture, future_to_promise};
@@ -14,9 +14,8 @@ pub enum Build {
 }
 
 thread_local! {
-    /// Of each build: the address of its script, and the bytes of its module. The worker compiles those, since WebKit
-    /// hands no compiled module from a page that was opened as a file to its worker.
-    static FETCHED: RefCell<[Option<Promise>; 2]> = RefCell::default();
+    /// Of each build: the address of its script, and its module.
+    static COMPILED: RefCell<[Option<Promise>; 2]> = RefCell::default();
     static SPARE: RefCell<Option<Promise>> = RefCell::default();
 }
 
@@ -34,22 +33,22 @@ pub async fn worker(build: Build) -> Option<Worker> {
 }
 
 async fn launch(build: Build) -> Option<Worker> {
-    let begin = || future_to_promise(async move { Ok(fetch(build).await.into()) });
-    let fetched = FETCHED.with_borrow_mut(|all| all[build as usize].get_or_insert_with(begin).clone());
-    let Ok(parts) = JsFuture::from(fetched).await.ok()?.dyn_into::<Array>() else {
+    let begin = || future_to_promise(async move { Ok(compile(build).await.into()) });
+    let compiled = COMPILED.with_borrow_mut(|all| all[build as usize].get_or_insert_with(begin).clone());
+    let Ok(parts) = JsFuture::from(compiled).await.ok()?.dyn_into::<Array>() else {
         // The network may be back by the next time.
-        FETCHED.with_borrow_mut(|all| all[build as usize] = None);
+        COMPILED.with_borrow_mut(|all| all[build as usize] = None);
         return None;
     };
     let worker = Worker::new(&parts.get(0).as_string()?).ok()?;
     worker.post_message(&parts.get(1)).ok().map(|()| worker)
 }
 
-async fn fetch(build: Build) -> Option<Array> {
+async fn compile(build: Build) -> Option<Array> {
     let name = if build == Build::Lean { "worker-lean" } else { "worker-full" };
     let [module, bindings, starter] =
         [&format!("{name}_bg.wasm"), &format!("{name}.js"), "worker.js"].map(assets::read);
-    let module = module.await?;
+    let module = JsFuture::from(WebAssembly::compile(&module.await?.into())).await.ok()?;
     // From a blob, since a page that was opened as a file may start no other kind.
     let parts = Array::of2(&bindings.await?.into(), &starter.await?.into());
     let options = web_sys::BlobPropertyBag::new();

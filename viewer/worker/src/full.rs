@@ -6,7 +6,7 @@ use emberline_shared::formats;
 use emberline_shared::profile::Profile;
 use emberline_shared::query::{AnyQuestion, Session};
 use emberline_worker::{Build, Postcard, read, tell_progress};
-use js_sys::Array;
+use js_sys::{Array, ArrayBuffer, Uint8Array};
 use wasm_bindgen::{JsCast, JsValue};
 
 struct Full;
@@ -26,7 +26,10 @@ impl Build for Full {
 }
 
 fn open(file: &JsValue) -> Result<(Profile, Option<UnknownParts>), String> {
-    let bytes = read(file.unchecked_ref())?;
+    let bytes = match file.dyn_ref::<ArrayBuffer>() {
+        Some(buffer) => Uint8Array::new(buffer).to_vec(),
+        None => read(file.unchecked_ref())?,
+    };
     let profile = formats::open(&bytes, &tell_progress).map_err(|error| error.to_string())?;
     Ok((profile, formats::unknown_parts(&bytes)))
 }
