@@ -116,7 +116,7 @@ impl Query for ComparisonQuery {
         let count = rows.len();
         self.keep_largest(&mut rows);
         let mut caveats = Vec::new();
-        if !changes.has_spread() {
+        if !changes.has_spread() && profile.meta.rounds().usages.is_empty() {
             let message = "With one run a side, the spread between runs could not be measured, and the table's intervals allow \
                            only for sampling. `emberline compare` runs both sides in turn.";
             caveats.push(Caveat::of(CaveatKind::OneRun, message));

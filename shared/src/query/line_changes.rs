@@ -6,6 +6,7 @@ use crate::profile::*;
 use crate::text::base_name;
 use foldhash::HashMap;
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
@@ -58,7 +59,7 @@ pub fn line_changes(session: &mut Session, query: &ComparisonQuery) -> Option<Li
     }
     // Nearly every profile has a little time in a library that has no text.
     let least_noted = changes.total(false).before / 100.0;
-    let mut is_by_number = false;
+    let mut matched_by_number = BTreeSet::new();
     let mut moves = HashMap::<Place, Place>::default();
     let mut lines_before = HashMap::default();
     for &(stack, change) in separate.iter().filter(|(_, change)| change.before > 0.0) {
@@ -68,7 +69,9 @@ pub fn line_changes(session: &mut Session, query: &ComparisonQuery) -> Option<Li
             && let Some(&new) = newer_files.get(&(place.function, name_of(old)))
         {
             if !has_sound_text(session, place.function, old) || !has_sound_text(session, place.function, new) {
-                is_by_number |= change.before > least_noted;
+                if change.before > least_noted {
+                    matched_by_number.insert(name_of(old));
+                }
                 now.file = Some(new);
             } else if let Some(line) = session.alignment([Some(old), Some(new)]).line_after(line) {
                 now = Place { file: Some(new), line: Some(line), ..place };
@@ -106,9 +109,9 @@ pub fn line_changes(session: &mut Session, query: &ComparisonQuery) -> Option<Li
         let line_before = lines_before.get(&Place { function, file, line }).copied().flatten();
         rows.push(LineChange { row, line: if is_in_newer { line } else { None }, line_before, text });
     }
-    let message =
-        "Some files lack their text on a side, so their lines are matched by number. An edit may have moved them.";
-    let caveat = is_by_number.then(|| Caveat::of(CaveatKind::LinesUnmatched, message));
+    let names = Vec::from_iter(matched_by_number).join(", ");
+    let message = format!("A side lacks the text of these files, so their lines are matched by number: {names}.");
+    let caveat = (!names.is_empty()).then(|| Caveat::of(CaveatKind::LinesUnmatched, message));
     Some(LineChanges { rows_left_out: count - rows.len(), rows, caveat })
 }
 

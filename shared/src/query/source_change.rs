@@ -198,8 +198,9 @@ impl Versions {
         };
         let indent_of = |text: &str| text.len() - text.trim_start().len();
         let own_indent = indent_of(&self.text_of(opening));
-        let mut end = last.max(opening) + 1;
-        for row in end..count {
+        let past_costs = last.max(opening) + 1;
+        let mut end = past_costs;
+        for row in past_costs..count {
             let text = self.text_of(row);
             let code = text.trim_start();
             if code.is_empty() || code.starts_with(['#', '{', ')']) {

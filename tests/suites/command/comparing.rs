@@ -98,6 +98,7 @@ fn a_comparison_is_exported_by_its_sides() {
     for (name, count) in [("a1", 100), ("a2", 101), ("b", 300)] {
         sandbox.write(name, format!("main;f {count}\n"));
     }
+    sandbox.run("diff a1 b -o ./a1").fails(1, "would overwrite");
     sandbox.run("diff --before a1 a2 --after b -o both.ember").succeeds();
     for (format, ending) in
         [("folded", "folded"), ("pprof", "pb.gz"), ("speedscope", "json"), ("firefox", "firefox.json")]

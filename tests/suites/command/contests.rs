@@ -94,6 +94,7 @@ fn a_run_that_fails_stops_it_with_its_status() {
     compare(&sandbox, "", ["./absent", "true"]).fails(127, "./absent: command not found");
     compare(&sandbox, "", ["true", " "]).fails(2, "empty");
     sandbox.run("compare true").fails(2, "two commands");
+    sandbox.run("compare --metric wall true true").fails(125, "--off-cpu");
     sandbox.run("compare --git HEAD true").fails(125, "in a git repository");
 }
 
@@ -147,6 +148,9 @@ fn a_commit_is_compared_with_the_tree_which_is_left_as_it_was() {
     assert_has(table.split("Changed elsewhere in this file").nth(1).expect(&table), "#include \"new.h\"");
     in_project("--git main", "exit 9").fails(9, "the build of the old side");
     in_project("--git absent", "make").fails(125, "no commit named absent");
+    let mut absolute = sandbox.command("compare --git main -- cat");
+    Run::of(absolute.arg(sandbox.path("project/counter.c")).current_dir(sandbox.path("project")))
+        .fails(125, "as a relative path");
     assert_eq!(sandbox.shell_unprivileged(state).stdout, before);
 
     // The hot line has moved down by one, and is one row all the same.

@@ -2,7 +2,7 @@ use super::filters::Filters;
 use super::presenting::Presenting;
 use crate::cli::load::Original;
 use crate::cli::terminal;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use emberline_shared::edit;
 use emberline_shared::profile::Profile;
 use std::path::PathBuf;
@@ -61,8 +61,21 @@ impl Diff {
         Ok((name, runs))
     }
 
+    /// A saved comparison may replace itself, but none may replace a recording that it was made of.
+    fn check_output(&self) -> Result<()> {
+        let output = self.presenting.output.as_ref().and_then(|path| path.canonicalize().ok());
+        let mut inputs = self.files.iter().chain(&self.before).chain(&self.after);
+        let is_input = output.is_some() && inputs.any(|path| path.canonicalize().ok() == output);
+        ensure!(
+            !is_input || self.files.len() == 1,
+            "-o would overwrite one of the files that are compared. Choose another name"
+        );
+        Ok(())
+    }
+
     /// Gives the exit status.
     pub fn run(self) -> Result<u8> {
+        self.check_output()?;
         let output = self.presenting.prepare_output()?;
         let session = self.open_comparison()?.into_session(None);
         let filter = self.filters.resolve(&session.profile)?;

@@ -14,7 +14,7 @@ pub fn title(change: &FunctionChange) -> String {
     let file = source.files.iter().rev().flatten().next().map_or("", |file| base_name(&file.path));
     let [before, after] =
         source.files.each_ref().map(|file| file.as_ref().map_or("not sampled", |file| file.trust.word()));
-    format!("{} in {file} (before: {before}; after: {after})", clip(&source.name, MOST_NAME_CHARS))
+    format!("{} in {file} (its source is {before} before, and {after} after)", clip(&source.name, MOST_NAME_CHARS))
 }
 
 /// Each starts with a sign or a space, as in a diff.

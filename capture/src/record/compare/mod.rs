@@ -106,12 +106,26 @@ impl<'a> Contest<'a> {
         }
         if self.rounds.usages.is_empty() {
             self.announce_changes();
+            for (_, profile) in &recorded {
+                self.check_metric(profile)?;
+            }
         }
         self.rounds.usages.push(round);
         for (side, profile) in recorded {
             self.recordings[side].push(profile);
         }
         Ok(())
+    }
+
+    fn check_metric(&self, profile: &Profile) -> Result<(), Failure> {
+        let names = Vec::from_iter(profile.metrics().iter().map(|metric| metric.name.as_str()));
+        match self.rules.metric.as_deref() {
+            Some(name) if !names.contains(&name) => Err(Failure::other(format!(
+                "there is no metric named {name}. The recordings have: {}. --off-cpu and --memory add more.",
+                names.join(", ")
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn announce_changes(&self) {

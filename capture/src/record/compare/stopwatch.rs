@@ -4,7 +4,7 @@
 //! thus seem as large as the recorder, and so the fork is made by a new process, which is still small.
 
 use crate::model::Failure;
-use crate::os::child::{Held, Streams};
+use crate::os::child::{self, Held, Streams};
 use crate::os::clock;
 use crate::record::backends::{self, cannot_start};
 use emberline_shared::profile::Usage;
@@ -17,7 +17,12 @@ pub const SUBCOMMAND: &str = "stopwatch";
 
 /// Writes the command's [`Usage`] into a file, as JSON, and gives its status.
 pub fn run(command: &[OsString], result: &Path) -> Result<u8, Failure> {
-    let held = Held::fork(command, &[], &Streams::Inherited).map_err(|error| cannot_start(&command[0], &error))?;
+    // Searching the PATH is no part of the run.
+    let mut command = command.to_vec();
+    if let Some(program) = child::find_program(command[0].as_ref()) {
+        command[0] = program.into();
+    }
+    let held = Held::fork(&command, &[], &Streams::Inherited).map_err(|error| cannot_start(&command[0], &error))?;
     let started = Instant::now();
     let status = backends::release(held, &command[0])?.wait();
     let elapsed_ns = started.elapsed().as_nanos() as u64;

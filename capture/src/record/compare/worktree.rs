@@ -7,7 +7,7 @@ use crate::os::child::Streams;
 use crate::os::console;
 use crate::os::signals::Interrupts;
 use anyhow::{Context, Result, bail};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -55,6 +55,29 @@ impl Checkouts {
             let top = scratch.join(name);
             Checkout { folder: top.join(&self.inside), top, original: self.top.clone() }
         })
+    }
+
+    /// A path into the user's own tree is the same on both sides. That is right for an input that git ignores, but for
+    /// code it would hide every change.
+    pub fn check_paths(&self, command: &[OsString]) -> Result<()> {
+        let top = self.top.to_string_lossy();
+        let [old, _] = self.sides();
+        for (index, word) in command.iter().enumerate() {
+            for after_top in word.to_string_lossy().split(&*top).skip(1) {
+                let rest =
+                    after_top.split(|c: char| c.is_whitespace() || "'\":;&|)".contains(c)).next().unwrap_or_default();
+                if !rest.is_empty() && !rest.starts_with('/') {
+                    continue;
+                }
+                if index == 0 || old.top.join(rest.trim_start_matches('/')).exists() {
+                    bail!("both sides would use {top}{rest} from your own tree. Give it as a relative path");
+                }
+                console::warning(&format!(
+                    "both sides use {top}{rest} from your own tree, and any code that it loads from there."
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Runs a line of shell on each side. What it prints goes to standard error.

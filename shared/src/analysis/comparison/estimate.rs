@@ -75,7 +75,12 @@ impl Figure {
         // Once before is scaled to the size of after, the noise of their difference is that of the ratio.
         let noise = self.noise_against(&self.before.scaled(value), tails);
         let factor = noise.map(|noise| (noise / self.after.mean).exp()).filter(|factor| factor.is_finite());
-        Some(Ratio { value, interval: factor.map(|factor| [value / factor, value * factor]) })
+        let mut interval = factor.map(|factor| [value / factor, value * factor]);
+        // With few runs the two can disagree, and the ratio must not claim what the difference beside it does not.
+        if !self.change(tails).is_significant() {
+            interval = interval.map(|[low, high]| [low.min(1.0), high.max(1.0)]);
+        }
+        Some(Ratio { value, interval })
     }
 
     fn noise_against(&self, before: &Estimate, tails: f64) -> Option<f64> {

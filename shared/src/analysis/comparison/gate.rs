@@ -90,7 +90,7 @@ impl Judgement {
             };
         }
         if let Some(measures) = measures {
-            suspects.extend(suspect_measures(&measures, percent));
+            suspects.splice(0..0, suspect_measures(&measures, percent));
         } else {
             let drift = if changes.may_drift && !shares { 100.0 * MOST_DRIFT } else { 0.0 };
             suspects.push(Suspect { drift, ..Suspect::new("The total".into(), total, total.before) });
@@ -223,7 +223,7 @@ fn suspect_shares(scope: &Scope, changes: &Changes, cpu: Change, percent: f64) -
             drift: 0.0,
         };
         if !suspect.is_under(percent) {
-            suspects.push(Suspect { name: name_of(scope, stack), ..suspect });
+            suspects.push(Suspect { name: format!("By its share of CPU time, {}", name_of(scope, stack)), ..suspect });
         }
     }
     suspects.arrange_by(|a, b| b.growth.total_cmp(&a.growth));

@@ -94,7 +94,9 @@ impl Headline {
         if has_lost_samples(scope) {
             return unknown("Cannot tell: too many samples were lost");
         }
-        let wording = Wording::of(scope);
+        let of_whole = Wording::of(scope);
+        let part = format!("the chosen part of {}", of_whole.subject);
+        let wording = if changes.is_whole { of_whole } else { Wording { subject: &part, ..of_whole } };
         let ratio = changes.figure(&changes.whole, false).ratio(TOTAL_RISK);
         let answer = Self::of_ratio(ratio, percent, &wording);
         if !changes.may_drift || answer.change == Direction::Same {

@@ -4,7 +4,7 @@ use crate::figures::{seconds, spread};
 use emberline_tests::*;
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::process::Command;
+use std::sync::Mutex;
 
 /// Each takes a percentage of its usual work.
 const PROGRAMS: [(&str, &str); 4] = [
@@ -35,31 +35,62 @@ const CASES: [Case; 3] = [
     Case { name: "15% faster", percent: 85, trials: 20 },
 ];
 
+struct Trial {
+    case: &'static str,
+    ours: String,
+    theirs: &'static str,
+    seconds: f64,
+}
+
+/// One more trial runs at a time than there are cores. So for each, the others are the work that keeps every core busy.
 pub fn error_rates(sandbox: &Sandbox) {
     sandbox.build("planted.c", "-g").write("planted.py", PYTHON);
-    let cores = std::thread::available_parallelism().unwrap().get();
-    // Work that comes and goes disturbs more than steady work does.
-    let load = "while :; do head -c $(shuf -n 1 -i 1-60)000000 /dev/urandom | sha256sum; done > /dev/null";
-    let _busy = Vec::from_iter((0..cores).map(|_| Running::start(Command::new("sh").args(["-c", load]))));
-    for case in CASES {
-        let mut ours = BTreeMap::<String, u32>::new();
-        let mut theirs = BTreeMap::<&str, u32>::new();
-        let mut times = Vec::new();
-        for (program, command) in PROGRAMS.iter().cycle().take(case.trials) {
-            let sides = [format!("{command} 100"), format!("{command} {}", case.percent)];
-            let mut answer = Value::Null;
-            times.push(seconds(|| answer = compare(sandbox, &sides)));
-            let said = format!("{} and {}", answer["verdict"], answer["change"]).replace('"', "");
-            let peer = hyperfine(sandbox, &sides);
-            eprintln!(
-                "{program}: {said}; {} in {} rounds; hyperfine: {peer}",
-                answer["headline"], answer["measured"]["rounds"]
-            );
-            *ours.entry(said).or_default() += 1;
-            *theirs.entry(peer).or_default() += 1;
+    let lanes = std::thread::available_parallelism().unwrap().get() + 1;
+    let plan =
+        CASES.iter().flat_map(|case| PROGRAMS.iter().cycle().take(case.trials).map(move |program| (case, program)));
+    let waiting = Mutex::new(Vec::from_iter(plan));
+    let count = waiting.lock().unwrap().len();
+    let done = Mutex::new(Vec::new());
+    let next = || waiting.lock().unwrap().pop();
+    std::thread::scope(|threads| {
+        for _ in 0..lanes {
+            threads.spawn(|| {
+                while let Some((case, program)) = next() {
+                    let trial = try_once(sandbox, case, program);
+                    done.lock().unwrap().push(trial);
+                }
+                while done.lock().unwrap().len() < count {
+                    sandbox.shell("./app kernel 100");
+                }
+            });
         }
-        println!("{}: ours {ours:?}, in {} s; hyperfine {theirs:?}", case.name, spread(times));
+    });
+    let done = done.into_inner().unwrap();
+    for case in CASES {
+        let trials = Vec::from_iter(done.iter().filter(|trial| trial.case == case.name));
+        let mut ours = BTreeMap::<_, u32>::new();
+        let mut theirs = BTreeMap::<_, u32>::new();
+        for trial in &trials {
+            *ours.entry(&trial.ours).or_default() += 1;
+            *theirs.entry(trial.theirs).or_default() += 1;
+        }
+        let times = spread(trials.iter().map(|trial| trial.seconds));
+        println!("{}: ours {ours:?}, in {times} s; hyperfine {theirs:?}", case.name);
     }
+}
+
+fn try_once(sandbox: &Sandbox, case: &Case, (program, command): &(&str, &str)) -> Trial {
+    let sides = [format!("{command} 100"), format!("{command} {}", case.percent)];
+    let mut answer = Value::Null;
+    let seconds = seconds(|| answer = compare(sandbox, &sides));
+    let ours = format!("{} and {}", answer["verdict"], answer["change"]).replace('"', "");
+    let theirs = hyperfine(sandbox, &sides);
+    let rounds = &answer["measured"]["rounds"];
+    eprintln!(
+        "{program}, {}: {ours} in {rounds} rounds; {} {}; hyperfine: {theirs}",
+        case.name, answer["headline"], answer["message"]
+    );
+    Trial { case: case.name, ours, theirs, seconds }
 }
 
 fn compare(sandbox: &Sandbox, sides: &[String; 2]) -> Value {
@@ -69,9 +100,10 @@ fn compare(sandbox: &Sandbox, sides: &[String; 2]) -> Value {
 
 /// It gives no verdict. This is how its two means read at the same threshold, with ten runs of each.
 fn hyperfine(sandbox: &Sandbox, sides: &[String; 2]) -> &'static str {
-    let options = "--shell none --warmup 1 --runs 10 --style none --export-json hyperfine.json";
-    Run::of(sandbox.unprivileged("hyperfine").args(options.split(' ')).args(sides)).succeeds();
-    let results = sandbox.json("hyperfine.json");
+    let options = "--shell none --warmup 1 --runs 10 --style none --export-json";
+    let file = format!("hyperfine-{:?}.json", std::thread::current().id());
+    Run::of(sandbox.unprivileged("hyperfine").args(options.split(' ')).arg(&file).args(sides)).succeeds();
+    let results = sandbox.json(&file);
     let [before, after] = [0, 1].map(|side| results["results"][side]["mean"].as_f64().unwrap());
     match after / before {
         1.05.. => "over 5% slower",

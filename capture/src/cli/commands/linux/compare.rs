@@ -17,7 +17,7 @@ use emberline_shared::quality;
 use emberline_shared::query::Session;
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Run two commands in turn until it is clear which is faster, and show the line that explains it
@@ -88,6 +88,11 @@ impl Compare {
                 return Err("give two commands, each in quotes: emberline compare './old input' './new input'".into());
             }
             (Some(_), [line]) => split_alike([line, line])?,
+            (Some(_), [first, ..]) if first.as_encoded_bytes().contains(&b' ') && !Path::new(first).exists() => {
+                return Err(
+                    "with --git, give one command for both sides: emberline compare --git main -- ./app input".into()
+                );
+            }
             (Some(_), words) => [words.into(), words.into()],
         };
         if let Some(output) = &self.presenting.output {
@@ -114,16 +119,13 @@ impl Compare {
         let settings = self.sampling.settings(self.sampling.frequency_hz(quality::DEFAULT_FREQUENCY_HZ))?;
         let mut interrupts = Interrupts::catch().map_err(|error| describe(error.into()))?;
         let checkouts = self.git.as_deref().map(Checkouts::of).transpose().map_err(describe)?;
+        if let Some(checkouts) = &checkouts {
+            checkouts.check_paths(&commands[0]).map_err(describe)?;
+        }
         let mut places = checkouts.iter().flat_map(Checkouts::sides);
         let mut contender = |name: String, command: Vec<OsString>| {
-            let checkout = places.next();
-            if checkout.as_ref().is_some_and(|checkout| PathBuf::from(&command[0]).starts_with(&checkout.original)) {
-                return Err(Failure::other(
-                    "both sides would run the program in your own tree. Give it a relative path.",
-                ));
-            }
             let plan = Plan { command, settings: settings.clone(), ..Plan::default() };
-            Contender::new(name, plan, checkout, Finder::new(&self.sources).map_err(describe)?)
+            Contender::new(name, plan, places.next(), Finder::new(&self.sources).map_err(describe)?)
         };
         let [old_name, new_name] = self.names();
         let [old_command, new_command] = commands;
@@ -157,10 +159,10 @@ impl Compare {
                         writeln!(std::io::stderr(), "{}", emberline_shared::text::printable(&line.replace('\t', " ")));
                 }
                 terminal::error(&format!("{what} ended with status {status}, so nothing is compared."));
-                if self.git.is_some() {
+                if self.git.is_some() && !errors.is_empty() {
                     terminal::note(
                         "a worktree lacks the files that git ignores, and the old one those that are new. Make them in \
-                         --build, or name them by absolute paths.",
+                         --build, or name such inputs by absolute paths.",
                     );
                 }
                 status
