@@ -223,7 +223,7 @@ impl Versions {
     }
 
     /// As many rows as there is room for: the line whose cost changed most, then the changed lines, then the other
-    /// costly ones, and then what lies around those.
+    /// costly ones, and then what lies around those, and the definition.
     fn choose(&self, extent: Range<usize>, most: usize) -> BTreeSet<usize> {
         let growth = |row: usize| {
             let [before, after] = self.costs(row).map(Option::unwrap_or_default);
@@ -241,7 +241,8 @@ impl Versions {
             let neighbours = key_rows.range(..row).next_back().into_iter().chain(key_rows.range(row..).next());
             neighbours.map(|key_row| key_row.abs_diff(row)).min()
         };
-        let mut rest = Vec::from_iter(extent);
+        let is_near = |&row: &usize| row == extent.start || distance(row).is_some_and(|distance| distance <= CONTEXT);
+        let mut rest = Vec::from_iter(extent.clone().filter(is_near));
         rest.arrange_by_key(|&row| distance(row));
         wanted.extend(rest);
 

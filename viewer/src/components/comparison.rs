@@ -99,7 +99,9 @@ fn verdict((compared, headline): (&Comparison, &Headline)) -> Html {
             if let Some(measures) = &headline.measured {
                 <dl class="figures">{for measures.listed().map(measure)}</dl>
             }
-            <p class="quiet">{format!("As a gate at {}%: ", compared.threshold_percent)}<strong class={classes!("word", class)}>{compared.verdict.word()}</strong>{super::prose(&compared.message)}</p>
+            if headline.change != Direction::Faster || compared.verdict != Verdict::Inconclusive {
+                <p class="quiet">{format!("As a gate at {}%: ", compared.threshold_percent)}<strong class={classes!("word", class)}>{compared.verdict.word()}</strong>{super::prose(&compared.message)}</p>
+            }
             for caveat in &compared.caveats {
                 <p class="quiet">{super::prose(&caveat.message)}</p>
             }

@@ -64,12 +64,16 @@ impl Suspect {
 
     /// How many times as much would settle it, since noise falls with the root of what is recorded.
     fn factor_needed(&self, percent: f64) -> f64 {
-        let noise = if self.growth > percent && self.noise.is_finite() { self.noise } else { self.own_noise };
-        (noise / (percent - self.growth)).powi(2)
+        (self.noise_at(percent) / (percent - self.growth)).powi(2)
     }
 
-    fn sentence(&self) -> String {
-        let noise = if self.noise.is_finite() { self.noise } else { self.own_noise };
+    /// The noise that it must overcome, to be surely on its side of a threshold.
+    fn noise_at(&self, percent: f64) -> f64 {
+        if self.growth > percent && self.noise.is_finite() { self.noise } else { self.own_noise }
+    }
+
+    fn sentence(&self, percent: f64) -> String {
+        let noise = self.noise_at(percent);
         format!("{} changed by {:+.1}% ± {noise:.1} of the total before", self.name, self.growth)
     }
 }
@@ -98,7 +102,7 @@ impl Judgement {
 
         if let Some(worst) = suspects.iter().find(|suspect| suspect.is_over(percent)) {
             let reminder = if total.is_significant() && total.growth() < 0.0 { " The total fell." } else { "" };
-            let message = format!("{}, which is over {percent}% beyond noise.{reminder}", worst.sentence());
+            let message = format!("{}, which is over {percent}% beyond noise.{reminder}", worst.sentence(percent));
             return Self::new(Verdict::Regression, message);
         }
         suspects.retain(|suspect| !suspect.is_under(percent));
@@ -124,7 +128,7 @@ impl Judgement {
             let message = format!(
                 "{}, which a slower machine or another way of recording can cause too. `emberline compare` runs both \
                  sides in turn, and can tell.",
-                open.sentence()
+                open.sentence(percent)
             );
             return Self::new(Verdict::Inconclusive, message);
         }
@@ -142,7 +146,7 @@ impl Judgement {
             }
             None => format!("Record over {MOST_FACTOR} times as much, or choose another threshold."),
         };
-        let message = format!("{}, which may be either side of {percent}%. {advice}", open.sentence());
+        let message = format!("{}, which may be either side of {percent}%. {advice}", open.sentence(percent));
         Self { verdict: Verdict::Inconclusive, message, more }
     }
 }
