@@ -28,7 +28,10 @@ impl Names {
     }
 
     fn stable(&self, name: &str) -> String {
-        if !name.contains(|c: char| c.is_ascii_digit() || "{.[".contains(c)) {
+        // Each pattern needs one of these, and most names have none.
+        if !name.contains(['.', '[', '{', '#', '$', '+'])
+            && !["::h", ">b__", ">d__", "DisplayClass"].iter().any(|part| name.contains(part))
+        {
             return name.into();
         }
         self.0.iter().fold(name.into(), |name, (pattern, stand_in)| pattern.replace_all(&name, *stand_in).into())

@@ -163,3 +163,10 @@ fn rounds_see_a_change_through_a_drift_that_hides_it_from_runs_apart() {
     let (swapped, _) = judge(crate::edit::swap_sides(profile));
     assert_eq!(swapped.headline, headline.headline.replace("slower", "faster"));
 }
+
+#[test]
+fn time_that_only_moves_to_unattributed_is_no_regression() {
+    let side = |text: &str| (String::new(), vec![timed(text)]);
+    let profile = pair([side("main 90000\n(unattributed) 10000\n"), side("main 60000\n(unattributed) 40000\n")], None);
+    assert_eq!(judge(profile.unwrap()).1.verdict, Verdict::Pass);
+}

@@ -3,6 +3,7 @@
 use super::{Change, Changes, MOST_DRIFT, Measures, RISK};
 use crate::analysis::Scope;
 use crate::profile::{MetricName, StackId};
+use crate::quality::UNATTRIBUTED;
 use crate::sorting::Arrange;
 use crate::text::{clip, units};
 use serde::{Deserialize, Serialize};
@@ -93,6 +94,8 @@ impl Judgement {
                 None => suspect_functions(scope, changes, rows, shares, percent),
             };
         }
+        // Time moves between that row and the functions as the sampler happens to see it. The total takes it in.
+        suspects.retain(|suspect| !suspect.name.ends_with(UNATTRIBUTED));
         if let Some(measures) = measures {
             suspects.splice(0..0, suspect_measures(&measures, percent));
         } else {
