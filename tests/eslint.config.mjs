@@ -1,4 +1,4 @@
-const browser = `addEventListener caches DecompressionStream document fetch location navigator PerformanceObserver
+const browser = `addEventListener caches DecompressionStream document fetch location navigator PerformanceObserver setTimeout
   Request Response URL URLSearchParams wasm_bindgen emberlineFile`;
 const given = { ...Object.fromEntries(browser.split(/\s+/).map((name) => [name, "readonly"])), onmessage: "writable" };
 
