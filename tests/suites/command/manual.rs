@@ -62,9 +62,10 @@ fn furnished() -> Sandbox {
 fn run(sandbox: &Sandbox, page: &str, line: &str) {
     let busy =
         Running::start(Command::new("sh").args(["-c", "./app; ./app; ./app; sleep 1"]).current_dir(sandbox.path("")));
-    let line = line.split("  #").next().unwrap().replace("1234", &busy.0.id().to_string());
-    let line = line.replace("emberline compare '", "emberline compare --max-time 3 '");
-    let line = line.replace("emberline compare --git", "emberline compare --max-time 3 --git");
+    let mut line = line.split("  #").next().unwrap().replace("1234", &busy.0.id().to_string());
+    if !line.contains("--max-time") {
+        line = line.replace("emberline compare ", "emberline compare --max-time 3 ");
+    }
     let is_watch = line.starts_with("emberline watch");
     let is_server =
         ["emberline view", "emberline demo"].iter().any(|start| line.starts_with(start)) || line.contains(" --open");
