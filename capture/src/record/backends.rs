@@ -14,12 +14,12 @@ use crate::backend::waits::{Polling, Reader, Switches};
 use crate::backend::{Backend, stop};
 use crate::binaries::signatures;
 use crate::model::{Failure, SamplerChoice, Settings, Subject};
-use crate::os::child::{self, Child, Held};
+use crate::os::child::{self, Child, Held, Streams, Variable};
 use crate::os::memory::Memory;
 use crate::os::{console, machine, process};
 use crate::runtimes::{self, Launch};
 use emberline_shared::quality::FailureCause;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 use std::sync::Once;
@@ -73,9 +73,8 @@ pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
         heap = Heap::listen(&programs, &logs, &mut launch.variables, &settings, SCRIPTS, has_perf).ok();
     }
     let mut command = None;
-    if let Some(program) = launch.command.first() {
-        let held = Held::fork(&launch.command, &launch.variables, &plan.streams);
-        command = Some(held.map_err(|error| cannot_start(program, &error))?);
+    if !launch.command.is_empty() {
+        command = Some(hold(&launch.command, &launch.variables, &plan.streams)?);
     }
     let command_pid = command.as_ref().map(Held::pid);
 
@@ -134,6 +133,11 @@ pub fn open(plan: &Plan, launch: &mut Launch) -> Result<Ready, Failure> {
         backends.push(Box::new(Tasks::new(SCRIPTS)));
     }
     Ok(Ready { backends, command, settings, ring })
+}
+
+/// `command` must not be empty.
+pub fn hold(command: &[OsString], variables: &[Variable], streams: &Streams) -> Result<Held, Failure> {
+    Held::fork(command, variables, streams).map_err(|error| cannot_start(&command[0], &error))
 }
 
 pub fn release(command: Held, program: &OsStr) -> Result<Child, Failure> {
@@ -282,7 +286,7 @@ fn reachable_family(named: &[i32]) -> Vec<i32> {
     family
 }
 
-pub fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {
+fn cannot_start(program: &OsStr, error: &io::Error) -> Failure {
     let name = program.to_string_lossy();
     let is_path = name.contains('/');
     let is_absent = match error.raw_os_error() {

@@ -38,10 +38,7 @@ pub struct AnnotatedLine {
 /// One annotation for each function of that name that has any cost, heaviest first.
 pub fn annotate(session: &mut Session, filter: &Filter, name: &str) -> Vec<Annotation> {
     let scope = session.scope(filter);
-    let wanted = scope.shape.paths.functions_meant(&scope.profile, &FunctionRef::Named(name.into()));
     let function_of = |stack| scope.shape.paths.canonical[scope.frame(stack).function];
-    let mut tallies = scope.tally(|stack| Some(function_of(stack)).filter(|&function| wanted[function]));
-    tallies.arrange_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight));
     let annotation = |(function, tally): (FunctionId, Tally)| {
         let costs = lines::of_all_paths(&scope, |stack| function_of(stack) == function);
         let costs = session.without_strays(function, costs);
@@ -63,7 +60,17 @@ pub fn annotate(session: &mut Session, filter: &Filter, name: &str) -> Vec<Annot
             files: files.into_iter().map(annotated).collect(),
         }
     };
-    tallies.into_iter().take(MOST_ANNOTATIONS).map(annotation).collect()
+    costliest_named(&scope, name).into_iter().map(annotation).collect()
+}
+
+/// The functions of a name that are annotated, heaviest first.
+pub(super) fn costliest_named(scope: &Scope, name: &str) -> Vec<(FunctionId, Tally)> {
+    let wanted = scope.shape.paths.functions_meant(&scope.profile, &FunctionRef::Named(name.into()));
+    let function_of = |stack| scope.shape.paths.canonical[scope.frame(stack).function];
+    let mut tallies = scope.tally(|stack| Some(function_of(stack)).filter(|&function| wanted[function]));
+    tallies.arrange_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight));
+    tallies.truncate(MOST_ANNOTATIONS);
+    tallies
 }
 
 fn annotated_lines(text: Option<&SourceText>, costs: &[LineCost], definition: Option<u32>) -> Vec<AnnotatedLine> {

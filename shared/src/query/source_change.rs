@@ -1,8 +1,9 @@
 //! One function in both versions: its text aligned, with the cost of each line before and after.
 
-use super::{DetailsQuery, MOST_ANNOTATIONS, Query, Session, Source, Target};
+use super::annotate::costliest_named;
+use super::{DetailsQuery, Query, Session, Source, Target};
 use crate::analysis::comparison::Change;
-use crate::analysis::{Filter, FunctionRef, Order, Spot};
+use crate::analysis::{Filter, Order, Spot};
 use crate::profile::{Line, SideName, SourceFile, Trust};
 use crate::sorting::Arrange;
 use crate::source::{Alignment, SourceText, Span};
@@ -260,12 +261,9 @@ impl Versions {
 pub fn annotate_change(session: &mut Session, filter: &Filter, name: &str, trusts_stale: bool) -> Vec<FunctionChange> {
     const MOST_LINES: usize = 200;
     let scope = session.scope(filter);
-    let wanted = scope.shape.paths.functions_meant(&scope.profile, &FunctionRef::Named(name.into()));
-    let function_of = |stack| scope.shape.paths.canonical[scope.frame(stack).function];
-    let mut tallies = scope.tally(|stack| Some(function_of(stack)).filter(|&function| wanted[function]));
-    tallies.arrange_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight));
+
     let mut found = Vec::new();
-    for (_, tally) in tallies.into_iter().take(MOST_ANNOTATIONS) {
+    for (_, tally) in costliest_named(&scope, name) {
         let query = SourceChangeQuery {
             filter: filter.clone(),
             target: Target { spot: Spot::at(tally.stack), tree: None },

@@ -16,15 +16,19 @@ fn cost_of(by_line: &Report, spelt: &str) -> f64 {
     by_line.rows().iter().filter(is_it).map(|row| row["self"].as_f64().unwrap()).sum()
 }
 
+/// What is expected of each file of a folder.
+fn listing(folder: &std::path::Path) -> Vec<Value> {
+    let listing: Vec<Value> = serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+    assert!(!listing.is_empty(), "{} lists no file", folder.display());
+    listing
+}
+
 #[test]
 fn every_file_of_the_corpus_comes_out_right() {
     let Some(corpus) = corpus() else { return };
     let sandbox = Sandbox::default();
     for folder in ["public", "reports"].map(|name| corpus.join(name)) {
-        let listing: Vec<Value> =
-            serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
-        assert!(!listing.is_empty(), "{} lists no file", folder.display());
-        for expected in listing {
+        for expected in listing(&folder) {
             let name = expected["file"].as_str().unwrap();
             sandbox.write("file", std::fs::read(folder.join(name)).unwrap());
             if let Some(phrase) = expected["refused"].as_str() {
@@ -102,9 +106,7 @@ fn every_export_of_the_corpus_reopens_with_its_total() {
     let Some(corpus) = corpus() else { return };
     let sandbox = Sandbox::default();
     for folder in ["public", "reports"].map(|name| corpus.join(name)) {
-        let listing: Vec<Value> =
-            serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
-        for expected in listing.iter().filter(|expected| expected["refused"].is_null()) {
+        for expected in listing(&folder).iter().filter(|expected| expected["refused"].is_null()) {
             let name = expected["file"].as_str().unwrap();
             sandbox.write("original", std::fs::read(folder.join(name)).unwrap());
             sandbox.run("import original -o file").succeeds();

@@ -1,6 +1,7 @@
 //! What `diff` and `compare` do with a comparison: print it, save it, open it, and turn it into an exit status.
 
 use super::view::Serving;
+use crate::cli::is_broken_pipe;
 use crate::cli::terminal::comparison::{self as print, Findings};
 use crate::os::Output;
 use anyhow::{Context, Result};
@@ -8,7 +9,7 @@ use emberline_shared::analysis::comparison::Verdict;
 use emberline_shared::analysis::{Filter, GroupBy};
 use emberline_shared::export::ExportFormat;
 use emberline_shared::query::{ComparisonQuery, Session};
-use std::io;
+
 use std::path::PathBuf;
 
 const MOST_ROWS: usize = 15;
@@ -105,11 +106,7 @@ impl Presenting {
 /// The gate's status must not depend on whether anyone reads what it writes.
 fn unless_unread(written: Result<()>) -> Result<()> {
     match written {
-        Err(error)
-            if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            Ok(())
-        }
+        Err(error) if is_broken_pipe(&error) => Ok(()),
         other => other,
     }
 }

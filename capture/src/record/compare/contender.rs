@@ -3,9 +3,9 @@
 use super::stopwatch;
 use crate::collect::Spool;
 use crate::model::Failure;
-use crate::os::child::{Held, Streams, Variable};
+use crate::os::child::{Streams, Variable};
 use crate::os::signals::Interrupts;
-use crate::record::backends::{self, cannot_start};
+use crate::record::backends;
 use crate::record::{Plan, Session, Stop};
 use crate::sources::Finder;
 use emberline_shared::profile::{Profile, Usage};
@@ -156,7 +156,7 @@ pub(super) fn run_to_end(
 ) -> Result<u8, Halt> {
     const WATCH_INTERVAL: Duration = Duration::from_millis(50);
     const GRACE: Duration = Duration::from_secs(2);
-    let held = Held::fork(command, variables, streams).map_err(|error| cannot_start(&command[0], &error))?;
+    let held = backends::hold(command, variables, streams)?;
     let mut child = backends::release(held, &command[0])?;
     loop {
         let status = child.wait_for(WATCH_INTERVAL);

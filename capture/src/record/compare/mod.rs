@@ -18,7 +18,6 @@ use crate::os::signals::Interrupts;
 use emberline_shared::analysis::comparison::MOST_RUNS;
 use emberline_shared::edit;
 use emberline_shared::profile::{Profile, Rounds, Usage};
-
 use settling::{LEAST_ROUNDS, Settling};
 use std::time::{Duration, Instant};
 

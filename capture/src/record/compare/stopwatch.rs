@@ -4,9 +4,9 @@
 //! thus seem as large as the recorder, and so the fork is made by a new process, which is still small.
 
 use crate::model::Failure;
-use crate::os::child::{self, Held, Streams};
+use crate::os::child::{self, Streams};
 use crate::os::clock;
-use crate::record::backends::{self, cannot_start};
+use crate::record::backends;
 use emberline_shared::profile::Usage;
 use std::ffi::OsString;
 use std::path::Path;
@@ -22,7 +22,7 @@ pub fn run(command: &[OsString], result: &Path) -> Result<u8, Failure> {
     if let Some(program) = child::find_program(command[0].as_ref()) {
         command[0] = program.into();
     }
-    let held = Held::fork(&command, &[], &Streams::Inherited).map_err(|error| cannot_start(&command[0], &error))?;
+    let held = backends::hold(&command, &[], &Streams::Inherited)?;
     let started = Instant::now();
     let status = backends::release(held, &command[0])?.wait();
     let elapsed_ns = started.elapsed().as_nanos() as u64;

@@ -94,8 +94,7 @@ impl Judgement {
                 None => suspect_functions(scope, changes, rows, shares, percent),
             };
         }
-        // Time moves between that row and the functions as the sampler happens to see it. The total takes it in.
-        suspects.retain(|suspect| !suspect.name.ends_with(UNATTRIBUTED));
+
         if let Some(measures) = measures {
             suspects.splice(0..0, suspect_measures(&measures, percent));
         } else {
@@ -158,6 +157,11 @@ pub(super) fn name_of(scope: &Scope, stack: StackId) -> String {
     clip(&scope.shape.groups[scope.shape.group_of(stack)].label, 100).into()
 }
 
+/// Time moves between that row and the functions as the sampler happens to see it, so only the total judges it.
+fn is_unattributed(scope: &Scope, stack: StackId) -> bool {
+    scope.shape.groups[scope.shape.group_of(stack)].name == UNATTRIBUTED
+}
+
 pub(super) fn has_lost_samples(scope: &Scope) -> bool {
     scope.profile.meta.lost_samples.unwrap_or(0) > scope.support.samples.unwrap_or(u64::MAX) / 100
 }
@@ -194,7 +198,7 @@ fn suspect_functions(
     let mut suspects = Vec::new();
     for &(stack, change) in rows {
         let mut suspect = Suspect::new(String::new(), change, total.before);
-        if suspect.is_under(percent) {
+        if suspect.is_under(percent) || is_unattributed(scope, stack) {
             continue;
         }
         suspect.name = name_of(scope, stack);
@@ -229,7 +233,7 @@ fn suspect_shares(scope: &Scope, changes: &Changes, cpu: Change, percent: f64) -
             own_noise: with_total(changes.figure(sums, true).change(RISK).noise),
             drift: 0.0,
         };
-        if !suspect.is_under(percent) {
+        if !suspect.is_under(percent) && !is_unattributed(scope, stack) {
             suspects.push(Suspect { name: format!("By its share of CPU time, {}", name_of(scope, stack)), ..suspect });
         }
     }
