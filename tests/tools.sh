@@ -24,14 +24,14 @@ install_packages() {
 install_tools() {
     install_packages chromium:chromium chromedriver:chromium-driver gcc:gcc g++:g++ shellcheck:shellcheck /usr/bin/python3:python3 \
         node:nodejs npm:npm script:bsdutils clang:clang git:git curl:curl debuginfod:debuginfod dwp:binutils \
-        make:make xz:xz-utils zstd:zstd unzip:unzip ip:iproute2 perf:linux-perf
+        make:make xz:xz-utils zstd:zstd unzip:unzip ip:iproute2 perf:linux-perf tmux:tmux
     if has rustup; then
         [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ] || rustup target add wasm32-unknown-unknown
         [ -d "$(rustc --print sysroot)/lib/rustlib/src" ] || rustup component add rust-src
         cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
         cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
     fi
-    local packages=(axe-core@4.10 eslint@9 esbuild@0.25 speedscope@1.25) package
+    local packages=(axe-core@4.10 eslint@9 esbuild@0.25 speedscope@1.25 @modelcontextprotocol/sdk@1) package
     for package in "${packages[@]}"; do
         [ -d "$tools/node_modules/${package%@*}" ] || npm install --silent --no-audit --no-fund --prefix "$tools" "${packages[@]}"
     done
@@ -70,10 +70,11 @@ install_heavy_tools() {
     install_from_conda geckodriver geckodriver
     install_from_conda actionlint actionlint
     install_from_conda cargo-deny cargo-deny
+    install_from_conda nvim nvim
     install_from_conda go go-nocgo
     install_from_conda dotnet dotnet-sdk lib/dotnet/dotnet
     install_packages go:golang-go javac:default-jdk-headless ruby:ruby dotnet:dotnet-sdk-8.0 firefox-esr:firefox-esr dpkg-deb:dpkg man:man-db \
-        WebKitWebDriver:webkit2gtk-driver Xvfb:xvfb
+        WebKitWebDriver:webkit2gtk-driver Xvfb:xvfb nvim:neovim
     if [ -z "$(find -L /usr/lib/jvm -maxdepth 3 -name src.zip -type f)" ]; then
         install_packages "jdk-source:openjdk-$(javac -version | grep -oE '[0-9]+' | head -1)-source"
     fi

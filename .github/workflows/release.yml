@@ -15,6 +15,7 @@ jobs:
       - run: sudo sysctl kernel.perf_event_paranoid=2
       - run: packaging/check
       - run: packaging/release
+      - run: packaging/vscode
       - uses: actions/upload-artifact@v4
         with: {name: "${{ matrix.runner }}", path: target/packages/*, if-no-files-found: error}
   elsewhere:

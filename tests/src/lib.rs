@@ -5,14 +5,18 @@
 mod browser;
 mod coverage;
 mod lines;
+mod peer;
 mod sandbox;
 mod site;
+mod terminal;
 
 pub use browser::{Browser, keys};
 pub use coverage::Coverage;
 pub use lines::LineFunctions;
+pub use peer::Peer;
 pub use sandbox::{Report, Run, Running, Sandbox, built, is_root, root};
 pub use site::{Health, Site, http};
+pub use terminal::Terminal;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -3,13 +3,14 @@
 use crate::cli::terminal;
 use crate::os::{files, mapped};
 use crate::sources::options::Options;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use emberline_shared::bundle::{self, UnknownParts};
 use emberline_shared::formats;
 use emberline_shared::profile::Profile;
 use emberline_shared::query::Session;
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::SystemTime;
 
 /// `-` is standard input.
 pub fn profile(path: &Path) -> Result<Profile> {
@@ -19,6 +20,39 @@ pub fn profile(path: &Path) -> Result<Profile> {
 /// For a file that has been read already.
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Profile> {
     parse_with(path, bytes, &Options::default())
+}
+
+/// For a server whose caller may name any path. It reads only a regular file, and runs no program: git and curl would
+/// be asked for the symbols and the source of a `perf.data`.
+pub fn without_programs(path: &Path) -> Result<Profile> {
+    files::open_regular(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let bytes = files::read(&Path::new(".").join(path))?;
+    let parse = || -> Result<Profile> {
+        let file = formats::Unpacked::of(&bytes)?;
+        ensure!(
+            !formats::perf::is_perf_data(&file.bytes),
+            "it is perf's own file, which has no names. First run: emberline import FILE -o profile.ember"
+        );
+        let profile = file.open(&|_| {})?;
+        bundle::check_sources(&profile)?;
+        Ok(profile)
+    };
+    parse().with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Tells one recording at a path from the next.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stamp {
+    modified: Option<SystemTime>,
+    bytes: u64,
+}
+
+impl Stamp {
+    /// `None` if there is no such file.
+    pub fn of(path: &Path) -> Option<Self> {
+        let metadata = std::fs::metadata(path).ok()?;
+        Some(Self { modified: metadata.modified().ok(), bytes: metadata.len() })
+    }
 }
 
 /// A profile of which a copy is to be written. A newer bundle can hold parts that a `Profile` has no place for, and the

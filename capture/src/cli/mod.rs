@@ -1,7 +1,13 @@
-//! Arguments, what the terminal shows, and the local server.
+//! Arguments, what the terminal shows, and the servers for a browser, an editor and an assistant.
 
+mod annotation_json;
 mod commands;
+mod filters;
 mod load;
+mod lsp;
+mod mcp;
+mod quickfix;
+mod screen;
 mod server;
 mod svg;
 mod terminal;
@@ -20,6 +26,9 @@ pub fn run() -> ExitCode {
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             terminal::error(&format!("{error:#}"));
+            if let Some(unclear) = error.downcast_ref() {
+                terminal::candidates(unclear);
+            }
             ExitCode::FAILURE
         }
     }

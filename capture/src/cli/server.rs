@@ -48,8 +48,8 @@ impl Content {
     }
 }
 
-/// Runs until the process is ended. Port 0 takes any free one.
-pub fn serve(content: &Content, port: u16, open_browser: bool) -> Result<()> {
+/// Runs until the process is ended. Port 0 takes any free one. `fragment` is the view that the address opens on.
+pub fn serve(content: &Content, fragment: &str, port: u16, open_browser: bool) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
     let port = listener.local_addr()?.port();
@@ -62,7 +62,8 @@ pub fn serve(content: &Content, port: u16, open_browser: bool) -> Result<()> {
         Content::History(_) => ("history", HISTORY_NAME),
     };
 
-    let url = format!("http://127.0.0.1:{port}/?{key}={folder}{name}");
+    let mark = if fragment.is_empty() { "" } else { "#" };
+    let url = format!("http://127.0.0.1:{port}/?{key}={folder}{name}{mark}{fragment}");
     writeln!(std::io::stdout(), "{url}")?;
     terminal::note("serving the viewer on this machine only. Ctrl-C ends it.");
     if open_browser {

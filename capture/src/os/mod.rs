@@ -6,6 +6,7 @@ pub mod mapped;
 mod output;
 #[cfg(unix)]
 mod pipe;
+pub mod screen;
 
 #[cfg(target_os = "linux")]
 pub mod access;

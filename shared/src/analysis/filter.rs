@@ -76,6 +76,13 @@ impl Filter {
             && !self.shape.transforms.iter().any(drops)
     }
 
+    /// The same filter, with other things for rows.
+    pub fn grouped_by(&self, group_by: GroupBy) -> Self {
+        let mut filter = self.clone();
+        filter.shape.group_by = group_by;
+        filter
+    }
+
     /// The same filter for one side of a comparison, or for both.
     pub fn on_side(&self, side: Option<SideName>) -> Self {
         let mut filter = self.clone();

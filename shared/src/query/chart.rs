@@ -217,6 +217,14 @@ pub(super) fn locate_selection(tree: &mut Tree, target: Target) -> Option<NodeId
     tree.locate_from_any_leaf(stack)
 }
 
+/// The same, as the spot of that tree's own node.
+pub fn locate(session: &mut Session, filter: &Filter, kind: TreeKind, order: Order, target: Target) -> Option<Spot> {
+    let tree = session.tree(filter, kind, order);
+    let tree = &mut *tree.borrow_mut();
+    let node = locate_selection(tree, target)?;
+    tree.spot(node)
+}
+
 impl ChartQuery {
     fn lay_out(&self, tree: &mut Tree, painter: &mut Painter) {
         if tree.nodes[Tree::root()].total.weight <= 0.0 {

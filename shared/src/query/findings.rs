@@ -27,7 +27,7 @@ impl Query for FindingsQuery {
     type Answer = Vec<Finding>;
 
     fn answer(&self, session: &mut Session) -> Vec<Finding> {
-        let mut all = super::spans::findings(session, &self.0);
+        let mut all = self.of_spans(session);
         all.extend(self.of_growth(session));
         let filter = self.plain_filter();
         let scope = session.scope(&filter);
@@ -54,6 +54,11 @@ impl FindingsQuery {
         let mut filter = self.0.clone();
         filter.samples.metric = Some(metric.to_string());
         filter
+    }
+
+    /// What sets the slowest spans apart.
+    pub fn of_spans(&self, session: &mut Session) -> Vec<Finding> {
+        super::spans::findings(session, &self.0)
     }
 
     /// The lines whose live bytes grow steadily. They are among the findings of every metric.

@@ -19,6 +19,7 @@ pub struct LineChange {
     pub line_before: Option<u32>,
     /// `None` where the text is missing, or may not be what ran.
     pub text: Option<String>,
+    pub source: Trust,
 }
 
 #[non_exhaustive]
@@ -107,7 +108,8 @@ pub fn line_changes(session: &mut Session, query: &ComparisonQuery) -> Option<Li
             text = session.text(file).as_ref().as_ref().map(|text| text.plain(line).trim().into());
         }
         let line_before = lines_before.get(&Place { function, file, line }).copied().flatten();
-        rows.push(LineChange { row, line: if is_in_newer { line } else { None }, line_before, text });
+        let source = file.map_or(Trust::Missing, |file| session.file_for(file, Some(function)).trust);
+        rows.push(LineChange { row, line: if is_in_newer { line } else { None }, line_before, text, source });
     }
     let names = Vec::from_iter(matched_by_number).join(", ");
     let message = format!("A side lacks the text of these files, so their lines are matched by number: {names}.");

@@ -36,7 +36,7 @@ impl std::ops::Deref for Reading {
 }
 
 impl ReadingQuestion {
-    pub(super) fn answer(&self, session: &mut Session) -> Option<Reading> {
+    pub fn answer(&self, session: &mut Session) -> Option<Reading> {
         let mut query = self.0.clone();
         let mut resolved = resolve(session, &query.filter, query.target, query.order);
         if resolved.is_none() && query.target.tree.is_some() {

@@ -3,11 +3,13 @@
 use super::shares::label_shares;
 use super::standing::function_shown;
 use super::status::metric_names;
-use super::{Finding, FindingsQuery, MetricName, Query, Scale, Session};
+use super::{
+    Arrangement, DrillQuestion, Figures, Finding, FindingsQuery, MetricName, Query, Scale, Session, plain_number,
+};
 use crate::analysis::*;
 use crate::profile::*;
-use crate::quality::{Interval, Quality};
-use serde::{Serialize, Serializer};
+use crate::quality::Quality;
+use serde::Serialize;
 
 /// Beside a function without lines that costs far more, no line is worth calling the hottest.
 const LEAST_SHARE_OF_HOTTEST: f64 = 0.05;
@@ -58,15 +60,6 @@ pub struct ReportRow {
     pub file_id: Option<FileId>,
 }
 
-/// Writes a whole number without `.0`, so that a reader in a typed language can take it as an integer.
-fn plain_number<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
-    if *value as u64 as f64 == *value {
-        serializer.serialize_u64(*value as u64)
-    } else {
-        serializer.serialize_f64(*value)
-    }
-}
-
 /// Where a group is: its line, its file, or where its function is defined.
 pub(super) fn place_of_group(scope: &Scope, group: &Group) -> (Option<FileId>, Option<u32>) {
     let frame = &scope.profile.frames[group.frame];
@@ -90,10 +83,15 @@ pub struct LabelShare {
 impl Report {
     /// Keeps the rows whose total is at least `percent_limit` of the whole, largest own cost first.
     pub fn new(session: &mut Session, filter: &Filter, percent_limit: f64) -> Self {
-        let (scope, groups) = (session.scope(filter), session.groups(filter));
-        let kept = groups.iter().filter(|(_, tally)| tally.total.weight * 100.0 >= percent_limit * scope.support.total);
-        let rows: Vec<_> =
-            kept.map(|(group, tally)| row(session, &scope, &scope.shape.groups[*group], tally)).collect();
+        let drill = DrillQuestion::new(Arrangement::Flat, percent_limit).flat(session, filter);
+        let rows_left_out = drill.rows_left_out();
+        let rows = drill.rows.into_iter().map(|drilled| drilled.row).collect();
+        Self { rows, rows_left_out, ..Self::without_rows(session, filter) }
+    }
+
+    /// All that stands around the rows.
+    pub fn without_rows(session: &mut Session, filter: &Filter) -> Self {
+        let scope = session.scope(filter);
         Self {
             metric: MetricName { name: scope.metric.clone(), unit: scope.unit.clone() },
             metrics: metric_names(&scope.profile),
@@ -106,15 +104,15 @@ impl Report {
                 .map(|((key, value), share)| LabelShare { key, value, share_percent: 100.0 * share })
                 .collect(),
             calls: super::calls::listed(&scope.profile),
-            rows_left_out: groups.len() - rows.len(),
-            rows,
+            rows_left_out: 0,
+            rows: Vec::new(),
             scale: Scale::of(&scope),
         }
     }
 }
 
-fn row(session: &mut Session, scope: &Scope, group: &Group, tally: &Tally) -> ReportRow {
-    let (profile, support) = (&scope.profile, scope.support);
+pub(super) fn row(session: &mut Session, scope: &Scope, group: &Group, tally: &Tally) -> ReportRow {
+    let profile = &scope.profile;
     let (file, line) = place_of_group(scope, group);
     let function = function_shown(&profile.frames[group.frame], scope.shape.group_by);
     let module = profile.functions[profile.frames[group.frame].function].module;
@@ -122,7 +120,6 @@ fn row(session: &mut Session, scope: &Scope, group: &Group, tally: &Tally) -> Re
         (GroupBy::Line, Some(_)) => text.rsplit_once(':').map_or(text, |(name, _)| name).to_string(),
         _ => text.to_string(),
     };
-    let in_percent = |Interval { low, high }| [low * 100.0, high * 100.0];
     ReportRow {
         function: without_line(&group.name),
         label: without_line(&group.label),
@@ -130,15 +127,35 @@ fn row(session: &mut Session, scope: &Scope, group: &Group, tally: &Tally) -> Re
         line,
         module: module.map(|module| profile.modules[module].path.clone()),
         kind: group.kind,
-        own: tally.own.weight,
-        total: tally.total.weight,
-        self_samples: support.samples.map(|_| tally.own.samples),
-        total_samples: support.samples.map(|_| tally.total.samples),
-        self_interval_percent: support.interval(tally.own.weight).map(in_percent),
-        total_interval_percent: support.interval(tally.total.weight).map(in_percent),
         source: file.map_or(Trust::Missing, |file| session.file_for(file, function).trust),
         permalink: file.and_then(|file| crate::source::links::permalink(&profile.files[file], line.unwrap_or(1))),
         file_id: file,
+        ..nameless_row(Figures::new(&scope.support, tally.own, tally.total))
+    }
+}
+
+/// For a thread, a process or a label's value.
+pub(super) fn row_without_code(scope: &Scope, name: &str, cost: Cost) -> ReportRow {
+    ReportRow { function: name.into(), label: name.into(), ..nameless_row(Figures::new(&scope.support, cost, cost)) }
+}
+
+fn nameless_row(figures: Figures) -> ReportRow {
+    ReportRow {
+        function: String::new(),
+        label: String::new(),
+        file: None,
+        line: None,
+        module: None,
+        kind: Kind::Unknown,
+        own: figures.own,
+        total: figures.total,
+        self_samples: figures.self_samples,
+        total_samples: figures.total_samples,
+        self_interval_percent: figures.self_interval_percent,
+        total_interval_percent: figures.total_interval_percent,
+        source: Trust::Missing,
+        permalink: None,
+        file_id: None,
     }
 }
 

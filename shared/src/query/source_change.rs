@@ -1,10 +1,11 @@
 //! One function in both versions: its text aligned, with the cost of each line before and after.
 
 use super::annotate::costliest_named;
-use super::{DetailsQuery, Query, Session, Source, Target};
+use super::naming::function_of;
+use super::{DetailsQuery, MOST_ANNOTATIONS, Query, Session, Source, Target};
 use crate::analysis::comparison::Change;
 use crate::analysis::{Filter, Order, Spot};
-use crate::profile::{Line, SideName, SourceFile, Trust};
+use crate::profile::{FunctionId, Line, SideName, SourceFile, Trust};
 use crate::sorting::Arrange;
 use crate::source::{Alignment, SourceText, Span};
 use serde::{Deserialize, Serialize};
@@ -259,11 +260,27 @@ impl Versions {
 
 /// Both versions of each function of a name, the heaviest first. Empty if the profile is no comparison.
 pub fn annotate_change(session: &mut Session, filter: &Filter, name: &str, trusts_stale: bool) -> Vec<FunctionChange> {
+    let functions =
+        Vec::from_iter(costliest_named(&session.scope(filter), name).into_iter().map(|(function, _)| function));
+    annotate_changes_of(session, filter, &functions, trusts_stale)
+}
+
+/// The same of the first few of some functions.
+pub fn annotate_changes_of(
+    session: &mut Session,
+    filter: &Filter,
+    functions: &[FunctionId],
+    trusts_stale: bool,
+) -> Vec<FunctionChange> {
     const MOST_LINES: usize = 200;
     let scope = session.scope(filter);
+    let functions = &functions[..functions.len().min(MOST_ANNOTATIONS)];
+    let mut tallies =
+        scope.tally(|stack| functions.iter().position(|&function| function == function_of(&scope, stack)));
+    tallies.arrange_by_key(|&(position, _)| position);
 
     let mut found = Vec::new();
-    for (_, tally) in costliest_named(&scope, name) {
+    for (_, tally) in tallies {
         let query = SourceChangeQuery {
             filter: filter.clone(),
             target: Target { spot: Spot::at(tally.stack), tree: None },

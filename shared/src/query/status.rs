@@ -84,6 +84,20 @@ impl Scale {
     pub fn interval(&self, weight: f64) -> String {
         self.support.interval(weight).map(|interval| interval.to_string()).unwrap_or_default()
     }
+
+    /// The longer arm of the interval, in percentage points: `±1.8`. Empty where there is none.
+    pub fn margin(&self, weight: f64) -> String {
+        let share = self.support.share(weight);
+        let Some(interval) = self.support.interval(weight) else { return String::new() };
+        let arm = (share - interval.low).max(interval.high - share);
+        format!("±{:.1}", (arm * 1000.0 - 1e-9).ceil() / 10.0)
+    }
+
+    /// All three at once: `60.1% (58.3–61.9%, 1.80 s)`.
+    pub fn figure(&self, weight: f64) -> String {
+        let interval = self.support.interval(weight).map(|interval| format!("{interval}, ")).unwrap_or_default();
+        format!("{} ({interval}{})", self.percent(weight), self.amount(weight))
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -81,7 +81,7 @@ impl Query for TableQuery {
 pub struct RowsQuestion(pub TableQuery, pub Vec<(Spot, Fold)>);
 
 impl RowsQuestion {
-    pub(super) fn answer(&self, session: &mut Session) -> TableRows {
+    pub fn answer(&self, session: &mut Session) -> TableRows {
         self.0.with_folds(&self.1, session)
     }
 }

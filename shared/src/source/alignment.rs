@@ -51,6 +51,12 @@ impl Alignment {
         self.rows[row].contains(&None)
     }
 
+    /// The share of the longer version's lines that the other has too.
+    pub fn likeness(&self) -> f64 {
+        let same = (0..self.rows.len()).filter(|&row| !self.is_changed(row)).count();
+        same as f64 / self.row_of_line[0].len().max(self.row_of_line[1].len()).max(1) as f64
+    }
+
     /// The line that an old one has become. Where as many lines were added as removed, each was edited in its place.
     pub fn line_after(&self, line_before: u32) -> Option<u32> {
         let row = self.row_of(0, line_before)?;

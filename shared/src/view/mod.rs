@@ -1,5 +1,6 @@
 //! Everything that the page shows, as one value: its state, its URL and its undo step.
 
+mod edits;
 mod extras;
 mod url;
 

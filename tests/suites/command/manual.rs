@@ -69,6 +69,12 @@ fn run(sandbox: &Sandbox, page: &str, line: &str) {
     let is_watch = line.starts_with("emberline watch");
     let is_server =
         ["emberline view", "emberline demo"].iter().any(|start| line.starts_with(start)) || line.contains(" --open");
+    if line.contains("--terminal") {
+        let terminal = Terminal::open(sandbox, 80, 24);
+        terminal.run(&line);
+        terminal.wait_for("q quit");
+        return;
+    }
     let script = if is_watch {
         format!("timeout --preserve-status 1 {line}")
     } else if is_server {

@@ -1,6 +1,6 @@
 //! Recorded calls: for each function, a histogram of durations, and the slowest with a way to their call sites.
 
-use crate::state::{select, use_page, use_query};
+use crate::state::{use_page, use_query};
 use emberline_shared::analysis::{Spot, TreeKind};
 use emberline_shared::profile::MetricName;
 use emberline_shared::query::{CallSummary, CallsQuery, SlowCall, Target};
@@ -19,7 +19,7 @@ pub fn CallsView() -> Html {
                 // Filters do not apply to this list, so they may hide the call.
                 view.filter = view.filter.only_claims();
                 view.filter.samples.metric = Some(MetricName::Calls.to_string());
-                select(view, Target { spot: Spot::at(stack), tree: Some(TreeKind::TopDown) });
+                view.select(Target { spot: Spot::at(stack), tree: Some(TreeKind::TopDown) });
                 view.line = line;
             }
         });

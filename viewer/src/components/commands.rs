@@ -2,9 +2,9 @@
 
 use super::dialogs;
 use crate::browser;
-use crate::state::{Page, select};
+use crate::state::Page;
 use emberline_shared::analysis::classify::{Field, NO_PACKAGE};
-use emberline_shared::analysis::{FunctionRef, GroupBy, Kind, Order, ShapeFilter, Subtree, Transform, TreeKind};
+use emberline_shared::analysis::{FunctionRef, GroupBy, Kind, Transform, TreeKind};
 use emberline_shared::profile::Claim;
 use emberline_shared::query::{Details, DetailsQuery, Panel, ReadingQuestion, Tab, Target, View};
 use emberline_shared::text::{base_name, clip};
@@ -48,11 +48,7 @@ pub const TABS: [(Tab, Command); 7] = [
 
 pub const MY_CODE: Command = command("y", "My code", Edit(|view| view.filter.shape.my_code ^= true));
 pub const INVERT: Command = command("i", "Inverted", Edit(|view| view.inverted ^= true));
-pub const HEAVIEST: Command = command(
-    "o",
-    "Heaviest first",
-    Edit(|view| view.order = if view.order == Order::Heaviest { Order::Alphabetical } else { Order::Heaviest }),
-);
+pub const HEAVIEST: Command = command("o", "Heaviest first", Edit(View::toggle_order));
 pub const ROOT_BELOW: Command = command("u", "Root below", Edit(|view| view.root_below ^= true));
 pub const RESET_ZOOM: Command = command("0", "Reset zoom", Edit(|view| (view.zoom, view.window) = (None, None)));
 pub const PANEL: Command = command(
@@ -83,7 +79,7 @@ const CLAIM_FILE: Command =
     command("x", "Count its file as my code, or not", OnFrame(|page, frame| claim(page, frame, file_of(frame))));
 
 pub const ON_FRAME: [Command; 11] = [
-    command("F", "Focus on this subtree", OnFrame(|page, frame| add(page, subtree(page, frame)))),
+    command("F", "Focus on this subtree", OnFrame(focus_on_subtree)),
     command(
         "f",
         "Focus on this function",
@@ -121,11 +117,7 @@ pub const GENERAL: [Command; 28] = [
     HEAVIEST,
     ROOT_BELOW,
     RESET_ZOOM,
-    command(
-        "g",
-        "Group by the next thing",
-        Edit(|view| view.filter.shape.group_by = GROUPINGS[(view.filter.shape.group_by as usize + 1) % 4].0),
-    ),
+    command("g", "Group by the next thing", Edit(View::group_by_next)),
     command("M", "Next metric", Run(next_metric)),
     command("Backspace", "Remove the last breadcrumb", Press(".breadcrumbs li:last-child button")),
     command("t", "Go to the thread tracks", Press(".tracks .track-plot")),
@@ -187,7 +179,7 @@ impl Command {
         match self.action {
             Edit(change) => page.store.edit(&change),
             Run(run) => run(page),
-            Switch(transform) => page.store.edit(&|view| toggle(view, transform.clone())),
+            Switch(transform) => page.store.edit(&|view| view.toggle_transform(transform.clone())),
             Press(selector) => {
                 drop(browser::element(selector).inspect(|element| match element.matches("button, [type=file]") {
                     Ok(true) => element.click(),
@@ -227,31 +219,12 @@ impl Command {
     }
 }
 
-fn toggle(view: &mut View, transform: Transform) {
-    let transforms = &mut view.filter.shape.transforms;
-    match transforms.iter().position(|other| *other == transform) {
-        Some(index) => drop(transforms.remove(index)),
-        None => transforms.push(transform),
-    }
-}
-
 fn add(page: &Page, transform: Transform) {
-    page.store.edit(&|view| {
-        let transforms = &mut view.filter.shape.transforms;
-        if !transforms.contains(&transform) {
-            transforms.push(transform.clone());
-        }
-        view.zoom = None;
-    });
+    page.store.edit(&|view| view.add_transform(transform.clone()));
 }
 
-/// Takes a function out of the graph. Were it left selected, the next press of the key would take its caller.
 fn remove(page: &Page, frame: &Details, transform: Transform) {
-    page.store.edit(&|view| {
-        view.filter.shape.transforms.push(transform.clone());
-        view.zoom = None;
-        view.selection.take_if(|target| target.spot.stack == frame.target.spot.stack);
-    });
+    page.store.edit(&|view| view.take_out(frame.target, transform.clone()));
 }
 
 fn widen_panel(page: &Page) {
@@ -289,20 +262,13 @@ fn claim(page: &Page, frame: &Details, claimed: Claimed) {
     page.store.edit(&|view| view.filter.add_claims(&claims));
 }
 
-/// Where a frame stands for many call paths, its subtree is all of them.
-fn subtree(page: &Page, frame: &Details) -> Transform {
-    let ShapeFilter { group_by, my_code, .. } = page.view.filter.shape;
-    match frame.target.tree {
-        Some(TreeKind::TopDown) => {
-            Transform::FocusSubtree(Subtree { stack: frame.target.spot.stack, group_by, my_code })
-        }
-        _ => Transform::FocusFunction(FunctionRef::Id(frame.function)),
-    }
+fn focus_on_subtree(page: &Page, frame: &Details) {
+    page.store.edit(&|view| view.focus_on_subtree(frame.target, frame.function));
 }
 
 fn show_sandwich(page: &Page, frame: &Details) {
     page.store.edit(&|view| {
-        select(view, Target { tree: None, ..frame.target });
+        view.select(Target { tree: None, ..frame.target });
         view.tab = Tab::Sandwich;
     });
 }

@@ -4,7 +4,7 @@ use super::source_change::{SelectedChange, trend_class};
 use super::tabs::Zoomable;
 use crate::canvas::palette::Palette;
 use crate::state::supply::Supply;
-use crate::state::{Anchor, Page, Pointed, select, use_page, use_query};
+use crate::state::{Anchor, Page, Pointed, use_page, use_query};
 use emberline_shared::analysis::TreeKind;
 use emberline_shared::analysis::comparison::{Direction, Headline, Measure, Verdict};
 use emberline_shared::profile::SideName;
@@ -124,7 +124,7 @@ fn table(page: &Page, compared: &Comparison) -> Html {
                 });
                 let enter =
                     point.reform(|event: PointerEvent| Some((event.client_x().into(), event.client_y().into())));
-                html! { <button class="link" onclick={page.on(move |view| select(view, target))} onpointerenter={enter} onpointerleave={point.reform(|_| None)}>{clip(&row.label, 200).to_string()}</button> }
+                html! { <button class="link" onclick={page.on(move |view| view.select(target))} onpointerenter={enter} onpointerleave={point.reform(|_| None)}>{clip(&row.label, 200).to_string()}</button> }
             }
             None => html! { <strong>{&row.label}</strong> },
         };

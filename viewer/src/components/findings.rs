@@ -2,7 +2,7 @@
 
 use super::prose;
 use super::top_bar::StatusProps;
-use crate::state::{select, use_page, use_query};
+use crate::state::{use_page, use_query};
 use emberline_shared::quality::State;
 use emberline_shared::query::{FindingsQuery, View};
 use emberline_shared::text::base_name;
@@ -31,7 +31,7 @@ pub fn Findings(StatusProps { status }: &StatusProps) -> Html {
                 if linked.filter.samples.span_choice().is_some() {
                     view.filter = linked.filter.clone();
                 }
-                select(view, target);
+                view.select(target);
                 view.line = line;
             });
             html! { <button class="link" {onclick}>{"Show "}{place.unwrap_or("the frame".into())}{" →"}</button> }

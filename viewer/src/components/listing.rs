@@ -1,7 +1,7 @@
 //! Source lines with their costs: a few in a preview, or a whole file that scrolls.
 
 use crate::state::blocks::{blocks, use_selected_blocks};
-use crate::state::{Page, Shared, select, use_page, use_query, use_rows};
+use crate::state::{Page, Shared, use_page, use_query, use_rows};
 use emberline_shared::analysis::lines::LineCost;
 use emberline_shared::profile::Trust;
 use emberline_shared::query::{Call, Reading, Scale, Source, Target, TextQuery};
@@ -88,7 +88,7 @@ fn callee_button(page: &Page, reading: &Reading, call: &Call, with_share: bool) 
     let target = Target { spot: call.spot, tree: reading.target.tree };
     let title = format!("Go to {}: {} {}", call.label, scale.percent(call.weight), scale.interval(call.weight));
     html! {
-        <button class="callee" {title} onclick={page.on(move |view| select(view, target))}>
+        <button class="callee" {title} onclick={page.on(move |view| view.select(target))}>
             {"→ "}{&*clip(&call.label, 40)}
             if with_share { {" "}<b>{scale.percent(call.weight)}</b> }
         </button>

@@ -5,7 +5,7 @@ use super::listing::{Listing, excerpt};
 use super::provenance::{file_heading, no_source};
 use super::source_change;
 use crate::browser;
-use crate::state::{Anchor, Pointed, Shared, select, use_page, use_query, use_window_event};
+use crate::state::{Anchor, Pointed, Shared, use_page, use_query, use_window_event};
 use emberline_shared::query::{Details, DetailsQuery, Reading, ReadingQuestion};
 use gloo::events::EventListener;
 use yew::prelude::*;
@@ -166,7 +166,7 @@ pub fn Preview() -> Html {
 
     let (target, store) = (pointed.target, page.store.clone());
     let open = send.reform(move |_| {
-        store.edit(&|view| select(view, target));
+        store.edit(&|view| view.select(target));
         Change::Close
     });
     html! {

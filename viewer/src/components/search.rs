@@ -1,6 +1,6 @@
 //! The search field, the share that matches, and the way from match to match.
 
-use crate::state::{Page, select, use_page, use_query};
+use crate::state::{Page, use_page, use_query};
 use emberline_shared::analysis::TreeKind;
 use emberline_shared::query::{MatchQuery, Matches, PatternQuestion, Tab, Target, View};
 use emberline_shared::view::Fold;
@@ -29,7 +29,7 @@ async fn step(page: Page, forwards: bool) {
         let (count, position) = (matches.spots.len(), position(&matches, view));
         let spot = matches.spots
             [if forwards { position.map_or(0, |at| at + 1) } else { position.unwrap_or(0) + count - 1 } % count];
-        select(view, Target { spot, tree });
+        view.select(Target { spot, tree });
         if view.tab == Tab::Tree {
             extras.add_fold(spot, Fold::Revealed);
         }

@@ -1,7 +1,7 @@
 //! The spans of one name above the stage: how long they last, and ways to keep only some. Every view follows.
 
 use super::choice;
-use crate::state::{Page, Shared, select, use_page, use_query};
+use crate::state::{Page, Shared, use_page, use_query};
 use emberline_shared::profile::{MetricName, SpanChoice, SpanPart};
 use emberline_shared::query::{
     SpanBucket, SpanMark, SpanSummary, SpansQuestion, Tail, TailLine, TailQuestion, Target, TrackSpansQuestion, Tracks,
@@ -92,7 +92,7 @@ fn difference(page: &Page, tail: &Tail) -> Html {
         let number = line.line;
         let onclick = page.on(move |view| {
             view.filter = filter.clone();
-            select(view, target);
+            view.select(target);
             view.line = number;
         });
         html! { <button class="link" {onclick}><b>{"+"}{units::duration(line.extra_ns)}</b>{" "}{line.describe()}</button> }

@@ -2,7 +2,7 @@
 
 use super::figures::{share_cell, swatch};
 use crate::browser;
-use crate::state::{Anchor, Page, Pointed, Rows, Shared, select, use_page, use_query, use_rows};
+use crate::state::{Anchor, Page, Pointed, Rows, Shared, use_page, use_query, use_rows};
 use emberline_shared::analysis::{Spot, TreeKind};
 use emberline_shared::profile::StackId;
 use emberline_shared::query::{Column, RowsQuestion, Sort, TableKind, TableQuery, TableRow, TableRows, Target};
@@ -59,7 +59,7 @@ pub fn CostTable(&Props { tree, centre }: &Props) -> Html {
                     extras.add_fold(target.spot, fold);
                     view.selection = Some(target);
                 }
-                None => select(view, target),
+                None => view.select(target),
             }
         };
         if is_step { store.adjust_all(&change) } else { store.edit_all(&change) }

@@ -1,5 +1,5 @@
-use super::filters::Filters;
 use super::presenting::Presenting;
+use crate::cli::filters::Filters;
 use crate::cli::load::Original;
 use crate::cli::terminal;
 use anyhow::{Context, Result, anyhow, ensure};

@@ -5,11 +5,12 @@ mod completions;
 mod demo;
 mod diff;
 mod export;
-mod filters;
 mod import;
 mod inspect;
 #[cfg_attr(not(target_os = "linux"), path = "not_linux.rs")]
 mod linux;
+mod lsp;
+mod mcp;
 mod merge;
 mod presenting;
 mod push;
@@ -37,6 +38,8 @@ enum Command {
     Report(report::Report),
     Annotate(annotate::Annotate),
     Diff(diff::Diff),
+    Mcp(mcp::Mcp),
+    Lsp(lsp::Lsp),
     Import(import::Import),
     Export(export::Export),
     Merge(merge::Merge),
@@ -57,6 +60,8 @@ impl Arguments {
             Command::View(command) => command.run(),
             Command::Report(command) => command.run(),
             Command::Annotate(command) => command.run(),
+            Command::Mcp(command) => command.run(),
+            Command::Lsp(command) => command.run(),
             Command::Import(command) => command.run(),
             Command::Export(command) => command.run(),
             Command::Merge(command) => command.run(),

@@ -1,20 +1,26 @@
+use crate::cli::filters::{FilterWords, Filters};
 use crate::cli::load::Original;
-use crate::cli::server;
+use crate::cli::{load, screen, server};
 use crate::os::files;
-use crate::sources::claims::Claims;
 use anyhow::Result;
+use emberline_shared::query::Session;
 use std::path::{Path, PathBuf};
 
-/// Open a profile in the browser, served from this machine only
+/// Open a profile in the browser, served from this machine only; or in the terminal
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  emberline view profile.ember")]
+#[command(after_help = "Examples:\n  emberline view profile.ember\n  emberline view --terminal profile.ember")]
 pub struct View {
     /// A profile, or a folder that `watch` fills; - is standard input
     file: PathBuf,
+    /// Show it in this terminal
+    #[arg(long, conflicts_with_all = ["port", "no_open"])]
+    terminal: bool,
     #[command(flatten)]
     serving: Serving,
     #[command(flatten)]
-    claims: Claims,
+    filter_words: FilterWords,
+    #[command(flatten)]
+    filters: Filters,
 }
 
 #[derive(clap::Args, Default)]
@@ -29,40 +35,62 @@ pub struct Serving {
 
 impl Serving {
     pub fn serve(&self, path: &Path, bytes: Vec<u8>) -> Result<()> {
-        self.offer(&server::Content::Profile { name: files::plain_name(path), bytes })
+        self.offer(&server::Content::Profile { name: files::plain_name(path), bytes }, "")
     }
 
-    fn offer(&self, content: &server::Content) -> Result<()> {
-        server::serve(content, self.port.unwrap_or(0), !self.no_open)
+    fn offer(&self, content: &server::Content, fragment: &str) -> Result<()> {
+        server::serve(content, fragment, self.port.unwrap_or(0), !self.no_open)
     }
 }
 
 impl View {
-    pub fn run(self) -> Result<()> {
-        let has_claims = !self.claims.all().is_empty();
+    fn show_in_terminal(&self) -> Result<()> {
+        anyhow::ensure!(
+            !self.file.is_dir(),
+            "--terminal shows one file. Give a recording in that folder, or a merge of some"
+        );
+        screen::require_terminal()?;
+        let session = Session::new(load::profile(&self.file)?, None);
+        let view = self.filters.view(self.filters.resolve_for_opening(&session.profile)?);
+        screen::show(session, view, &self.filters.linked_extras(), &self.file)
+    }
+
+    pub fn run(mut self) -> Result<()> {
+        if self.terminal {
+            return self.show_in_terminal();
+        }
+        let claims = std::mem::take(&mut self.filters.claims);
+        let has_claims = !claims.all().is_empty();
+        let has_filters = self.filter_words.0.len() > claims.all().len();
         if self.file.is_dir() {
             anyhow::ensure!(
                 !has_claims,
                 "--mine and --not-mine do not apply to a folder. Give them to `emberline watch`, or use a frame's menu"
             );
+            anyhow::ensure!(!has_filters, "filters do not apply to a folder. Choose them in the page");
             let mut history = crate::cli::watching::folder::History::new(&self.file);
             anyhow::ensure!(
                 !history.entries().is_empty(),
                 "{} is a folder with no recording in it. Give a profile, or a folder that `emberline watch` fills",
                 self.file.display()
             );
-            return self.serving.offer(&server::Content::History(history.into()));
+            return self.serving.offer(&server::Content::History(history.into()), "");
         }
         // A bad file is better refused here than in a browser tab.
         let mut bytes = files::read(&self.file)?;
         let mut original = Original::parse(&self.file, &bytes)?;
-        self.claims.store_in(&mut original.profile);
+        claims.store_in(&mut original.profile);
         // The browser cannot read the binaries that name the addresses of perf.data, so it is given a bundle.
         if has_claims || original.profile.meta.origin == "perf.data" {
             bytes.clear();
             original.write_copy(&mut bytes)?;
         }
+        let mut fragment = String::new();
+        if has_filters {
+            let view = self.filters.view(self.filters.resolve(&original.profile)?);
+            fragment = self.filters.linked_extras().to_fragment(&view);
+        }
         drop(original);
-        self.serving.serve(&self.file, bytes)
+        self.serving.offer(&server::Content::Profile { name: files::plain_name(&self.file), bytes }, &fragment)
     }
 }

@@ -1,20 +1,20 @@
 //! A function's source, with figures in the margin.
 
+use super::layout;
+use super::table::ShareColumn;
 use super::{HOT, QUIET, STRONG, trust_style, wrap};
 use anstyle::{AnsiColor, Style};
 use emberline_shared::profile::{FileState, Trust};
-use emberline_shared::query::{AnnotatedFile, Annotation, Scale};
+use emberline_shared::query::{AnnotatedFile, Annotation, Scale, Subject};
 use emberline_shared::source::{Token, links, supply};
 use emberline_shared::text::printable;
 use std::io::{self, Write};
+use unicode_width::UnicodeWidthStr;
 
-pub fn print(out: &mut dyn Write, annotation: &Annotation, trust_stale: bool) -> io::Result<()> {
+pub fn print(out: &mut dyn Write, annotation: &Annotation, trust_stale: bool, subject: &Subject) -> io::Result<()> {
     let scale = &annotation.scale;
-    let figure = |weight| {
-        format!("{} ({}) {QUIET}{}{QUIET:#}", scale.amount(weight), scale.percent(weight), scale.interval(weight))
-    };
     writeln!(out, "{STRONG}{}{STRONG:#}", printable(&annotation.name))?;
-    writeln!(out, "self {} · total {}", figure(annotation.own.weight), figure(annotation.total.weight))?;
+    writeln!(out, "self {} · total {}", scale.figure(annotation.own.weight), scale.figure(annotation.total.weight))?;
     if annotation.files.is_empty() {
         writeln!(
             out,
@@ -22,17 +22,16 @@ pub fn print(out: &mut dyn Write, annotation: &Annotation, trust_stale: bool) ->
              for the other languages, see the manual's page on them."
         )?;
     }
-    let mut costs = annotation.files.iter().flat_map(|file| &file.lines).filter_map(|line| line.cost).peekable();
-    let makes_calls = annotation.total.weight > annotation.own.weight;
-    let lacks_call_lines = makes_calls && costs.peek().is_some() && costs.all(|cost| cost.total == cost.own);
+    let lacks_call_lines = annotation.lacks_call_lines();
     if lacks_call_lines {
         writeln!(
             out,
             "The profile does not say on which lines it made its calls, so its lines have only their own cost."
         )?;
     }
-    for file in &annotation.files {
-        print_file(out, scale, file, Shown { trust_stale, totals: !lacks_call_lines })?;
+    for (index, file) in annotation.files.iter().enumerate() {
+        let marked = if let Subject::Line(_, line) = subject { Some(*line).filter(|_| index == 0) } else { None };
+        print_file(out, scale, file, Shown { trust_stale, totals: !lacks_call_lines, marked })?;
     }
     Ok(())
 }
@@ -41,6 +40,8 @@ pub fn print(out: &mut dyn Write, annotation: &Annotation, trust_stale: bool) ->
 struct Shown {
     trust_stale: bool,
     totals: bool,
+    /// The line that was asked for.
+    marked: Option<u32>,
 }
 
 fn print_file(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, shown: Shown) -> io::Result<()> {
@@ -66,28 +67,32 @@ fn print_file(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, sho
 fn print_lines(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, shown: Shown) -> io::Result<()> {
     let AnnotatedFile { file, lines } = annotated;
     let with_text = file.trust != Trust::Stale || shown.trust_stale;
-    writeln!(out, "{QUIET}{:>7} {:<12}{:>7} {:<12}{:>6}{QUIET:#}", "Self", "", "Total", "", "Line")?;
+    let share = ShareColumn::new(scale);
+    writeln!(out, "{QUIET}{}{}{:>6}{QUIET:#}", share.title("Self"), share.title("Total"), "Line")?;
+    let margin_columns = 2 * share.columns() + "123456 │ ".width();
+    let text_columns = layout::columns().map_or(usize::MAX, |columns| columns.saturating_sub(margin_columns));
     let hottest = lines.iter().filter_map(|line| line.cost).map(|cost| cost.total.weight).fold(0.0, f64::max);
     let mut previous = None;
     for line in lines.iter().filter(|line| with_text || line.cost.is_some()) {
         let follows_gap = previous.is_some_and(|previous| previous + 1 < line.number);
         previous = Some(line.number);
         if follows_gap && with_text && file.content.is_some() {
-            writeln!(out, "{QUIET}{:>46}{QUIET:#}", "⋮")?;
+            writeln!(out, "{QUIET}{:>1$}{QUIET:#}", "⋮", 2 * share.columns() + 6)?;
         }
         let (own, total) = line.cost.map_or((0.0, 0.0), |cost| (cost.own.weight, cost.total.weight));
         let style = if shown.totals && total == hottest { HOT } else { Style::new() };
         for weight in [own, if shown.totals { total } else { 0.0 }] {
-            let (share, interval) =
-                if weight > 0.0 { (scale.percent(weight), scale.interval(weight)) } else { Default::default() };
-            write!(out, "{style}{share:>7}{style:#} {QUIET}{interval:<12}{QUIET:#}")?;
+            let figure = if weight > 0.0 { share.figure(weight, style) } else { " ".repeat(share.columns()) };
+            write!(out, "{figure}")?;
         }
-        write!(out, "{QUIET}{:>6} │{QUIET:#} ", line.number)?;
-        if with_text {
-            for span in &line.spans {
-                let style = style_of(span.token);
-                write!(out, "{style}{}{style:#}", span.text)?;
-            }
+        let bar = if shown.marked == Some(line.number) { "▶" } else { "│" };
+        write!(out, "{QUIET}{:>6} {bar}{QUIET:#} ", line.number)?;
+        let mut room = if with_text { text_columns } else { 0 };
+        for span in &line.spans {
+            let style = style_of(span.token);
+            let text = layout::cut(&span.text, room);
+            room = if text == span.text { room - text.width() } else { 0 };
+            write!(out, "{style}{text}{style:#}")?;
         }
         writeln!(out)?;
     }

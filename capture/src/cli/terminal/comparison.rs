@@ -17,11 +17,11 @@ const MOST_SOURCE_LINES: usize = 24;
 /// All that is said of a comparison.
 pub struct Findings {
     pub compared: Comparison,
-    headline: Headline,
+    pub headline: Headline,
     /// If set, these are the rows.
-    lines: Option<Vec<LineChange>>,
+    pub lines: Option<Vec<LineChange>>,
     /// Of the function that explains most of the change.
-    source: Option<FunctionChange>,
+    pub source: Option<FunctionChange>,
 }
 
 struct Row {

@@ -1,18 +1,17 @@
-//! A report as a table.
+//! What stands around a report's table.
 
+use super::table::place;
 use super::{DOUBT, GOOD, HOT, QUIET, STRONG, wrap};
 use emberline_shared::profile::{Profile, RUN_LABEL, Trust};
 use emberline_shared::quality::{Quality, Sampler};
 use emberline_shared::query::{Finding, LabelShare, Report, ReportRow, Scale, Session};
-use emberline_shared::text::{base_name, clip, printable, units};
+use emberline_shared::text::{clip, printable, units};
 use std::io::{self, Write};
 
-const MOST_NAME_CHARS: usize = 56;
 const MOST_TITLE_CHARS: usize = 80;
 const MOST_LINE_CHARS: usize = 110;
 const MOST_LABELS: usize = 6;
 const MOST_LABEL_CHARS: usize = 30;
-const INTERVAL_WIDTH: usize = 13;
 
 pub fn heading(out: &mut dyn Write, profile: &Profile, report: &Report) -> io::Result<()> {
     let meta = &profile.meta;
@@ -84,50 +83,13 @@ pub fn findings(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
     Ok(())
 }
 
-fn place(row: &ReportRow) -> String {
-    let place = match (&row.file, row.line) {
-        (Some(file), Some(line)) => format!("{}:{line}", base_name(file)),
-        (Some(file), None) => base_name(file).into(),
-        (None, _) => row.module.as_deref().map(base_name).unwrap_or_default().into(),
-    };
-    let stale = if row.source == Trust::Stale { " (stale)" } else { "" };
-    format!("{}{stale}", printable(&place))
-}
-
-pub fn table(out: &mut dyn Write, scale: &Scale, rows: &[ReportRow], what: &str) -> io::Result<()> {
-    let name = |row: &ReportRow| printable(&clip(&row.label, MOST_NAME_CHARS)).into_owned();
-    let name_width = rows.iter().map(|row| name(row).chars().count()).fold(what.len(), usize::max);
-    let has_intervals = scale.support.effective_samples().is_some();
-    let interval_title = if has_intervals { "95% interval" } else { "" };
-    let width = if has_intervals { INTERVAL_WIDTH } else { 0 };
-    let figure_titles =
-        format!("{:>10} {:>6} {interval_title:<width$}{:>6} {interval_title:<width$}", "Self", "", "Total");
-    writeln!(out, "{QUIET}{figure_titles} {what:<name_width$}  Where{QUIET:#}")?;
-    for row in rows {
-        let style = if scale.support.is_thin(row.total) { QUIET } else { anstyle::Style::new() };
-        let figure = |weight| {
-            format!("{style}{:>6}{style:#} {QUIET}{:<width$}{QUIET:#}", scale.percent(weight), scale.interval(weight))
-        };
-        let amount = scale.amount(row.own);
-        let name = name(row);
-        writeln!(
-            out,
-            "{amount:>10} {}{} {style}{name:<name_width$}{style:#}  {QUIET}{}{QUIET:#}",
-            figure(row.own),
-            figure(row.total),
-            place(row)
-        )?;
-    }
-    Ok(())
-}
-
 pub fn hottest_line(out: &mut dyn Write, session: &mut Session, scale: &Scale, row: &ReportRow) -> io::Result<()> {
     let share = scale.percent(row.own);
     let interval = scale.interval(row.own);
     writeln!(
         out,
         "{STRONG}Hottest line:{STRONG:#} {} in {}, {HOT}{share}{HOT:#} {QUIET}{interval}{QUIET:#}",
-        place(row),
+        printable(&place(row)),
         printable(&row.label)
     )?;
     if let (Some(file), Some(line), Trust::Verified | Trust::Likely) = (row.file_id, row.line, row.source)

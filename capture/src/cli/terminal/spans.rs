@@ -1,13 +1,14 @@
 //! `report --by span`: one row for each name.
 
-use super::QUIET;
+use super::{QUIET, layout};
 use emberline_shared::analysis::Filter;
 use emberline_shared::query::{Report, Session, SpanSummary, SpansQuestion, weights_in_spans};
-use emberline_shared::text::{clip, printable, units};
+use emberline_shared::text::{printable, units};
 use serde_json::json;
 use std::io::{self, Write};
 
 const MOST_NAME_CHARS: usize = 60;
+const FIGURE_COLUMNS: usize = 69;
 
 pub struct SpanRows {
     /// Each with the weight of the report's metric that falls in those spans.
@@ -16,13 +17,18 @@ pub struct SpanRows {
 }
 
 impl SpanRows {
-    pub fn new(session: &mut Session, filter: &Filter) -> Self {
+    pub fn new(session: &mut Session, filter: &Filter, most_rows: Option<usize>) -> Self {
         let spans = SpansQuestion(filter.clone()).answer(session);
         let names = Vec::from_iter(spans.names.iter().map(|summary| summary.name.as_str()));
         let weights = weights_in_spans(session, filter, &names);
         let mut rows = Vec::from_iter(spans.names.into_iter().zip(weights));
         rows.sort_by(|a, b| b.1.total_cmp(&a.1));
-        Self { rows, left_out: spans.names_left_out }
+        let past_most = rows.drain(rows.len().min(most_rows.unwrap_or(usize::MAX))..).count();
+        Self { rows, left_out: spans.names_left_out + past_most }
+    }
+
+    pub fn first_name(&self) -> Option<&str> {
+        self.rows.first().map(|(summary, _)| summary.name.as_str())
     }
 
     /// Takes the place of the rows in the JSON of a report.
@@ -43,6 +49,8 @@ impl SpanRows {
 
     pub fn print(&self, out: &mut dyn Write, report: &Report) -> io::Result<()> {
         let metric = printable(&report.metric.name);
+        let name_columns =
+            layout::columns().map_or(MOST_NAME_CHARS, |columns| columns.saturating_sub(FIGURE_COLUMNS).max(10));
         writeln!(
             out,
             "\n{QUIET}{metric:>17} {:>9} {:>9} {:>9} {:>9} {:>9}  Span{QUIET:#}",
@@ -59,11 +67,11 @@ impl SpanRows {
             for duration_ns in [summary.median_ns, summary.p90_ns, summary.p99_ns, summary.longest_ns] {
                 write!(out, " {:>9}", units::duration(duration_ns as f64))?;
             }
-            writeln!(out, "  {}", printable(&clip(&summary.name, MOST_NAME_CHARS)))?;
+            writeln!(out, "  {}", layout::cut(&summary.name, name_columns))?;
         }
         if self.left_out > 0 {
             writeln!(out, "{QUIET}{} with less time left out.{QUIET:#}", units::counted(self.left_out as u64, "name"))?;
         }
-        writeln!(out, "{QUIET}--span NAME --slowest 5 shows what the slow ones do.{QUIET:#}")
+        Ok(())
     }
 }

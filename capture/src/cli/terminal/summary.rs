@@ -1,5 +1,6 @@
 //! What `record` says at the end.
 
+use super::table::{self, Entry, Shown};
 use super::{DOUBT, QUIET, STRONG, report as print, wrap};
 use emberline_shared::analysis::{Filter, Kind, memory};
 use emberline_shared::profile::{Module, SourceFile, SymbolLevel, Trust};
@@ -27,7 +28,8 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
     let top = report.rows.iter().take(TOP_FUNCTIONS).take_while(|row| row.own > 0.0).count();
     if top > 0 {
         writeln!(out)?;
-        print::table(out, &report.scale, &report.rows[..top], "Function")?;
+        let entries = Vec::from_iter(report.rows[..top].iter().map(Entry::plain));
+        table::print(out, &report.scale, &entries, ["Function", "Where"], Shown::SelfFirst)?;
     }
     let lacks_lines = own_module_without_lines(session);
     if let Some(row) = query::hottest_line(session, &filter)

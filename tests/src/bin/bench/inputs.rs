@@ -36,6 +36,18 @@ impl Input {
         Self(builder.finish())
     }
 
+    /// Puts each frame on its function's line, and gives the first file a text, which is returned too.
+    pub fn with_source(mut self) -> (Self, String) {
+        for id in self.0.frames.ids() {
+            self.0.frames[id].line = self.0.functions[self.0.frames[id].function].line;
+        }
+        let text = String::from_iter(
+            (0..20_000).map(|index| format!("function function_{index}() {{ return next({index}); }}\n")),
+        );
+        self.0.attach_source(0.into(), text.clone().into(), Trust::Verified, String::new());
+        (self, text)
+    }
+
     fn samples(&self) -> &[StackId] {
         &self.0.streams[0].stack
     }

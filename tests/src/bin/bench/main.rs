@@ -2,6 +2,7 @@
 //!
 //! It prints figures and judges nothing. `docs/performance.md` explains each.
 
+mod answers;
 mod command;
 mod figures;
 mod gate;
@@ -18,12 +19,13 @@ use emberline_tests::Sandbox;
 
 type Step = (&'static str, fn(&Sandbox));
 
-const STEPS: [Step; 19] = [
+const STEPS: [Step; 20] = [
     ("size", page::size),
     ("open", page::first_graphs),
     ("huge", page::huge_bundle),
     ("use", page::interactions),
     ("spans", page::million_spans),
+    ("answers", answers::million_samples),
     ("text", command::text),
     ("record", command::recordings),
     ("debug-info", command::large_debug_info),

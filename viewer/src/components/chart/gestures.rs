@@ -4,7 +4,7 @@ use super::pointers::Point;
 use super::{ChartView, power};
 use crate::browser;
 use crate::canvas::viewport::ROW_PX;
-use crate::state::{Anchor, Pointed, select};
+use crate::state::{Anchor, Pointed};
 use emberline_shared::analysis::Order;
 use emberline_shared::query::{ChartBox, ChartKind, Place, Step, StepQuery, Target, View, Window};
 use gloo::events::{EventListener, EventListenerOptions};
@@ -216,7 +216,7 @@ impl ChartView {
         let props = context.props();
         props.page.store.edit(&|view| {
             if let Some(spot) = found.spot {
-                select(view, Target { spot, tree: Some(Self::tree_kind(props)) });
+                view.select(Target { spot, tree: Some(Self::tree_kind(props)) });
             }
             if props.zoomable {
                 zoom_to(view, props.kind, found);
@@ -266,7 +266,7 @@ impl ChartView {
                 query.from = Some(Target { spot, tree: Some(kind) });
             }
             if let Some(target) = query.from.filter(|_| query.from != start) {
-                page.store.adjust(&|view| select(view, target));
+                page.store.adjust(&|view| view.select(target));
             }
         });
     }

@@ -1,6 +1,6 @@
-use super::filters::Filters;
+use crate::cli::filters::Filters;
 use crate::cli::load::Original;
-use crate::cli::{svg, terminal, viewer};
+use crate::cli::{quickfix, svg, terminal, viewer};
 use crate::os::{Output, files};
 use anyhow::{Result, anyhow, ensure};
 use emberline_shared::analysis::Filter;
@@ -35,7 +35,7 @@ pub struct Export {
     /// With --format test: only the calls of this function
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
-    /// With --format summaries: leave out rows under this percentage [default: 0.5, or the recording's]
+    /// With --format summaries or quickfix: leave out rows under this percentage [default: 0.5, or the recording's]
     #[arg(long, value_name = "P", value_parser = parse_percent_limit, allow_hyphen_values = true)]
     percent_limit: Option<f64>,
     /// Warn if there are fewer samples [default: 400, or the recording's]
@@ -61,6 +61,8 @@ enum Format {
     Firefox,
     /// An interactive flame graph
     Svg,
+    /// The hot lines and the findings as `path:line: message`, for an editor's list of errors
+    Quickfix,
     /// A bundle of only what the filters keep
     Ember,
     /// A C or Rust test that replays the calls of `record --calls`
@@ -110,6 +112,10 @@ impl Export {
             Format::Html => self.write_page(session, filter),
             Format::Test => self.write_test(session),
             Format::Svg => files::write(path, &svg::draw(session, &filter)?),
+            Format::Quickfix => {
+                let percent_limit = session.percent_limit(self.percent_limit);
+                Output::prepare(path)?.write(|out| quickfix::write(out, session, &filter, percent_limit))
+            }
             Format::Summaries => self.write_summaries(session, &filter, path),
         }
     }
@@ -135,8 +141,8 @@ impl Export {
                 "--function is ignored: it goes with --format test. --focus keeps one function's samples.",
             );
         }
-        if self.percent_limit.is_some() && self.format != Format::Summaries {
-            terminal::warning("--percent-limit is ignored: it goes with --format summaries.");
+        if self.percent_limit.is_some() && !matches!(self.format, Format::Summaries | Format::Quickfix) {
+            terminal::warning("--percent-limit is ignored: it goes with --format summaries or quickfix.");
         }
         if self.min_samples.is_some() && is_test {
             terminal::warning("--min-samples is ignored: a test is made of calls, not of samples.");

@@ -3,11 +3,12 @@
 use crate::sources::claims::Claims;
 use anyhow::{Result, bail};
 use emberline_shared::analysis::*;
-use emberline_shared::profile::{MetricName, Process, Profile, SpanChoice, SpanPart, Thread, ThreadId};
+use emberline_shared::profile::{MetricName, Process, Profile, SideName, SpanChoice, SpanPart, Thread, ThreadId};
 use emberline_shared::quality::parse_seconds;
+use emberline_shared::query::Arrangement;
 use emberline_shared::text::names;
 use emberline_shared::view::{Extras, View};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// How many of a profile's labels, threads or processes an error lists.
@@ -72,10 +73,105 @@ pub struct Filters {
     #[arg(long)]
     my_code: bool,
     #[command(flatten)]
-    claims: Claims,
+    pub claims: Claims,
+}
+
+/// The filters as they were typed, for a command that is suggested as the next step. It adds no option of its own.
+pub struct FilterWords(pub Vec<String>);
+
+impl clap::Args for FilterWords {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        command
+    }
+}
+
+impl clap::FromArgMatches for FilterWords {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        let mut by_position = BTreeMap::new();
+        for option in Filters::options().get_arguments() {
+            let id = option.get_id().as_str();
+            if matches.value_source(id) != Some(clap::parser::ValueSource::CommandLine) {
+                continue;
+            }
+            let name = format!("--{}", option.get_long().unwrap_or(id));
+            let values = matches.get_raw(id).into_iter().flatten();
+            for (position, value) in matches.indices_of(id).into_iter().flatten().zip(values) {
+                let takes_value = option.get_action().takes_values();
+                by_position
+                    .insert(position, if takes_value { format!("{name}={}", value.display()) } else { name.clone() });
+            }
+        }
+        Ok(Self(by_position.into_values().collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+/// What a row is.
+#[derive(Clone, PartialEq)]
+pub enum By {
+    Code(GroupBy),
+    Thread,
+    Process,
+    Label(Option<String>),
+}
+
+impl By {
+    pub const WORDS: [&str; 7] = ["function", "line", "file", "module", "thread", "process", "label"];
+
+    pub fn parse(text: &str) -> Option<Self> {
+        Some(match text {
+            "function" => Self::Code(GroupBy::Function),
+            "line" => Self::Code(GroupBy::Line),
+            "file" => Self::Code(GroupBy::File),
+            "module" => Self::Code(GroupBy::Module),
+            "thread" => Self::Thread,
+            "process" => Self::Process,
+            "label" => Self::Label(None),
+            _ => Self::Label(Some(text.strip_prefix("label")?.strip_prefix([':', '='])?.into())),
+        })
+    }
+
+    /// Also sets the filter's grouping.
+    pub fn arrange(&self, filter: &mut Filter) -> Arrangement {
+        match self {
+            Self::Code(group_by) => {
+                filter.shape.group_by = *group_by;
+                Arrangement::Flat
+            }
+            Self::Thread => Arrangement::Threads,
+            Self::Process => Arrangement::Processes,
+            Self::Label(key) => Arrangement::Label(key.clone()),
+        }
+    }
 }
 
 impl Filters {
+    /// A command that has only these options.
+    pub fn options() -> clap::Command {
+        <Self as clap::Args>::augment_args(clap::Command::new("filters").no_binary_name(true).disable_help_flag(true))
+    }
+
+    /// As [`Self::resolve`], for a view that opens with no question asked. A recording of memory opens on that, and
+    /// a comparison on its newer side, since a sum of both would mean nothing.
+    pub fn resolve_for_opening(&self, profile: &Profile) -> Result<Filter> {
+        let mut filter = self.resolve(profile)?;
+        let metrics = profile.metrics();
+        let opening = memory::opening_metric(&profile.meta, metrics.iter().map(|metric| &*metric.name));
+        filter.samples.metric = filter.samples.metric.or(opening.map(|name| name.to_string()));
+        if profile.meta.sides.is_some() && filter.chosen_side().is_none() {
+            filter = filter.on_side(Some(SideName::After));
+        }
+        Ok(filter)
+    }
+
     /// The view that the link of `--view` describes, with `filter` in place of its own.
     pub fn view(&self, filter: Filter) -> View {
         View { filter, ..self.linked_view() }
@@ -173,7 +269,7 @@ impl Filters {
     }
 }
 
-pub fn require_function(profile: &Profile, name: &str) -> Result<()> {
+fn require_function(profile: &Profile, name: &str) -> Result<()> {
     if !functions_named(profile, name).is_empty() {
         return Ok(());
     }
