@@ -34,7 +34,7 @@ pub fn of_node(tree: &Tree, node: NodeId) -> Vec<LineCost> {
 
 /// The lines of the stacks that `wanted` accepts, on any call path, in order of file and line.
 pub fn of_all_paths(scope: &Scope, wanted: impl Fn(StackId) -> bool) -> Vec<LineCost> {
-    let tallies = scope.tally(|stack| place(scope.frame(stack)).filter(|_| wanted(stack)));
+    let tallies = scope.tally_few(|stack| place(scope.frame(stack)).filter(|_| wanted(stack)));
     let mut lines: Vec<_> = tallies
         .into_iter()
         .map(|((file, line), tally)| LineCost { file, line, own: tally.own, total: tally.total })

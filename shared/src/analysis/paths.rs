@@ -225,7 +225,10 @@ pub fn functions_named(profile: &Profile, name: &str) -> Vec<FunctionId> {
     }
     let ends_in_name =
         |path: &str| path.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with([':', '.']));
-    matching(&|full| ends_in_name(&names::generic(full)) || names::short(full) == name)
+    // Shortening a name takes far longer than looking for a word in it, and makes up no plain word.
+    let last_word = name.rsplit([':', '.']).next().filter(|word| word.chars().all(|c| c.is_alphanumeric() || c == '_'));
+    let may_match = |full: &str| last_word.is_none_or(|word| full.contains(word));
+    matching(&|full| may_match(full) && (ends_in_name(&names::generic(full)) || names::short(full) == name))
 }
 
 pub fn is_in_module(profile: &Profile, function: FunctionId, name: &str) -> bool {

@@ -113,8 +113,8 @@ impl Scope {
         let chosen = chosen_threads(&profile, filter);
         let mut own: Table<StackId, Cost> = Table::filled(Cost::default(), profile.stacks.len());
         let (mut support, mut frameless) = (Support::default(), Cost::default());
-        let keeps_all =
-            shape.keeps_every_stack && filter.threads.is_empty() && filter.required_labels().next().is_none();
+        let drops_samples = !shape.keeps_every_stack && shape.paths.landing.rows().contains(&Landing::Dropped);
+        let keeps_all = !drops_samples && filter.threads.is_empty() && filter.required_labels().next().is_none();
         for (stream, metric) in profile.streams_of(&metric.name) {
             support.begin(stream, metric);
             if keeps_all && stream.is_plain() {
@@ -136,6 +136,16 @@ impl Scope {
             }
         }
 
+        if keeps_all && !shape.keeps_every_stack {
+            // The quick loop has left each cost on the stack that was sampled.
+            for (stack, &landing) in shape.paths.landing.iter().filter(|&(stack, _)| !shape.paths.stands(stack)) {
+                let cost = std::mem::take(&mut own[stack]);
+                match landing {
+                    Landing::On(other) => own[other] += cost,
+                    Landing::Root | Landing::Dropped => frameless += cost,
+                }
+            }
+        }
         support.finish(profile.period_of(&metric.name));
 
         let mut total = own.clone();
@@ -255,6 +265,37 @@ impl Scope {
 
     /// Adds up the stacks by whatever `key_of` makes of them, largest own cost first.
     pub fn tally<K: Copy + Eq + Hash + Ord>(&self, key_of: impl Fn(StackId) -> Option<K>) -> Vec<(K, Tally)> {
+        self.tally_within(None, key_of)
+    }
+
+    /// The same, and faster where few stacks have a key: the walk leaves out the branches that have none.
+    pub(crate) fn tally_few<K: Copy + Eq + Hash + Ord>(
+        &self,
+        key_of: impl Fn(StackId) -> Option<K>,
+    ) -> Vec<(K, Tally)> {
+        let leads_to_key = self.leading_to(&|stack| key_of(stack).is_some());
+        self.tally_within(Some(&leads_to_key), key_of)
+    }
+
+    /// Marks the wanted stacks that have any cost, and their callers.
+    fn leading_to(&self, wanted: &dyn Fn(StackId) -> bool) -> Table<StackId, bool> {
+        let mut marks = Table::filled(false, self.total.len());
+        for stack in self.total.ids().rev() {
+            marks[stack] = marks[stack] || self.total[stack].weight > 0.0 && wanted(stack);
+            if marks[stack]
+                && let Some(caller) = self.shape.paths.parent[stack]
+            {
+                marks[caller] = true;
+            }
+        }
+        marks
+    }
+
+    fn tally_within<K: Copy + Eq + Hash + Ord>(
+        &self,
+        within: Option<&Table<StackId, bool>>,
+        key_of: impl Fn(StackId) -> Option<K>,
+    ) -> Vec<(K, Tally)> {
         enum Visit {
             Enter(StackId),
             Leave(usize),
@@ -264,6 +305,7 @@ impl Scope {
         let mut pending: Vec<_> = self.callees(None).map(Visit::Enter).collect();
         while let Some(visit) = pending.pop() {
             let stack = match visit {
+                Visit::Enter(stack) if within.is_some_and(|within| !within[stack]) => continue,
                 Visit::Enter(stack) => stack,
                 Visit::Leave(slot) => {
                     times_on_path[slot] -= 1;

@@ -94,7 +94,7 @@ fn costs_of_lines(scope: &Scope, wanted: impl Fn(StackId) -> bool) -> Vec<LineCo
         |stack| lines::place(scope.frame(stack)).filter(|_| wanted(stack)).map(|(file, line)| (twins[file], line));
     let cost =
         |((file, line), tally): ((FileId, u32), Tally)| LineCost { file, line, own: tally.own, total: tally.total };
-    let mut costs = Vec::from_iter(scope.tally(place).into_iter().map(cost));
+    let mut costs = Vec::from_iter(scope.tally_few(place).into_iter().map(cost));
     costs.arrange_by_key(|cost| (cost.file, cost.line));
     costs
 }
@@ -105,7 +105,7 @@ fn annotation_of(
     wanted: impl Fn(StackId) -> bool,
     files: Vec<AnnotatedFile>,
 ) -> Annotation {
-    let tally = scope.tally(|stack| wanted(stack).then_some(())).pop();
+    let tally = scope.tally_few(|stack| wanted(stack).then_some(())).pop();
     let (own, total) = tally.map(|(_, tally)| (tally.own, tally.total)).unwrap_or_default();
     Annotation { name, scale: Scale::of(scope), own, total, files }
 }
@@ -172,7 +172,7 @@ fn of_file(session: &mut Session, scope: &Scope, ids: &[FileId]) -> Annotation {
 /// The functions of a name that are annotated, heaviest first.
 pub(super) fn costliest_named(scope: &Scope, name: &str) -> Vec<(FunctionId, Tally)> {
     let wanted = scope.shape.paths.functions_meant(&scope.profile, &FunctionRef::Named(name.into()));
-    let mut tallies = scope.tally(|stack| Some(function_of(scope, stack)).filter(|&function| wanted[function]));
+    let mut tallies = scope.tally_few(|stack| Some(function_of(scope, stack)).filter(|&function| wanted[function]));
     tallies.arrange_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight));
     tallies.truncate(MOST_ANNOTATIONS);
     tallies

@@ -93,7 +93,7 @@ impl FileFigures {
         if !is_namesake.rows().contains(&true) {
             return Placement::Unsampled;
         }
-        let mut sampled = scope.tally(|stack| file_of(&scope, stack).filter(|&file| is_namesake[file]));
+        let mut sampled = scope.tally_few(|stack| file_of(&scope, stack).filter(|&file| is_namesake[file]));
         sampled.arrange_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight));
 
         let buffer = SourceText::new("", text.as_bytes());
@@ -171,7 +171,7 @@ impl FileFigures {
             frame.line.filter(|_| in_file(stack) && !is_misplaced(fit, frame)).map(Line::get)
         };
 
-        let mut places = scope.tally(|stack| in_file(stack).then(|| (function_of(scope, stack), line_of(stack))));
+        let mut places = scope.tally_few(|stack| in_file(stack).then(|| (function_of(scope, stack), line_of(stack))));
         let mut first_lines = BTreeMap::<FunctionId, Option<u32>>::new();
         for &((function, line), _) in &places {
             let first = first_lines.entry(function).or_default();
@@ -201,14 +201,14 @@ impl FileFigures {
                 instances,
             });
         }
-        for (index, tally) in scope.tally(|stack| index_of.get(&function_of(scope, stack)).copied()) {
+        for (index, tally) in scope.tally_few(|stack| index_of.get(&function_of(scope, stack)).copied()) {
             self.functions[index].own = tally.own;
             self.functions[index].total = tally.total;
         }
 
         places.arrange_by(|a, b| a.1.total.weight.total_cmp(&b.1.total.weight));
         let costliest_on = HashMap::from_iter(places.iter().map(|&((function, line), _)| (line, function)));
-        for (line, tally) in scope.tally(line_of) {
+        for (line, tally) in scope.tally_few(line_of) {
             let function = index_of.get(&costliest_on[&Some(line)]).copied();
             self.lines.push(LineFigures { line, own: tally.own, total: tally.total, function });
         }

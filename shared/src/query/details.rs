@@ -225,7 +225,7 @@ pub(super) fn calls_among(scope: &Scope, callers: &[StackId], may_nest: bool) ->
             scope.shape.paths.parent[callee]
                 .is_some_and(|caller| callers.contains(&caller) && is_call(scope, caller, callee))
         };
-        let tallies = scope.tally(|callee| is_called(callee).then(|| scope.shape.group_of(callee)));
+        let tallies = scope.tally_few(|callee| is_called(callee).then(|| scope.shape.group_of(callee)));
         return heaviest_calls(scope, tallies.into_iter().map(|(_, tally)| (0, tally.stack, tally.total.weight)));
     }
     for &caller in callers {
@@ -248,7 +248,7 @@ fn calls_from(scope: &Scope, callers: impl Iterator<Item = StackId>) -> Vec<Call
 }
 
 fn calls_on_all_paths(scope: &Scope, in_file: impl Fn(StackId) -> bool) -> Vec<Call> {
-    let tallies = scope.tally(|callee| {
+    let tallies = scope.tally_few(|callee| {
         let caller =
             scope.shape.paths.parent[callee].filter(|&caller| in_file(caller) && is_call(scope, caller, callee))?;
         Some((scope.frame(caller).line?.get(), scope.shape.group_of(callee)))

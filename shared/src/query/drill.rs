@@ -220,8 +220,8 @@ impl DrillQuestion {
                 Neighbours::Callees => is_centre(caller).then_some((caller, callee)),
             }
         };
-        let tallies = scope.tally(|callee| Some(scope.shape.group_of(call(callee)?.1)));
-        let mut sites = scope.tally(|callee| {
+        let tallies = scope.tally_few(|callee| Some(scope.shape.group_of(call(callee)?.1)));
+        let mut sites = scope.tally_few(|callee| {
             let (caller, shown) = call(callee)?;
             Some((scope.shape.group_of(shown), lines::place(scope.frame(caller))?))
         });
@@ -238,7 +238,7 @@ impl DrillQuestion {
             row_of_stack(session, &scope, Spot::at(stack), own, total, detail)
         });
         let whole = session.scope(&filter.grouped_by(GroupBy::Function));
-        if let Some((_, tally)) = whole.tally(|stack| is_centre(stack).then_some(())).first() {
+        if let Some((_, tally)) = whole.tally_few(|stack| is_centre(stack).then_some(())).first() {
             drill.centre = Some(row(session, &whole, &whole.shape.groups[whole.shape.group_of(tally.stack)], tally));
         }
         drill

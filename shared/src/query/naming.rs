@@ -6,10 +6,12 @@ use crate::analysis::*;
 use crate::profile::*;
 use crate::sorting::Arrange;
 use crate::source::supply::{path_parts, shared_suffix};
-use crate::text::{base_name, clip, units};
+use crate::text::{base_name, clip, printable, units};
 use std::collections::BTreeMap;
 
 const MOST_CANDIDATES: usize = 10;
+/// A longer label is given by its start, if that tells it from the others.
+const MOST_LABEL_CHARS: usize = 100;
 /// How alike a name must be to one that was mistyped, as a share of their characters.
 const LEAST_LIKENESS: f32 = 0.7;
 /// Longer names are not searched for typing mistakes, since the work grows with the square of the length.
@@ -110,27 +112,32 @@ impl Functions {
 
     fn text_for(&self, id: GroupId) -> String {
         let own = &self.scope.shape.groups[id];
-        let is_alone = self.matching(|group| group.name == own.label || group.label == own.label).len() == 1;
-        if is_alone { own.label.clone() } else { format!("{}@{}", own.label, self.place_of(own)) }
+        let label = printable(&own.label);
+        let clipped = clip(&label, MOST_LABEL_CHARS);
+        if clipped != label && self.named(&clipped).len() == 1 {
+            return clipped.into();
+        }
+        let is_alone = self.matching(|group| group.name == label || is_labelled(group, &label)).len() == 1;
+        if is_alone { label.into() } else { format!("{label}@{}", self.place_of(own)) }
     }
 
     /// The first reading of the text that fits any function holds.
     fn named(&self, text: &str) -> Vec<(GroupId, Tally)> {
         let mut found = self.matching(|group| group.name == text);
         if found.is_empty() {
-            found = self.matching(|group| group.label == text);
+            found = self.matching(|group| is_labelled(group, text));
         }
         if found.is_empty()
             && let Some(start) = text.strip_suffix('…')
         {
-            found = self.matching(|group| group.label.starts_with(start));
+            found = self.matching(|group| printable(&group.label).starts_with(start));
         }
         if found.is_empty()
             && let Some((name, place)) = text.rsplit_once('@')
         {
             let is_there = |own: &str| own == place || split_line(own).0 == place;
-            found =
-                self.matching(|group| (group.name == name || group.label == name) && is_there(&self.place_of(group)));
+            found = self
+                .matching(|group| (group.name == name || is_labelled(group, name)) && is_there(&self.place_of(group)));
         }
         if found.is_empty() {
             let profile = &self.scope.profile;
@@ -161,6 +168,11 @@ impl Functions {
         let with_own_cost = self.rows.iter().take(MOST_CANDIDATES).copied().collect();
         self.unclear(format!("no sampled function is named {asked}. The costliest are:"), with_own_cost)
     }
+}
+
+/// A label is typed as it was printed, which is without its control characters.
+fn is_labelled(group: &Group, text: &str) -> bool {
+    group.label == text || text.contains(char::REPLACEMENT_CHARACTER) && printable(&group.label) == text
 }
 
 /// Of `Lexer::next(int)`, `next`.
@@ -223,7 +235,7 @@ pub fn functions_in(session: &mut Session, filter: &Filter, subject: &Subject) -
         Subject::Line(files, line) => functions_on_line(&scope, files, *line),
         Subject::File(files) => {
             let in_file = |stack| file_of(&scope, stack).is_some_and(|file| files.contains(&file));
-            let mut tallies = scope.tally(|stack| in_file(stack).then(|| function_of(&scope, stack)));
+            let mut tallies = scope.tally_few(|stack| in_file(stack).then(|| function_of(&scope, stack)));
             tallies.arrange_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight));
             Ok(tallies.into_iter().map(|(function, _)| function).collect())
         }
@@ -285,7 +297,7 @@ fn sampled_files(scope: &Scope, accepts: impl Fn(&str) -> bool) -> Vec<(&str, f6
         .iter()
         .map(|(id, file)| accepts(&file.path).then(|| *first_with_path.entry(&file.path).or_insert(id)))
         .collect();
-    let tallies = scope.tally(|stack| firsts[file_of(scope, stack)?]);
+    let tallies = scope.tally_few(|stack| firsts[file_of(scope, stack)?]);
     tallies.into_iter().map(|(file, tally)| (&*files[file].path, tally.total.weight)).collect()
 }
 
@@ -322,7 +334,7 @@ fn no_such_file(scope: &Scope, path: &str) -> Unclear {
 
 /// Those that have a cost on a line, or else the innermost whose definition and costly lines are around it.
 pub(super) fn functions_on_line(scope: &Scope, files: &[FileId], line: u32) -> Result<Vec<FunctionId>, Unclear> {
-    let places = scope.tally(|stack| {
+    let places = scope.tally_few(|stack| {
         file_of(scope, stack).filter(|file| files.contains(file))?;
         Some((function_of(scope, stack), scope.frame(stack).line.map(Line::get)))
     });

@@ -276,7 +276,7 @@ pub fn annotate_changes_of(
     let scope = session.scope(filter);
     let functions = &functions[..functions.len().min(MOST_ANNOTATIONS)];
     let mut tallies =
-        scope.tally(|stack| functions.iter().position(|&function| function == function_of(&scope, stack)));
+        scope.tally_few(|stack| functions.iter().position(|&function| function == function_of(&scope, stack)));
     tallies.arrange_by_key(|&(position, _)| position);
 
     let mut found = Vec::new();

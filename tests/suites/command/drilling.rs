@@ -200,7 +200,7 @@ fn the_terminal_is_given_back_whatever_ends_the_view() {
     let start = "sh -c 'sh -c \"echo \\$\\$ > pid; exec emberline view --terminal - < stacks.folded\"; exit'";
     for ending in ["TERM", "HUP", "INT", "key"] {
         terminal.run(start);
-        terminal.wait_for("▏work");
+        terminal.wait_for(">work");
         assert_eq!(terminal.tmux(&["display-message", "-p", "#{alternate_on}"]).trim(), "1");
         if ending == "key" {
             terminal.press("C-c");
@@ -211,14 +211,15 @@ fn the_terminal_is_given_back_whatever_ends_the_view() {
     }
 
     terminal.run("emberline view --terminal stacks.folded");
-    terminal.wait_for("▏work");
+    terminal.wait_for(">work");
     terminal.press("C-z");
     terminal.assert_restored();
     terminal.run("fg");
-    terminal.wait_for("▏work");
-    for (columns, rows, phrase) in [("20", "5", "Needs 40x10"), ("40", "10", "▏rest"), ("200", "60", "? keys")] {
+    terminal.wait_for(">work");
+    for (columns, rows, phrase) in [("20", "5", "Needs 40x10"), ("40", "10", "▏re…>work"), ("200", "60", "? keys")]
+    {
         terminal.tmux(&["resize-window", "-x", columns, "-y", rows]);
-        terminal.wait_for(phrase.trim_end_matches("est"));
+        terminal.wait_for(phrase);
     }
     // Every key, in every view, with everything dropped on the way.
     let keys = "Down Right Enter End s ] [ A Home b v ! Enter ? NPage w Enter F f C m BSpace g y M o i r l G p n N d Up Left Up d";

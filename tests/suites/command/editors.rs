@@ -86,7 +86,7 @@ fn an_assistants_answers_are_small_filtered_and_current_and_keep_the_profiles_te
         sandbox.write("later.folded", format!("main;a {weight}\nmain;b 7\n"));
         let answer = server.call("summary", json!({"file": "later.folded", "filters": filters}));
         assert_eq!(answer["data"]["total"], total);
-        assert_has(answer["data"]["caveats"][0].as_str().unwrap(), "of the 400 needed");
+        assert_has(answer["data"]["caveats"][0].as_str().unwrap(), "number of samples is unknown");
     }
     assert_has(&error(server.call("top", json!({"filters": {"colour": 1}}))), "my_code");
     assert_has(&error(server.call("top", json!({"filters": {"slowest": 500}}))), "0.01 to 100");

@@ -2,6 +2,7 @@
 
 use crate::cli::load::{self, Stamp};
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use emberline_shared::analysis::Filter;
 use emberline_shared::edit;
 use emberline_shared::profile::Profile;
 use emberline_shared::query::Session;
@@ -38,7 +39,7 @@ impl Library {
         for path in files.iter().take(MOST_OPEN) {
             ensure!(path != Path::new("-"), "standard input carries the assistant's messages. Give the profile's path");
             if path.exists() {
-                library.session(path)?;
+                library.prepare(path)?;
             } else {
                 crate::cli::terminal::warning(&format!("{} does not exist yet.", path.display()));
             }
@@ -46,9 +47,17 @@ impl Library {
         Ok(library)
     }
 
+    /// Opens a file, and adds up what nearly every first question needs.
+    fn prepare(&mut self, path: &Path) -> Result<()> {
+        let session = self.session(path)?;
+        session.groups(&Filter::default());
+        session.quality(&Filter::default());
+        Ok(())
+    }
+
     /// Makes it the default.
     pub fn open(&mut self, path: &Path) -> Result<()> {
-        self.session(path)?;
+        self.prepare(path)?;
         if !self.files.iter().any(|known| known == path) {
             self.files.push(path.into());
         }

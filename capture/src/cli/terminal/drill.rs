@@ -76,13 +76,14 @@ fn remarks(question: &DrillQuestion, drill: &Drill, is_compact: bool) -> Vec<Str
         remarks
             .push("Some callers are left out for lack of memory. --collapse-recursion makes the tree smaller.".into());
     }
+    let is_tree = matches!(question.arrangement, Arrangement::Tree { .. });
+    let noun = if is_tree { "subtree" } else { "row" };
     if drill.rows_under_limit > 0 {
-        let rows = units::counted(drill.rows_under_limit as u64, "row");
+        let rows = units::counted(drill.rows_under_limit as u64, noun);
         remarks.push(format!("{rows} under {}% left out; --percent-limit 0 shows all.", question.percent_limit));
     }
     if drill.rows_past_most > 0 {
-        let rows = units::counted(drill.rows_past_most as u64, "more row");
-        let is_tree = matches!(question.arrangement, Arrangement::Tree { .. });
+        let rows = units::counted(drill.rows_past_most as u64, &format!("more {noun}"));
         let options = if is_tree { "--limit or --depth" } else { "--limit" };
         remarks.push(format!("{rows} left out; a higher {options} shows more."));
     }
@@ -99,8 +100,15 @@ impl Steps<'_> {
     /// `words` are the command, and what follows the file.
     pub fn print(&self, out: &mut Fitted<impl Write>, purpose: &str, words: &[&str]) -> io::Result<()> {
         let mut all = vec![words[0].to_string(), self.file.clone()];
-        all.extend(words[1..].iter().map(|word| word.to_string()));
-        all.extend_from_slice(self.filter_words);
+        let rest = words[1..].iter().map(|word| word.to_string());
+        if let ["annotate", name] = words
+            && name.starts_with('-')
+        {
+            // Objective-C's methods start so, and would pass for options.
+            all.extend(self.filter_words.iter().cloned().chain(["--".into()]).chain(rest));
+        } else {
+            all.extend(rest.chain(self.filter_words.iter().cloned()));
+        }
         out.next_step(purpose, &all)
     }
 
