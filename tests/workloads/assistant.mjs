@@ -17,7 +17,7 @@ const summary = await call("summary", {});
 const { id } = summary.rows[0];
 const { files } = await call("annotated_source", { target: id });
 const hottest = files[0].lines.reduce((best, line) => ((line.self ?? 0) > (best.self ?? 0) ? line : best));
-const { callers } = await call("callers_and_callees", { function: id });
+const { callers } = await call("callers_and_callees", { target: id });
 const compared = await call("compare", { before: "old.ember", after: "new.ember" });
 await client.close();
 process.stdout.write(JSON.stringify({ tools, summary, hottest, source: files[0].source, callers, compared }));

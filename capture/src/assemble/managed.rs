@@ -8,11 +8,14 @@ use crate::model::{Location, Site, SpaceId};
 use crate::os::access::{self, Root};
 use crate::runtimes::{CodeMaps, Held, InText, Origin, Runtimes};
 use crate::sources::{Build, Request};
+use emberline_shared::analysis::classify::PROFILER;
 use emberline_shared::profile::*;
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
+
+const CALL_AGENTS_PACKAGE: &str = "emberline.agent.";
 
 /// A place in one process's generated code.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -95,6 +98,17 @@ impl<'a> ManagedFrames<'a> {
         let script = &self.recording.scripts[index as usize];
         let completed = self.completed[index as usize].clone();
         self.frame(builder, completed.as_ref().unwrap_or(&script.site), script.space, None, script.is_inlined)
+    }
+
+    /// A place that a process has told of. `space` is `None` if that process was not sampled.
+    pub fn logged(&mut self, builder: &mut ProfileBuilder, space: Option<SpaceId>, site: &Site) -> FrameId {
+        let Some(space) = space else {
+            let file = Some(&site.path).filter(|path| !path.is_empty()).map(|path| builder.file(path));
+            let function = Function { file, ..builder.named(&site.name) };
+            return builder.frame_in(function, site.line.filter(|_| file.is_some()));
+        };
+        let completed = self.maps.of(space).and_then(|map| map.namer.complete(site, None));
+        self.frame(builder, completed.as_ref().unwrap_or(site), space, None, false)
     }
 
     /// The frames of the code in .NET's assemblies, which are mapped as libraries are, but are no ELF files.
@@ -187,6 +201,10 @@ impl<'a> ManagedFrames<'a> {
         module: Option<ModuleId>,
         inlined: bool,
     ) -> FrameId {
+        if site.name.starts_with(CALL_AGENTS_PACKAGE) {
+            let function = builder.named(PROFILER);
+            return builder.frame_in(function, None);
+        }
         let named = Function { module, ..builder.named(&site.name) };
         if site.path.is_empty() {
             let function = builder.function(Function { space: Space::Jit, ..named });

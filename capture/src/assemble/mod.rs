@@ -6,6 +6,7 @@ mod cpu;
 pub mod enrich;
 mod goroutines;
 mod holders;
+mod jvm_calls;
 mod managed;
 mod native;
 mod recording;
@@ -34,7 +35,8 @@ pub fn profile(mut recording: Recording, runtimes: &Runtimes, finder: &mut Finde
     let resolved = resolve(&mut builder, &mut recording, runtimes, finder);
     builder.profile.meta = recording.header.meta.clone();
     builder.profile.meta.add_claims(finder.claims());
-    streams::add(&mut builder, &recording, resolved);
+    let jvm_calls = std::mem::take(&mut recording.jvm_calls);
+    streams::add(&mut builder, &recording, resolved, jvm_calls);
     builder.finish()
 }
 
@@ -56,11 +58,13 @@ pub fn resolve(
     stacks.of_allocations.extend(&streams.allocations.stack);
     let resolved = streams.with_stacks(|stack, thread, time_ns| stacks.of(builder, stack, thread, time_ns));
 
+    let jvm_calls = jvm_calls::read(builder, &mut stacks.managed, recording);
     let mut builds = native.builds;
     builds.extend(stacks.managed.builds());
     finder.complete(&mut builder.profile, builds);
     let caveats = stacks.managed.caveats();
     drop(stacks);
     recording.header.meta.caveats.extend(caveats);
+    recording.jvm_calls = jvm_calls;
     resolved
 }

@@ -169,6 +169,8 @@ pub struct Recording {
     /// Each with its row of the stops.
     pub(super) goroutines: Vec<(usize, Goroutine)>,
     pub(super) contentions: Vec<Contention>,
+    /// They are in logs, and not in the spool. They are read when the stacks get their names.
+    pub(super) jvm_calls: super::jvm_calls::JvmCalls,
     binaries_met: usize,
 }
 

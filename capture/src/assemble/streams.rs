@@ -1,13 +1,14 @@
 //! Gives a recording's rows their metrics and labels.
 
 use super::goroutines::Lanes;
+use super::jvm_calls::JvmCalls;
 use super::recording::{Recording, Rows, Streams};
 use super::{allocations, cpu, holders, resident, spans, tasks, waits};
 use emberline_shared::formats::perf;
 use emberline_shared::profile::*;
 
 /// The first stream holds the default metric.
-pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Streams<StackId>) {
+pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Streams<StackId>, jvm_calls: JvmCalls) {
     let Streams { ring, stops, waits, tasks, allocations: sampled, calls, mut counters } = resolved;
     let header = &recording.header;
     let lanes = Lanes::of(&mut builder.profile, &recording.spans);
@@ -25,7 +26,11 @@ pub fn add(builder: &mut ProfileBuilder, recording: &Recording, resolved: Stream
     streams.extend(holders::stream(builder, recording, &streams));
     streams.extend(tasks::streams(builder, tasks, &lanes, recording));
     if !header.calls.is_empty() {
-        streams.push(calls_stream(builder, calls, recording));
+        let mut counting = calls_stream(builder, calls, recording);
+        let steps = jvm_calls.join(builder, &mut counting, recording);
+        streams.push(counting);
+        streams.extend(steps);
+        note_missing_calls(builder, &header.calls);
     }
     let changes = allocations::changes(&sampled, recording);
     let levels = resident::stream(builder, &sampled, &changes.lasting, recording);
@@ -89,14 +94,23 @@ fn calls_stream(builder: &mut ProfileBuilder, rows: Rows<StackId, ()>, recording
     for (call, &stack) in calls.rows.iter_mut().zip(&stream.stack) {
         call.stack = stack;
     }
-    let asked_for = &recording.header.calls;
-    if calls.by_function().count() < asked_for.len() {
+    stream
+}
+
+fn note_missing_calls(builder: &mut ProfileBuilder, asked_for: &[String]) {
+    let called = Vec::from_iter(builder.profile.meta.calls.by_function());
+    let (of_jvms, native): (Vec<_>, Vec<_>) = called.iter().partition(|(_, calls)| calls[0].digest().is_some());
+    let is_seen = |pattern: &&String| {
+        let pattern = format!(".{}.", pattern.trim_end_matches(".*").replace('$', "."));
+        of_jvms.iter().any(|(signature, _)| format!(".{}.", signature.name.replace('$', ".")).contains(&pattern))
+    };
+    let unseen = Vec::from_iter(asked_for.iter().filter(|pattern| !is_seen(pattern)).cloned());
+    if native.len() < unseen.len() {
         let message = format!(
-            "Not all of {} were seen to be called. A function must be in a program that ran, with debug info, and not \
-             in a shared library.",
-            asked_for.join(", ")
+            "Not all of {} were seen to be called. A native function must be in a program that ran, with debug info, and not \
+             in a shared library. A JVM's method must not be the JDK's own or a constructor, and needs Java 11.",
+            unseen.join(", ")
         );
         builder.add_caveat(CaveatKind::CallsMissing, message);
     }
-    stream
 }

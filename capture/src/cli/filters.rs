@@ -159,13 +159,13 @@ impl Filters {
         <Self as clap::Args>::augment_args(clap::Command::new("filters").no_binary_name(true).disable_help_flag(true))
     }
 
-    /// As [`Self::resolve`], for a view that opens with no question asked. A recording of memory opens on that, and
-    /// a comparison on its newer side, since a sum of both would mean nothing.
+    /// As [`Self::resolve`], for a view that opens with no question asked. A comparison opens on its newer side, since a
+    /// sum of both would mean nothing. The metric is that of `report`, and is named where the page would take another.
     pub fn resolve_for_opening(&self, profile: &Profile) -> Result<Filter> {
         let mut filter = self.resolve(profile)?;
         let metrics = profile.metrics();
         let opening = memory::opening_metric(&profile.meta, metrics.iter().map(|metric| &*metric.name));
-        filter.samples.metric = filter.samples.metric.or(opening.map(|name| name.to_string()));
+        filter.samples.metric = filter.samples.metric.or(opening.map(|_| metrics[0].name.clone()));
         if profile.meta.sides.is_some() && filter.chosen_side().is_none() {
             filter = filter.on_side(Some(SideName::After));
         }

@@ -15,19 +15,27 @@ pub fn write(out: &mut dyn Write, session: &mut Session, filter: &Filter, percen
     filter.shape.my_code = true;
     let report = Report::new(session, &filter, percent_limit);
     let scale = &report.scale;
+    let mut entries = Vec::new();
     for row in report.rows.iter().filter(|row| row.own > 0.0 && row.own * 100.0 >= percent_limit * report.total) {
         let (Some(path), Some(line)) = (&row.file, row.line) else { continue };
         let doubt = if row.source == Trust::Stale { " (stale: the file has changed since the build)" } else { "" };
         let message =
             format!("{} of {} in {}{doubt}", scale.figure(row.own), scale.metric, clip(&row.label, MOST_NAME_CHARS));
-        write_entry(out, path, line, &message)?;
+        entries.push((path, line, message));
     }
     for finding in &report.findings {
         if let (Some(path), Some(line)) = (&finding.file, finding.line) {
-            write_entry(out, path, line, &format!("{}. {} {}", finding.title, finding.message, finding.advice))?;
+            entries.push((path, line, format!("{}. {} {}", finding.title, finding.message, finding.advice)));
         }
     }
-    Ok(())
+    // Such as Python's `<string>`.
+    entries.retain(|(path, ..)| !path.starts_with('<') && !path.starts_with("node:"));
+    if entries.is_empty() {
+        crate::cli::terminal::warning(&format!(
+            "no line has {percent_limit}% or more, so the list is empty. Lower --percent-limit, or say which code is yours with --mine."
+        ));
+    }
+    entries.iter().try_for_each(|(path, line, message)| write_entry(out, path, *line, message))
 }
 
 /// Vim's usual formats are tried in turn on the whole line, and take `"name", line 3: ` or `name(3):` in a message

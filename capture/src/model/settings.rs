@@ -81,7 +81,11 @@ pub struct Settings {
     pub runtime_setup: bool,
     /// The functions whose calls are recorded.
     pub calls: Vec<String>,
-    /// How many calls are recorded in all.
+    /// The methods, classes and packages of a JVM whose calls are recorded.
+    pub jvm_calls: Vec<String>,
+    /// Names of secrets, besides the usual ones.
+    pub masked_names: Vec<String>,
+    /// How many calls are recorded in all, or in each JVM.
     pub most_calls: u32,
     /// The functions of which each call is a span.
     pub spans: Vec<String>,
@@ -105,6 +109,8 @@ impl Default for Settings {
             implied_counters: 0,
             runtime_setup: true,
             calls: Vec::new(),
+            jvm_calls: Vec::new(),
+            masked_names: Vec::new(),
             most_calls: 10_000,
             spans: Vec::new(),
         }

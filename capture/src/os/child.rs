@@ -39,6 +39,12 @@ pub fn find_program(program: &Path) -> Option<PathBuf> {
     files.iter().find(|file| is_executable(file)).or(files.first()).cloned()
 }
 
+/// Signals a process that is no child. One that has ended needs none.
+pub fn signal_other(pid: i32, signal: i32) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::kill(pid, signal) };
+}
+
 pub fn is_executable(file: &Path) -> bool {
     file.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o111 != 0)
 }

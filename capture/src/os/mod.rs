@@ -2,6 +2,7 @@
 
 pub mod console;
 pub mod files;
+pub mod identity;
 pub mod mapped;
 mod output;
 #[cfg(unix)]

@@ -57,7 +57,7 @@ impl Plan {
             implied_counters: settings.implied_counters,
             off_cpu: settings.off_cpu,
             counts_cpu_time: matches!(self.subject, Subject::Command | Subject::Processes(_)),
-            calls: settings.calls.clone(),
+            calls: [&settings.calls[..], &settings.jvm_calls].concat(),
             spans: settings.spans.clone(),
             boot_id: machine::boot_id(),
             scratch: scratch.map(Path::to_path_buf),

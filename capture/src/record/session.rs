@@ -12,7 +12,7 @@ use crate::model::{Event, Failure, Header, Subject, Totals};
 use crate::os::child::Child;
 use crate::os::signals::Interrupts;
 use crate::os::{machine, process};
-use crate::runtimes::{Launch, Reach, Runtimes};
+use crate::runtimes::{CallAgents, Launch, Reach, Runtimes};
 use emberline_shared::profile::{Caveat, CaveatKind};
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
@@ -40,6 +40,7 @@ pub struct Session<'a> {
     plan: &'a Plan,
     header: Header,
     launch: Launch,
+    call_agents: CallAgents,
     gatherer: Gatherer,
     controls: Controls,
     command: Option<Child>,
@@ -52,11 +53,14 @@ impl<'a> Session<'a> {
         let controls = Controls::new().map_err(|error| refusal::of_open(&error))?;
         let mut launch = Launch::prepare(&plan.command, &plan.settings);
         launch.variables.extend(plan.variables.iter().cloned());
+        let running =
+            if let Subject::Processes(pids) = &plan.subject { process::with_descendants(pids) } else { Vec::new() };
+        let call_agents = CallAgents::start(&plan.settings, &mut launch, &running)?;
         let ready = backends::open(plan, &mut launch)?;
         let header = plan.header(&ready.settings, ready.ring.is_some_and(|ring| ring.sees_kernel), launch.scratch());
         let gatherer = Gatherer::new(ready.backends, plan.delay);
         let command = ready.command.map(|held| backends::release(held, &launch.command[0])).transpose()?;
-        Ok(Self { plan, header, launch, gatherer, controls, command, ring: ready.ring })
+        Ok(Self { plan, header, launch, call_agents, gatherer, controls, command, ring: ready.ring })
     }
 
     /// `None` where there is no perf.
@@ -71,7 +75,7 @@ impl<'a> Session<'a> {
         interrupts: &mut Interrupts,
         progress: &dyn Fn(Progress),
     ) -> Result<Outcome, Failure> {
-        let Self { plan, header, launch, gatherer, controls, mut command, ring: _ } = self;
+        let Self { plan, header, launch, call_agents, gatherer, controls, mut command, ring: _ } = self;
         let runtimes = Runtimes::live(launch, reach_of(plan), plan.settings.memory);
         let mut collector = Collector::new(header, spool, Binaries::default(), runtimes);
         let totals = Mutex::new(Totals::default());
@@ -90,6 +94,7 @@ impl<'a> Session<'a> {
         let (stop, end_ns) =
             ended.ok_or_else(|| Failure::other("the collector of samples stopped; this is a bug in Emberline"))?;
 
+        call_agents.finish();
         collector.hear_runtimes_out();
         let remarks = collector.remarks();
         for caveat in caveats(plan, &remarks, stop) {

@@ -52,6 +52,12 @@ impl Launch {
         self.scratch.as_ref().map(Scratch::logs)
     }
 
+    /// The same, which is made if there is none yet.
+    pub(super) fn make_scratch(&mut self) -> Option<PathBuf> {
+        self.scratch = self.scratch.take().or_else(Scratch::create);
+        self.scratch().map(PathBuf::from)
+    }
+
     /// The folder for programs and libraries, if they can be run from it. It stays while a process may need them.
     pub fn scratch_for_programs(&self) -> Option<PathBuf> {
         let folder = self.scratch.as_ref()?.folder();

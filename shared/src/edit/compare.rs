@@ -63,6 +63,8 @@ pub fn pair(sides: [(String, Vec<Profile>); 2], metric: Option<&str>) -> Result<
     }
     let terms = Terms::of(sides.each_ref().map(|(_, files)| &files[..]), metric)?;
 
+    let behaviour = crate::analysis::behaviour::compare(sides.each_ref().map(|(_, files)| &files[..]));
+
     let mut merger = Merger::default();
     for (side, (_, files)) in SideName::BOTH.into_iter().zip(sides) {
         let factor = terms.factor_for(&files);
@@ -77,6 +79,7 @@ pub fn pair(sides: [(String, Vec<Profile>); 2], metric: Option<&str>) -> Result<
     }
     let mut profile = matching::unify(merger.finish());
     profile.meta.sides = Some(described);
+    profile.meta.set_behaviour(behaviour.as_ref());
     // The weights are now those of mean runs, which neither of these describes.
     profile.meta.cpu_time_ns = None;
     profile.meta.sampling = None;
@@ -234,6 +237,8 @@ pub(crate) fn swap_sides(mut profile: Profile) -> Profile {
         round.reverse();
     }
     profile.meta.set_rounds(&rounds);
+    let behaviour = profile.meta.behaviour().map(Behaviour::swapped);
+    profile.meta.set_behaviour(behaviour.as_ref());
     rewrite(profile, &mut Swap)
 }
 
@@ -242,6 +247,7 @@ pub(crate) fn leave_comparison(profile: &mut Profile) {
     const OF_COMPARISONS: [CaveatKind; 3] =
         [CaveatKind::Comparison, CaveatKind::KernelOnOneSide, CaveatKind::RecordedDifferently];
     profile.meta.sides = None;
+    profile.meta.set_behaviour(None);
     profile.meta.duration_ns = None;
     profile.meta.caveats.retain(|caveat| !OF_COMPARISONS.iter().any(|&kind| caveat.is(kind)));
     // The other side's streams are empty now, and their periods would pass for this side's.

@@ -103,6 +103,7 @@ impl Decisions for Lister<'_> {
                     self.add(Section::Host, format!("{key}={text}"));
                 }
             }
+            TextKind::RecordedValues { key } => self.add_recorded_values(key),
             TextKind::Claim => self.add_name(Section::Claims, text),
             TextKind::SideName(_) => self.add(Section::Labels, text),
             TextKind::Caveat => self.add_name(Section::Caveats, text),
@@ -177,11 +178,47 @@ impl Lister<'_> {
         }
     }
 
+    fn add_recorded_values(&mut self, key: &str) {
+        let meta = &self.profile.meta;
+        if key == BEHAVIOUR_KEY {
+            for change in meta.behaviour().unwrap_or_default().changes {
+                self.add(Section::Calls, format!("{}({}): {}", change.function, change.inputs, change.describe()));
+            }
+            return;
+        }
+        let facts = meta.jvm_facts();
+        for path in facts.class_path.iter().chain([&facts.java_home]) {
+            self.add(Section::Modules, path);
+        }
+        for class in facts.classes.values() {
+            let fields = Vec::from_iter(class.fields.iter().map(|field| &*field.name));
+            self.add(Section::Functions, format!("{} ({})", class.name, fields.join(", ")));
+        }
+        self.add(Section::Rest, "a hash that tells whether a later reader is the same user on the same machine");
+    }
+
+    /// Every value of a JVM's call, in full.
+    fn add_invocation(&mut self, name: &str, invocation: &jvm::Invocation) {
+        for value in
+            invocation.values().filter(|value| !matches!(value, jvm::Datum::Void | jvm::Datum::Cut { start: None, .. }))
+        {
+            self.add(Section::Calls, format!("{name}: {}", value.describe(usize::MAX)));
+        }
+        let titles = invocation.steps.iter().filter_map(|step| step.title.as_ref());
+        for text in
+            titles.chain(invocation.queries.iter().map(|query| &query.sql)).filter(|text| !text.starts_with('‹'))
+        {
+            self.add(Section::Calls, format!("{name}: {text}"));
+        }
+    }
+
     fn add_calls(&mut self) {
         let calls = &self.profile.meta.calls;
         for call in &calls.rows {
-            if call.arguments.iter().chain(&call.returned).any(Value::is_captured) {
-                let name = &calls.functions[call.function as usize].name;
+            let name = &calls.functions[call.function as usize].name;
+            if let Some(invocation) = call.invocation() {
+                self.add_invocation(name, &invocation);
+            } else if call.arguments.iter().chain(&call.returned).any(Value::is_captured) {
                 let result = call.returned.as_ref().map(|value| format!(" → {value}")).unwrap_or_default();
                 self.add(Section::Calls, format!("{name}({}){result}", calls.describe_arguments(call)));
             }

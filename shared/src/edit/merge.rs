@@ -75,6 +75,7 @@ impl Merger {
         // Arguments that repeat from one run to the next would pass for a function worth caching. So single calls are
         // left out, and the metric that counts them stays.
         profile.meta.calls = Calls::default();
+        profile.meta.labels.remove(jvm::JVM_KEY);
 
         let copied = copy(&mut profile, &mut Whole, &mut self.destination);
         for mut stream in copied.streams {

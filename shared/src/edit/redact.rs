@@ -122,6 +122,8 @@ impl Redactor {
             TextKind::LabelKey if arguments || host && is_host_key(text) => return None,
             TextKind::SampleLabel { key } if is_own_label(key, text) => text.into(),
             TextKind::SampleLabel { .. } if arguments => return None,
+            TextKind::RecordedValues { .. } if arguments => return None,
+            TextKind::RecordedValues { .. } => text.into(),
             TextKind::Claim if self.keeps_pattern(text) => text.into(),
             TextKind::Claim => return None,
             TextKind::SideName(side) if arguments => side.to_string(),
@@ -213,6 +215,10 @@ impl Decisions for Redactor {
 
     fn source(&mut self, _: FileId) -> SourceEdit {
         if self.left_out.source { SourceEdit::Remove { reason: "Its text was redacted." } } else { SourceEdit::Keep }
+    }
+
+    fn drops_values(&self) -> bool {
+        self.left_out.arguments || self.left_out.paths || self.left_out.host
     }
 
     fn keeps_value(&self, value: &Value) -> bool {

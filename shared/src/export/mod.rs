@@ -3,6 +3,7 @@
 //! The filter is applied first, by [`crate::edit`], so that no writer of [`crate::formats`] knows of transforms.
 
 mod folded;
+pub mod junit;
 mod page;
 
 pub(crate) use folded::{sample_period, write_folded};

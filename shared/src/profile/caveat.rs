@@ -82,6 +82,7 @@ words! {
         CallsInlined = "calls_inlined",
         CallsMissing = "calls_missing",
         CallsUnavailable = "calls_unavailable",
+        CallsUnnamed = "calls_unnamed",
         SpansLimited = "spans_limited",
         SpansMissing = "spans_missing",
 

@@ -60,6 +60,8 @@ words! {
         LiveAtPeak = "live-at-peak",
         LiveAtExit = "live-at-exit",
         Calls = "calls",
+        /// The time of what a JVM's recorded calls asked of others, by the line that asked.
+        Steps = "steps",
         /// The durations of spans.
         Spans = "spans",
         /// The number of samples behind the default metric.

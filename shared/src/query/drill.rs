@@ -206,7 +206,8 @@ impl DrillQuestion {
     /// A sample counts once for a pair of caller and callee, however often that call is on its stack. The own cost of
     /// a row is that of the callee, in the calls from that caller.
     fn neighbours(&self, session: &mut Session, filter: &Filter, functions: &[FunctionId], which: Neighbours) -> Drill {
-        let scope = session.scope(filter);
+        let is_by_line = filter.shape.group_by == GroupBy::Line;
+        let scope = session.scope(&filter.grouped_by(GroupBy::Function));
         let mut is_chosen = Table::<FunctionId, bool>::filled(false, scope.profile.functions.len());
         for &function in functions {
             is_chosen[function] = true;
@@ -220,26 +221,27 @@ impl DrillQuestion {
                 Neighbours::Callees => is_centre(caller).then_some((caller, callee)),
             }
         };
-        let tallies = scope.tally_few(|callee| Some(scope.shape.group_of(call(callee)?.1)));
-        let mut sites = scope.tally_few(|callee| {
+        // By line, each line that makes a call has a row of its own.
+        let key_of = |callee| {
             let (caller, shown) = call(callee)?;
-            Some((scope.shape.group_of(shown), lines::place(scope.frame(caller))?))
-        });
+            Some((scope.shape.group_of(shown), lines::place(scope.frame(caller)).filter(|_| is_by_line)))
+        };
+        let mut sites = scope.tally_few(|callee| Some((key_of(callee)?, lines::place(scope.frame(call(callee)?.0))?)));
         sites.arrange_by(|a, b| a.1.total.weight.total_cmp(&b.1.total.weight));
         let costliest_site = HashMap::from_iter(sites.into_iter().map(|(site, _)| site));
 
-        let shown = |(_, tally): (GroupId, Tally)| Some((call(tally.stack)?.1, tally.own, tally.total));
-        let mut drill = self.select(&scope, tallies.into_iter().filter_map(shown).collect(), |stack, own, total| {
-            let site = costliest_site.get(&scope.shape.group_of(stack));
+        let tallies = scope.tally_few(key_of).into_iter();
+        let rows = tallies.filter_map(|(key, tally)| Some(((key, call(tally.stack)?.1), tally.own, tally.total)));
+        let mut drill = self.select(&scope, rows.collect(), |(key, stack), own, total| {
+            let site = costliest_site.get(&key);
             let detail = Detail::Call {
                 call_file: site.map(|&(file, _)| scope.profile.files[file].path.clone()),
                 call_line: site.map(|&(_, line)| line),
             };
             row_of_stack(session, &scope, Spot::at(stack), own, total, detail)
         });
-        let whole = session.scope(&filter.grouped_by(GroupBy::Function));
-        if let Some((_, tally)) = whole.tally_few(|stack| is_centre(stack).then_some(())).first() {
-            drill.centre = Some(row(session, &whole, &whole.shape.groups[whole.shape.group_of(tally.stack)], tally));
+        if let Some((_, tally)) = scope.tally_few(|stack| is_centre(stack).then_some(())).first() {
+            drill.centre = Some(row(session, &scope, &scope.shape.groups[scope.shape.group_of(tally.stack)], tally));
         }
         drill
     }

@@ -32,6 +32,9 @@ impl Query for FindingsQuery {
         let filter = self.plain_filter();
         let scope = session.scope(&filter);
         let quality = session.quality(&filter);
+        for found in findings::calls::repeated_queries(&scope.profile) {
+            all.push(describe(&scope, self.under(MetricName::Steps), found.weight, found));
+        }
         for found in findings::calls::find(&scope.profile) {
             all.push(describe(&scope, self.under(MetricName::Calls), found.weight, found));
         }

@@ -118,12 +118,21 @@ impl Functions {
             return clipped.into();
         }
         let is_alone = self.matching(|group| group.name == label || is_labelled(group, &label)).len() == 1;
-        if is_alone { label.into() } else { format!("{label}@{}", self.place_of(own)) }
+        if is_alone && (label != "main" || self.named(&label).len() == 1) {
+            label.into()
+        } else {
+            format!("{label}@{}", self.place_of(own))
+        }
     }
 
     /// The first reading of the text that fits any function holds.
     fn named(&self, text: &str) -> Vec<(GroupId, Tally)> {
         let mut found = self.matching(|group| group.name == text);
+        // A Rust program's `main` is a stub without source, which leads to the `main` that was written.
+        if text == "main" && !found.is_empty() {
+            found =
+                self.matching(|group| group.name == text || group.kind == Kind::Mine && group.name.ends_with("::main"));
+        }
         if found.is_empty() {
             found = self.matching(|group| is_labelled(group, text));
         }

@@ -3,7 +3,7 @@
 use super::shares::LabelShares;
 use super::*;
 use crate::analysis::comparison::Headline;
-use crate::profile::Identity;
+use crate::profile::{Behaviour, Identity};
 use crate::quality::Sampler;
 
 /// A [`Query`], or a newer question.
@@ -78,9 +78,12 @@ questions! {
         TrackSpans(TrackSpansQuestion) -> Vec<(u32, Vec<SpanMark>)>,
         Tail(TailQuestion) -> Option<Tail>,
         Memory(MemoryQuestion) -> Option<MemoryTrack>,
+        CallList(CallListQuestion) -> CallLists,
         Pattern(PatternQuestion) -> Option<String>;
     rare:
         EditSource(EditSourceQuestion) -> Completion,
+        CallTree(CallTreeQuestion) -> Option<Vec<Outline>>,
+        Behaviour(BehaviourQuestion) -> Option<Behaviour>,
         Headline(HeadlineQuestion) -> Option<Headline>,
         FunctionChange(FunctionChangeQuestion) -> Option<FunctionChange>;
 }
@@ -101,5 +104,15 @@ pub struct IdentityQuestion;
 impl IdentityQuestion {
     fn answer(&self, session: &Session) -> Identity {
         session.profile.identity()
+    }
+}
+
+/// How the recorded calls of a comparison's sides differ.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct BehaviourQuestion;
+
+impl BehaviourQuestion {
+    fn answer(&self, session: &Session) -> Option<Behaviour> {
+        session.profile.meta.behaviour()
     }
 }

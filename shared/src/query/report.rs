@@ -86,10 +86,10 @@ impl Report {
         let drill = DrillQuestion::new(Arrangement::Flat, percent_limit).flat(session, filter);
         let rows_left_out = drill.rows_left_out();
         let rows = drill.rows.into_iter().map(|drilled| drilled.row).collect();
-        Self { rows, rows_left_out, ..Self::without_rows(session, filter) }
+        Self { rows, rows_left_out, calls: super::calls_json(&session.profile), ..Self::without_rows(session, filter) }
     }
 
-    /// All that stands around the rows.
+    /// All that stands around the rows and the calls.
     pub fn without_rows(session: &mut Session, filter: &Filter) -> Self {
         let scope = session.scope(filter);
         Self {
@@ -103,7 +103,7 @@ impl Report {
                 .into_iter()
                 .map(|((key, value), share)| LabelShare { key, value, share_percent: 100.0 * share })
                 .collect(),
-            calls: super::calls::listed(&scope.profile),
+            calls: Vec::new(),
             rows_left_out: 0,
             rows: Vec::new(),
             scale: Scale::of(&scope),

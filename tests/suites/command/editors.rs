@@ -66,14 +66,14 @@ fn an_assistants_answers_are_small_filtered_and_current_and_keep_the_profiles_te
     let mut server = Peer::assistant(&sandbox, "many.folded later.folded");
     for (tool, arguments, key) in [
         ("top", json!({"limit": 200}), "rows"),
-        ("callers_and_callees", json!({"function": "main", "limit": 200}), "callees"),
+        ("callers_and_callees", json!({"target": "main", "limit": 200}), "callees"),
     ] {
         let mut answer = server.call(tool, arguments);
         let rows = answer["data"][key].as_array().unwrap().clone();
         assert_eq!((&rows[0]["total"], &answer["data"]["total"]), (&500.into(), &125_250.into()));
         let all = if tool == "top" { 501 } else { 500 };
         assert_has(answer["left_out"][0].as_str().unwrap(), &format!("{} cheaper", all - rows.len()));
-        assert_eq!(server.call("callers_and_callees", json!({"function": rows[1]["id"]}))["data"]["of"]["total"], 499);
+        assert_eq!(server.call("callers_and_callees", json!({"target": rows[1]["id"]}))["data"]["of"]["total"], 499);
         answer["data"].take();
         assert!(!answer.to_string().contains("IGNORE"), "{answer}");
     }
@@ -177,7 +177,7 @@ fn a_finding_is_a_hint_that_moves_with_its_line() {
         let diagnostics = server.unasked.last().unwrap()["params"]["diagnostics"].as_array().unwrap();
         diagnostics
             .iter()
-            .find(|found| found["message"].as_str().unwrap().contains(finding["message"].as_str().unwrap()))
+            .find(|found| found["message"].as_str().unwrap().starts_with(finding["title"].as_str().unwrap()))
             .cloned()
     };
     let moved = hint_after(&format!("\n{text}")).unwrap();

@@ -8,8 +8,10 @@ use crate::state::{Anchor, Page, Pointed, use_page, use_query};
 use emberline_shared::analysis::TreeKind;
 use emberline_shared::analysis::comparison::{Direction, Headline, Measure, Verdict};
 use emberline_shared::profile::SideName;
-use emberline_shared::query::{ChangeRow, ChartKind, Comparison, ComparisonQuery, HeadlineQuestion, Target};
-use emberline_shared::text::{clip, units};
+use emberline_shared::query::{
+    BehaviourQuestion, ChangeRow, ChartKind, Comparison, ComparisonQuery, HeadlineQuestion, Target,
+};
+use emberline_shared::text::{clip, names, units};
 use yew::prelude::*;
 
 const MOST_ROWS: usize = 200;
@@ -69,11 +71,30 @@ pub fn ComparisonView() -> Html {
                     </ul>
                 </div>
                 <aside class="panel changes" aria-label="Changes">
+                    <BehaviourChanges />
                     {compared.map(|compared| table(&page, compared))}
                     <SelectedChange />
                 </aside>
             </div>
         </>
+    }
+}
+
+/// Only where both sides have recorded calls.
+#[component]
+fn BehaviourChanges() -> Html {
+    let page = use_page();
+    let answer = use_query(&page, Some(BehaviourQuestion));
+    let Some(behaviour) = answer.as_deref().and_then(Option::as_ref) else { return html! {} };
+    html! {
+        <details class="behaviour" open={!behaviour.changes.is_empty()}>
+            <summary>{behaviour.headline()}</summary>
+            <ul tabindex="0" aria-label="Changes of behaviour">
+                for change in &behaviour.changes {
+                    <li><code>{format!("{}({})", names::short(&change.function), change.inputs)}</code><strong>{change.describe()}</strong></li>
+                }
+            </ul>
+        </details>
     }
 }
 

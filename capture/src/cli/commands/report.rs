@@ -3,12 +3,13 @@ use crate::cli::load;
 use crate::cli::terminal::drill::{self, Steps};
 use crate::cli::terminal::spans::SpanRows;
 use crate::cli::terminal::{calls, layout, memory, report as print};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValue, TypedValueParser};
 use emberline_shared::analysis::{Filter, GroupBy};
 use emberline_shared::quality::Sampler;
 use emberline_shared::quality::{parse_minimum_samples, parse_percent_limit};
 use emberline_shared::query::{self, Arrangement, Drill, DrillQuestion, Session};
+use emberline_shared::text::units;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -43,6 +44,9 @@ pub struct Report {
     /// Print what it calls
     #[arg(long, value_name = "FUNCTION", group = "arrangement")]
     callees: Option<String>,
+    /// Print one recorded call in full, by its number in the report
+    #[arg(long, value_name = "N", group = "arrangement", conflicts_with = "by", value_parser = clap::value_parser!(u32).range(1..))]
+    call: Option<u32>,
     /// The order of the rows [default: self; total for a tree, callers and callees]
     #[arg(long, value_enum)]
     sort: Option<Sort>,
@@ -118,6 +122,9 @@ impl TypedValueParser for ByParser {
 impl Report {
     pub fn run(self) -> Result<()> {
         let (mut session, percent_limit) = self.thresholds.open(&self.file)?;
+        if let Some(number) = self.call {
+            return self.print_call(&session, number as usize - 1);
+        }
         let mut filter = self.filters.resolve(&session.profile)?;
         let mut question = DrillQuestion::new(self.arrangement(&mut filter)?, percent_limit);
         question.is_by_total = self.sort.map(|sort| sort == Sort::Total);
@@ -168,6 +175,23 @@ impl Report {
         Ok(around)
     }
 
+    fn print_call(&self, session: &Session, index: usize) -> Result<()> {
+        let rows = &session.profile.meta.calls.rows;
+        let Some(call) = query::ListedCall::of(&session.profile, index) else {
+            bail!(
+                "this file has {}. `emberline record --calls` records them",
+                units::counted(rows.len() as u64, "single call")
+            );
+        };
+        if self.json {
+            return print_json(&query::call_json(&session.profile, &rows[index]));
+        }
+        let out = &mut layout::stdout();
+        calls::print_tree(out, session, &call)?;
+        let place = if call.has_tree { "recorded-tests" } else { "replay.c" };
+        Ok(self.steps().print(out, "tests that make the calls again", &["export", "--format", "test", "-o", place])?)
+    }
+
     fn print_spans(&self, session: &mut Session, mut filter: Filter, most_rows: Option<usize>) -> Result<()> {
         filters::require_spans(&session.profile)?;
         filters::prefer_wall_time(&mut filter, &session.profile);
@@ -208,6 +232,7 @@ fn print_drill_json(
 ) -> Result<()> {
     report.rows_left_out = drill.rows_left_out();
     if question.arrangement == Arrangement::Flat {
+        report.calls = query::calls_json(&session.profile);
         report.rows = drill.rows.into_iter().map(|drilled| drilled.row).collect();
         return print_json(&with_context(session, report));
     }

@@ -3,7 +3,7 @@
 
 use super::recording::Recording;
 use emberline_shared::query::{FileFigures, Moves, Placement};
-use emberline_shared::text::{clip, printable, units};
+use emberline_shared::text::{base_name, clip, printable, units};
 use serde_json::{Value, json};
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -160,11 +160,13 @@ impl Document {
             let sound_line = finding
                 .line
                 .filter(|&number| figures.lines.iter().any(|line| line.line == number) || figures.functions_moved == 0);
-            if let Some(row) = sound_line.and_then(|line| self.row_of(line)) {
+            if let Some((line, row)) = sound_line.and_then(|line| Some((line, self.row_of(line)?))) {
+                let name = base_name(&figures.file.path);
+                let message = finding.message.replace(&format!("{name}:{line}"), &format!("{name}:{}", row + 1));
                 diagnostics.push(diagnostic(
                     row,
                     &finding.kind,
-                    format!("{}. {} {}", finding.title, finding.message, finding.advice),
+                    format!("{}. {message} {}", finding.title, finding.advice),
                 ));
             }
         }

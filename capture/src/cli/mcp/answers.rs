@@ -339,7 +339,7 @@ pub fn comparison(session: &mut Session, filter: &Filter, is_by_line: bool, most
         most_rows: Some(most_rows),
         ..Default::default()
     };
-    let Findings { compared, headline, lines, source } =
+    let Findings { compared, headline, lines, source, behaviour } =
         Findings::of(session, &query, is_by_line).context("that file is no comparison. Give `after` too")?;
     let row = |row: &ChangeRow| {
         json!({
@@ -367,6 +367,15 @@ pub fn comparison(session: &mut Session, filter: &Filter, is_by_line: bool, most
         "more caveat",
         "`emberline diff` prints all.",
     );
+    let behaviour = behaviour.map(|found| {
+        say_left_out(
+            &mut left_out,
+            found.changes.len().saturating_sub(most_rows),
+            "change of behaviour",
+            "`emberline diff --json` has more.",
+        );
+        json!({"headline": found.headline(), "changes": found.changes[..found.changes.len().min(most_rows)]})
+    });
     // With very few rows there is no room for source.
     let explanation = source.as_ref().filter(|_| most_rows > 2).map(annotation_json::of_change);
     if source.is_some() && explanation.is_none() {
@@ -376,15 +385,15 @@ pub fn comparison(session: &mut Session, filter: &Filter, is_by_line: bool, most
         "change": headline.change,
         "headline": headline.headline,
         "remarks": headline.remarks,
-        "verdict": compared.verdict,
-        "message": compared.message,
+        "gate": {"verdict": compared.verdict, "message": compared.message},
         "metric": compared.metric,
         "sides": compared.sides,
         "caveats": Vec::from_iter(compared.caveats.iter().take(MOST_CAVEATS).map(|caveat| &caveat.message)),
-        "note": "Rows are self cost in a mean run. Those beyond noise come first, the worst at the top.",
-        "total": row(&compared.total),
+        "note": "`change` and `headline` judge the whole program, and `gate` also each function. Rows are self cost in a mean run, the worst first. With one run a side, `significant` allows only for sampling: a whole run can be 20% faster or slower by chance. A line of `explanation` takes in what it calls, and its `self` the libraries that it calls.",
+        "total": {"before": compared.total.before, "after": compared.total.after},
         "rows": rows,
         "explanation": explanation,
+        "behaviour": behaviour,
     });
     Ok(Answer { data, left_out, next: "Call annotated_source with the newer file and a row's PATH:LINE." })
 }

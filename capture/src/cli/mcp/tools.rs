@@ -19,7 +19,6 @@ struct Arguments {
     file: Option<String>,
     before: Option<String>,
     after: Option<String>,
-    function: Option<String>,
     target: Option<String>,
     by: Option<String>,
     sort: Option<String>,
@@ -63,8 +62,8 @@ pub fn all() -> Vec<Tool> {
         tool(
             "callers_and_callees",
             "Who calls a function and what it calls, with the cost that goes through each call and the line that makes it.",
-            json!({"file": file, "function": text("Its `id` from another answer, its name, or PATH:LINE"), "limit": limit, "filters": filters}),
-            &["function"],
+            json!({"file": file, "target": text("The function's `id` from another answer, its name, or PATH:LINE"), "limit": limit, "filters": filters}),
+            &["target"],
         ),
         tool(
             "annotated_source",
@@ -221,7 +220,7 @@ fn answer(library: &mut Library, tool: &str, given: JsonObject) -> Result<CallTo
             reply::within_limit(rows, |rows| asked.top(&by, is_by_total, rows))
         }
         "callers_and_callees" => {
-            reply::within_limit(rows, |rows| asked.neighbours(arguments.function.as_deref().unwrap_or_default(), rows))
+            reply::within_limit(rows, |rows| asked.neighbours(arguments.target.as_deref().unwrap_or_default(), rows))
         }
         "annotated_source" => {
             reply::within_limit(rows, |rows| asked.source(arguments.target.as_deref().unwrap_or_default(), rows))

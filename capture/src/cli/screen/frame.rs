@@ -27,7 +27,8 @@ pub fn draw(frame: &mut Frame, state: &mut State) {
     }
     let columns = usize::from(area.width);
     let has_panel = state.cover.is_none() && state.view.panel != Panel::Closed && area.height >= ROWS_FOR_PANEL;
-    let panel_rows = if has_panel { area.height / 4 } else { 0 };
+    let has_source = state.reading().is_some_and(|reading| reading.source.is_some());
+    let panel_rows = if has_panel && has_source { area.height / 4 } else { u16::from(has_panel) };
     let selection_rows = u16::from(matches!(state.cover, None | Some(Cover::Source)));
     let [heading, tabs, main, selection, panel, bottom] = area.layout(&Layout::vertical([
         Constraint::Length(1),

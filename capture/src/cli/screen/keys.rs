@@ -71,6 +71,9 @@ pub fn press(state: &mut State, key: KeyEvent) -> Outcome {
     }
     if shape_before != (state.filter(), state.view.tab, state.view.inverted) {
         state.cursor = 0;
+        if shape_before.0.shape.group_by != state.view.filter.shape.group_by {
+            state.view.line = None;
+        }
         state.settle_selection();
     }
     Outcome::GoOn
@@ -102,7 +105,9 @@ fn press_letter(state: &mut State, letter: char) {
         '3' => show_tab(state, Tab::Tree),
         '4' => show_tab(state, Tab::Functions),
         '5' | 'w' => show_tab(state, Tab::Sandwich),
-        '2' | '6' | '7' | 'a' => state.notice = Some("That view is only in the page. q prints the link to it.".into()),
+        '2' | '6' | '7' | 'a' => {
+            state.notice = Some("That view is only in the page. q prints the command that opens the page.".into())
+        }
         's' | 'W' => toggle_cover(state, Cover::Source),
         '!' => toggle_cover(state, Cover::Findings),
         'v' => toggle_cover(state, Cover::Verdict),

@@ -38,7 +38,8 @@ pub fn require_terminal() -> Result<()> {
 pub fn show(session: Session, view: View, extras: &Extras, file: &Path) -> Result<()> {
     let mut state = State::new(session, view, extras);
     run(&mut state).context("the terminal cannot be used")?;
-    let words = ["view".into(), file.to_string_lossy().into(), "--view".into(), format!("#{}", state.fragment())];
+    let file = if file == "-" { "FILE".into() } else { file.to_string_lossy() };
+    let words = ["view".into(), file.into(), "--view".into(), format!("#{}", state.fragment())];
     Ok(layout::stdout().next_step("the same view in the page", &words)?)
 }
 

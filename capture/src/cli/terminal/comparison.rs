@@ -3,6 +3,7 @@
 use super::{DOUBT, QUIET, STRONG, function_change, wrap};
 use anstyle::{AnsiColor, Style};
 use emberline_shared::analysis::comparison::{Change, Direction, Headline};
+use emberline_shared::profile::{Behaviour, BehaviourChange};
 use emberline_shared::query::*;
 use emberline_shared::text::{base_name, clip, printable, units};
 use std::cmp::Ordering;
@@ -13,6 +14,7 @@ const MOST_NAME_CHARS: usize = 100;
 /// In a terminal, a name shares its line with four columns of figures.
 const MOST_NAME_CHARS_IN_TABLE: usize = 70;
 const MOST_SOURCE_LINES: usize = 24;
+const MOST_BEHAVIOUR_CHANGES: usize = 15;
 
 /// All that is said of a comparison.
 pub struct Findings {
@@ -22,6 +24,7 @@ pub struct Findings {
     pub lines: Option<Vec<LineChange>>,
     /// Of the function that explains most of the change.
     pub source: Option<FunctionChange>,
+    pub behaviour: Option<Behaviour>,
 }
 
 struct Row {
@@ -43,7 +46,7 @@ impl Findings {
             compared.caveats.extend(found.caveat);
             lines = Some(found.rows);
         }
-        let mut findings = Self { compared, headline, lines, source };
+        let mut findings = Self { compared, headline, lines, source, behaviour: session.profile.meta.behaviour() };
         if query.most_rows.is_some() {
             findings.drop_trifles();
         }
@@ -94,6 +97,10 @@ impl Findings {
         }
         rows
     }
+}
+
+fn call_of(change: &BehaviourChange) -> String {
+    format!("{}({})", emberline_shared::text::names::short(&change.function), change.inputs)
 }
 
 fn name_of_line(line: &LineChange) -> String {
@@ -150,8 +157,10 @@ pub fn json(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
         headline: &'a Headline,
         #[serde(flatten)]
         compared: &'a Comparison,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        behaviour: &'a Option<Behaviour>,
     }
-    let both = Both { headline: &findings.headline, compared: &findings.compared };
+    let both = Both { headline: &findings.headline, compared: &findings.compared, behaviour: &findings.behaviour };
     let text = match &findings.lines {
         Some(lines) => {
             let mut value = serde_json::to_value(&both)?;
@@ -207,6 +216,15 @@ pub fn table(out: &mut dyn Write, findings: &Findings, is_gate: bool) -> io::Res
             writeln!(out, "{line}")?;
         }
     }
+    if let Some(behaviour) = &findings.behaviour {
+        writeln!(out, "\n{STRONG}{}{STRONG:#}", wrap(&behaviour.headline(), "", "  "))?;
+        for change in behaviour.changes.iter().take(MOST_BEHAVIOUR_CHANGES) {
+            writeln!(out, "  {}\n    {DOUBT}{}{DOUBT:#}", printable(&call_of(change)), printable(&change.describe()))?;
+        }
+        if behaviour.changes.len() > MOST_BEHAVIOUR_CHANGES {
+            writeln!(out, "  {QUIET}--json has more.{QUIET:#}")?;
+        }
+    }
     if is_gate || headline.change != Direction::Faster {
         let verdict = format!("{}: {}", compared.verdict.word(), compared.message);
         writeln!(out, "\n{STRONG}{}{STRONG:#}", wrap(&verdict, "", "  "))?;
@@ -249,6 +267,12 @@ pub fn markdown(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
         // A line of source comes after a number and a bar, so none can close the block.
         let lines = function_change::lines(source).join("\n");
         writeln!(out, "\n{}\n\n```diff\n{lines}\n```", code(&function_change::title(source)))?;
+    }
+    if let Some(behaviour) = &findings.behaviour {
+        writeln!(out, "\n**{}**\n", behaviour.headline())?;
+        for change in behaviour.changes.iter().take(MOST_BEHAVIOUR_CHANGES) {
+            writeln!(out, "- {}: {}", code(&call_of(change)), code(&change.describe()))?;
+        }
     }
     for caveat in &compared.caveats {
         writeln!(out, "\n> {}", code(&caveat.message))?;

@@ -70,7 +70,7 @@ fn remarks(question: &DrillQuestion, drill: &Drill, is_compact: bool) -> Vec<Str
             .push("Through recursion a sample can be in several rows, so they add up to more than the whole.".into());
     }
     if is_compact {
-        remarks.push("↳ is the only child shown of the row above. +N stands for N levels of indentation.".into());
+        remarks.push("↳ is the only child shown of the row above. A number with a plus, if any, counts levels that are not drawn.".into());
     }
     if drill.is_exhausted {
         remarks
@@ -99,7 +99,7 @@ pub struct Steps<'a> {
 impl Steps<'_> {
     /// `words` are the command, and what follows the file.
     pub fn print(&self, out: &mut Fitted<impl Write>, purpose: &str, words: &[&str]) -> io::Result<()> {
-        let mut all = vec![words[0].to_string(), self.file.clone()];
+        let mut all = vec![words[0].to_string(), if self.file == "-" { "FILE".into() } else { self.file.clone() }];
         let rest = words[1..].iter().map(|word| word.to_string());
         if let ["annotate", name] = words
             && name.starts_with('-')
@@ -170,6 +170,18 @@ impl Steps<'_> {
             Detail::Call { .. } if matches!(arrangement, Arrangement::Callers(_)) => {
                 self.print_callers_step(out, session, filter, lead)
             }
+            Detail::Call { .. } => {
+                let name = query::text_for_row(session, filter, lead).unwrap_or_default();
+                if row.own < row.total / 2.0 || row.file.is_none() {
+                    return self.print_option(out, "what the first callee calls", "--callees", &name);
+                }
+                self.print(out, "the lines of the first callee", &["annotate", &name])
+            }
+            _ if row.kind == Kind::Kernel && *arrangement == Arrangement::Flat => self.print(
+                out,
+                "the paths that lead to the costliest rows",
+                &["report", "--tree", "--invert", "--depth", "6"],
+            ),
             _ => self.print_code_step(out, session, filter, lead),
         }
     }

@@ -12,6 +12,7 @@ use unicode_width::UnicodeWidthStr;
 /// In a pipe.
 const MOST_NAME_COLUMNS: usize = 56;
 const MOST_GUIDE_COLUMNS: usize = 40;
+const LEAST_PLACE_COLUMNS: usize = 14;
 /// From these widths on there is room for whole intervals, and for amounts.
 const COLUMNS_FOR_INTERVALS: usize = 110;
 const COLUMNS_FOR_AMOUNTS: usize = 72;
@@ -134,7 +135,10 @@ pub fn print(out: &mut dyn Write, scale: &Scale, entries: &[Entry], titles: [&st
             Shown::TotalFirst => share.figure(row.total, style) + &share.figure(row.own, style),
             Shown::OneShare => share.figure(row.total, style),
         };
-        let name = cell(&row.label, name_columns.saturating_sub(guide.width()));
+        // A name such as `(anonymous)` says nothing without its place.
+        let needs_place = place_columns == 0 && row.label.starts_with(['(', '{', '<']);
+        let label = if needs_place { format!("{} {place}", row.label) } else { row.label.clone() };
+        let name = cell(&label, name_columns.saturating_sub(guide.width()));
         write!(out, "{}{shares}{QUIET}{guide}{QUIET:#}", amount_cell(&amount_of(row)))?;
         writeln!(out, "{style}{name}{style:#}  {QUIET}{}{QUIET:#}", cut_place(place, place_columns))?;
     }
@@ -152,14 +156,12 @@ fn text_columns(entries: &[Entry], titles: [&str; 2], figure_columns: usize) -> 
     let is_tree = entries.iter().any(|entry| !entry.guide.is_empty());
     let least_for_places = if is_tree && columns < COLUMNS_FOR_INTERVALS { 0 } else { room * 2 / 5 };
     let names = names.min(room - places.min(least_for_places));
-    [names, room - names]
+    // A stub of a place would say nothing.
+    if room - names < places.min(LEAST_PLACE_COLUMNS) { [room, 0] } else { [names, room - names] }
 }
 
-/// A place loses its start, since its line and its standing are at the end. A stub of one would say nothing.
+/// A place loses its start, since its line and its standing are at the end.
 pub fn cut_place(place: &str, columns: usize) -> String {
-    if columns < "a.c:1".len() {
-        return String::new();
-    }
     cut(&String::from_iter(place.chars().rev()), columns).chars().rev().collect()
 }
 

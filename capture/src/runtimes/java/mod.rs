@@ -7,6 +7,7 @@
 //! ring, the JVM's stubs, and all the code of a JVM whose memory cannot be read.
 
 mod blobs;
+pub(super) mod calls;
 mod classes;
 mod compressed;
 mod edges;

@@ -33,6 +33,10 @@ pub(crate) enum TextKind<'a> {
     SampleLabel {
         key: &'a str,
     },
+    /// A label of the whole profile that holds JSON about recorded calls. It can only be kept or removed.
+    RecordedValues {
+        key: &'a str,
+    },
     /// One [`Claim`], as it is written. Its pattern can hold any part of a path or a name.
     Claim,
     /// The name of a compared file.
@@ -136,6 +140,11 @@ pub(crate) trait Decisions {
 
     fn source(&mut self, _file: FileId) -> SourceEdit {
         SourceEdit::Keep
+    }
+
+    /// If not, [`Self::keeps_value`] need not be asked of each part of a JVM's call.
+    fn drops_values(&self) -> bool {
+        false
     }
 
     /// Whether an argument or a result of a recorded call stays.

@@ -85,6 +85,8 @@ impl Copier<'_> {
                 if !claims.is_empty() {
                     kept.insert(key, claims.join("\n"));
                 }
+            } else if key == BEHAVIOUR_KEY || key == jvm::JVM_KEY {
+                kept.extend(self.recorded_values(&key, &value).map(|value| (key, value)));
             } else if key == ROUNDS_KEY {
                 // Written anew, it holds none but our own words.
                 kept.insert(key, Rounds::parse(&value).to_text());
@@ -95,6 +97,27 @@ impl Copier<'_> {
             }
         }
         kept
+    }
+
+    /// One of the labels that hold recorded values and paths, as JSON. Each text in it stays whole or goes whole.
+    fn recorded_values(&mut self, key: &str, json: &str) -> Option<String> {
+        self.optional_text(TextKind::RecordedValues { key }, Some(json))?;
+        if !self.decisions.drops_values() {
+            return Some(json.into());
+        }
+        let mut whole: serde_json::Value = serde_json::from_str(json).ok()?;
+        let mut pending = vec![&mut whole];
+        while let Some(part) = pending.pop() {
+            match part {
+                serde_json::Value::String(text) if !self.decisions.keeps_value(&Value::Text(text.clone())) => {
+                    *text = "‹it was redacted›".into()
+                }
+                serde_json::Value::Array(items) => pending.extend(items),
+                serde_json::Value::Object(fields) => pending.extend(fields.values_mut()),
+                _ => {}
+            }
+        }
+        Some(whole.to_string())
     }
 
     fn side(&mut self, which: SideName, side: Side) -> Side {
@@ -116,15 +139,22 @@ impl Copier<'_> {
                 copy.functions.push(self.signature(signature));
             }
         }
-        for Call { function, thread, stack, arguments, returned, duration_ns } in rows {
-            copy.rows.push(Call {
+        for call in rows {
+            let invocation = if self.decisions.drops_values() { call.invocation() } else { None };
+            let Call { function, thread, stack, arguments, returned, duration_ns } = call;
+            let mut call = Call {
                 function: new_indexes[function as usize],
                 thread: ids.threads[thread],
                 stack: ids.stacks[stack],
                 arguments: arguments.into_iter().map(|value| self.value(value)).collect(),
                 returned: returned.map(|value| self.value(value)),
                 duration_ns,
-            });
+            };
+            if let Some(mut invocation) = invocation {
+                invocation.redact(&|value| self.decisions.keeps_value(value));
+                call.set_invocation(&invocation);
+            }
+            copy.rows.push(call);
         }
         copy
     }

@@ -30,7 +30,7 @@ fn assistant(sandbox: &Sandbox) -> Times {
         ("mcp: summary", "summary", json!({})),
         ("mcp: top lines", "top", json!({"by": "line"})),
         ("mcp: top threads", "top", json!({"by": "thread"})),
-        ("mcp: callers and callees", "callers_and_callees", json!({"function": FUNCTION})),
+        ("mcp: callers and callees", "callers_and_callees", json!({"target": FUNCTION})),
         ("mcp: source", "annotated_source", json!({"target": FUNCTION})),
         ("mcp: a whole file", "annotated_source", json!({"target": "file0.js"})),
         ("mcp: a new filter", "top", json!({"filters": {"from": 100, "merge": [FUNCTION]}})),

@@ -1,3 +1,6 @@
+mod jdk;
+mod junit;
+
 use crate::cli::filters::Filters;
 use crate::cli::load::Original;
 use crate::cli::{quickfix, svg, terminal, viewer};
@@ -42,6 +45,8 @@ pub struct Export {
     #[arg(long, value_name = "N", value_parser = parse_minimum_samples)]
     min_samples: Option<u64>,
     #[command(flatten)]
+    junit: junit::Options,
+    #[command(flatten)]
     filters: Filters,
 }
 
@@ -65,7 +70,7 @@ enum Format {
     Quickfix,
     /// A bundle of only what the filters keep
     Ember,
-    /// A C or Rust test that replays the calls of `record --calls`
+    /// Tests that replay the calls of `record --calls`: a C or Rust file, or a folder of JUnit classes
     Test,
 }
 
@@ -136,6 +141,9 @@ impl Export {
         if self.benchmark && !is_test {
             terminal::warning("--benchmark is ignored: it goes with --format test.");
         }
+        if self.junit.is_given() && !is_test {
+            terminal::warning("--max-tests, --class-path and --no-check are ignored: they go with --format test.");
+        }
         if self.function.is_some() && !is_test {
             terminal::warning(
                 "--function is ignored: it goes with --format test. --focus keeps one function's samples.",
@@ -170,6 +178,10 @@ impl Export {
     }
 
     fn write_test(&self, session: &Session) -> Result<()> {
+        if session.profile.meta.calls.rows.iter().any(|call| call.digest().is_some()) {
+            ensure!(!self.benchmark, "--benchmark is for C and Rust. A JVM needs a harness such as JMH to be timed");
+            return self.junit.write(&session.profile, self.function.as_deref(), &self.output);
+        }
         let replay = replay::write(&session.profile, self.function.as_deref(), self.benchmark)
             .map_err(|reason| anyhow!("cannot make a test of {}: {reason}", self.file.display()))?;
         for note in &replay.notes {

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 )]
 #[command(mut_arg("repeat", |repeat| repeat.requires("command")))]
 #[command(mut_arg("spans", |spans| spans.conflicts_with_all(["pid", "all", "cgroup"])))]
-#[command(mut_arg("calls", |calls| calls.conflicts_with_all(["pid", "all", "cgroup"])))]
+#[command(mut_arg("calls", |calls| calls.conflicts_with_all(["all", "cgroup"])))]
 pub struct Record {
     /// Sample these running processes and their children instead, until they end, -d runs out or Ctrl-C (repeatable)
     #[arg(short, long, value_name = "PID[,PID…]", value_delimiter = ',', group = "subject", value_parser = clap::value_parser!(i32).range(1..))]

@@ -35,9 +35,12 @@ pub struct Recorder {
     /// Run the command this many times, into one bundle; `diff` then knows the spread between runs
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=comparison::MOST_RUNS as i64))]
     repeat: u16,
-    /// Also record each call of this C, C++ or Rust function, with its arguments and result (up to three)
-    #[arg(long, value_name = "FUNCTION", conflicts_with = "delay")]
+    /// Also record each call of this C, C++ or Rust function (up to three), or JVM method, class or package, with its values
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "delay", value_parser = parse_name)]
     calls: Vec<String>,
+    /// Mask a JVM's fields, parameters, columns and headers with this in their name, as passwords are (repeatable)
+    #[arg(long, value_name = "NAME", requires = "calls", value_delimiter = ',', value_parser = parse_name)]
+    mask: Vec<String>,
     /// Stop recording calls after this many
     #[arg(long, value_name = "N", default_value_t = Settings::default().most_calls, requires = "calls", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     max_calls: u32,
@@ -51,6 +54,11 @@ pub struct Recorder {
     sampling: Sampling,
     #[command(flatten)]
     sources: sources::Options,
+}
+
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    let is_name = text.contains(char::is_alphabetic) && !text.contains(char::is_control);
+    is_name.then(|| text.into()).ok_or("give a name")
 }
 
 /// What is recorded.
@@ -82,7 +90,7 @@ impl Recorder {
     /// Gives the exit status.
     pub fn run(self, job: Job) -> u8 {
         let frequency_hz = self.sampling.frequency_hz(quality::DEFAULT_FREQUENCY_HZ);
-        if let Err(misuse) = self.check_usage(frequency_hz).and_then(|()| self.check_outputs(&job)) {
+        if let Err(misuse) = self.check_usage(&job, frequency_hz).and_then(|()| self.check_outputs(&job)) {
             terminal::error(&misuse);
             return 2;
         }
@@ -116,9 +124,16 @@ impl Recorder {
         status
     }
 
-    fn check_usage(&self, frequency_hz: u64) -> Result<(), String> {
+    fn check_usage(&self, job: &Job, frequency_hz: u64) -> Result<(), String> {
         quality::check_reachable(self.sampling.min_samples, frequency_hz).map_err(|error| error.to_string())?;
-        if std::collections::BTreeSet::from_iter(self.calls.iter().chain(&self.spans)).len() > MOST_FUNCTIONS {
+        let (jvm_calls, native_calls) = self.calls_by_kind(job);
+        if jvm_calls.is_empty() && !self.mask.is_empty() {
+            return Err(
+                "--mask applies only to a JVM's calls. `emberline redact --arguments` removes a native call's values."
+                    .into(),
+            );
+        }
+        if std::collections::BTreeSet::from_iter(native_calls.iter().chain(&self.spans)).len() > MOST_FUNCTIONS {
             return Err(
                 "--calls and --spans can watch at most three functions at once: the CPU has four breakpoints, \
                         and one is for returns. Record again for the others."
@@ -126,6 +141,20 @@ impl Recorder {
             );
         }
         Ok(())
+    }
+
+    /// A JVM's, and native ones. A compiler's copy of a function, such as `parse.part.0`, has a dot too.
+    fn calls_by_kind(&self, job: &Job) -> (Vec<String>, Vec<String>) {
+        const LAUNCHERS: [&str; 6] = ["java", "mvn", "mvnw", "gradle", "gradlew", "kotlin"];
+        let program = job.command.first().and_then(|program| Path::new(program).file_name());
+        let is_all_java =
+            job.subject != Subject::Command || program.is_some_and(|name| LAUNCHERS.iter().any(|known| name == *known));
+        let is_dotted = |name: &str| {
+            let last = name.rsplit_once('.').map(|(_, last)| last);
+            !name.contains("::")
+                && last.is_some_and(|last| last != "cold" && !last.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        self.calls.iter().cloned().partition(|name| is_all_java || is_dotted(name))
     }
 
     fn check_outputs(&self, job: &Job) -> Result<(), String> {
@@ -144,8 +173,11 @@ impl Recorder {
     }
 
     fn record(&self, job: Job, frequency_hz: u64) -> Result<Recorded, Failure> {
+        let (jvm_calls, calls) = self.calls_by_kind(&job);
         let settings = Settings {
-            calls: self.calls.clone(),
+            calls,
+            jvm_calls,
+            masked_names: self.mask.clone(),
             most_calls: self.max_calls,
             spans: self.spans.clone(),
             ..self.sampling.settings(frequency_hz)?
