@@ -78,6 +78,10 @@ install_heavy_tools() {
     if [ -z "$(find -L /usr/lib/jvm -maxdepth 3 -name src.zip -type f)" ]; then
         install_packages "jdk-source:openjdk-$(javac -version | grep -oE '[0-9]+' | head -1)-source"
     fi
+    local library
+    for library in junit-jupiter-api:junit5 mockito-core:libmockito-java h2:libh2-java commons-lang3:libcommons-lang3-java; do
+        [ -f "/usr/share/java/${library%:*}.jar" ] || install_packages "$library"
+    done
     g++ -print-file-name=libjemalloc.so | grep -q / || install_packages jemalloc:libjemalloc-dev
     g++ -print-file-name=libmimalloc.so | grep -q / || install_packages mimalloc:libmimalloc-dev
     g++ -print-file-name=libtcmalloc.so | grep -q / || install_packages tcmalloc:libgoogle-perftools-dev

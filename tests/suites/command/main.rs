@@ -16,6 +16,7 @@ mod findings;
 mod fit;
 mod frozen;
 mod java;
+mod jvm_calls;
 mod languages;
 mod manners;
 mod manual;

@@ -47,6 +47,8 @@ final class Call {
     Node result;
     Node thrown;
     boolean isWritten;
+    /** The recorded call that this one is in, if any. What is a secret there is one here too. */
+    Call outer;
 
     private final List<Open> open = new ArrayList<>();
     /** They ended by an exception that has not been seen yet. */
@@ -69,6 +71,7 @@ final class Call {
         monotonicNs = realNs;
         startNs = nowNs;
         addedNs = -tracker.addedNs;
+        outer = tracker.calls.size() > 1 ? tracker.calls.get(tracker.calls.size() - 2) : null;
         threadName = Thread.currentThread().getName();
         threadId = tracker.threadId();
         inputs = reader.inputs(receiver, arguments, method.parameterTypes);

@@ -127,15 +127,12 @@ final class Log {
 
     private Secrets findSecrets(Call call, List<Step> steps, boolean hasEnded) {
         Secrets secrets = new Secrets(secretNames);
+        for (Call outer = call.outer; outer != null; outer = outer.outer) {
+            searchInputs(outer, outer.inputs, secrets);
+        }
         List<Node> all = new ArrayList<>();
         for (List<Node> inputs : hasEnded ? List.of(call.inputs, call.inputsAfter) : List.of(call.inputs)) {
-            List<Node> arguments = inputs.subList(1, inputs.size());
-            nameArguments(arguments, call.method.parameterNames);
-            secrets.search(inputs.get(0), null);
-            secrets.searchArguments(arguments, call.method.name);
-            if (hasEnded) {
-                secrets.searchResult(call.result, call.method.name, arguments);
-            }
+            searchInputs(call, inputs, secrets);
             all.addAll(inputs);
         }
         for (Step step : steps) {
@@ -149,6 +146,7 @@ final class Log {
             all.add(step.thrown);
         }
         if (hasEnded) {
+            secrets.searchResult(call.result, call.method.name, call.inputs.subList(1, call.inputs.size()));
             secrets.search(call.thrown, null);
             call.queries.counts.keySet().forEach(secrets::searchText);
             all.add(call.result);
@@ -158,6 +156,13 @@ final class Log {
             tellOfShapes(node);
         }
         return secrets;
+    }
+
+    private static void searchInputs(Call call, List<Node> inputs, Secrets secrets) {
+        List<Node> arguments = inputs.subList(1, inputs.size());
+        nameArguments(arguments, call.method.parameterNames);
+        secrets.search(inputs.get(0), null);
+        secrets.searchArguments(arguments, call.method.name);
     }
 
     private static void nameArguments(List<Node> arguments, String[] names) {
