@@ -15,6 +15,7 @@ const MOST_CHARS: usize = 200;
 type Leaves = Vec<(String, String)>;
 
 /// One call, without its inputs.
+#[derive(Default)]
 struct Observation {
     has_thrown: bool,
     outcome: Leaves,
@@ -23,6 +24,7 @@ struct Observation {
     /// A hash of all that it was told by others.
     answers: u64,
     queries: u64,
+    was_given_a_secret: bool,
 }
 
 /// The calls with the same inputs.
@@ -80,13 +82,12 @@ fn observe(call: &Call) -> Option<(Leaves, Observation)> {
     let given = call.arguments.iter().map(|value| value.is_captured().then(|| (String::new(), value.to_string())));
     let summary = returned.to_string();
     let outcome = vec![(String::new(), summary.clone())];
-    Some((given.collect::<Option<_>>()?, Observation { has_thrown: false, outcome, summary, answers: 0, queries: 0 }))
+    Some((given.collect::<Option<_>>()?, Observation { outcome, summary, ..Observation::default() }))
 }
 
 fn observe_invocation(invocation: &Invocation) -> Option<(Leaves, Observation)> {
-    let is_unknown = |datum: &Datum| datum.is_cut() || matches!(datum, Datum::Masked(_));
     let ending = invocation.thrown.as_ref().or(invocation.result.as_ref())?;
-    if invocation.arguments.iter().any(|argument| argument.contains(&is_unknown))
+    if invocation.arguments.iter().any(|argument| argument.contains(&Datum::is_cut))
         || matches!(ending, Datum::Cut { start: None, .. })
     {
         return None;
@@ -116,6 +117,10 @@ fn observe_invocation(invocation: &Invocation) -> Option<(Leaves, Observation)> 
         },
         answers: foldhash::fast::FixedState::default().hash_one(std::collections::BTreeSet::from_iter(answers)),
         queries: invocation.query_count,
+        was_given_a_secret: invocation
+            .arguments
+            .iter()
+            .any(|argument| argument.contains(&|datum| matches!(datum, Datum::Masked(_)))),
     };
     Some((flattened(&mut [&invocation.receiver].into_iter().chain(&invocation.arguments)), observation))
 }
@@ -214,7 +219,17 @@ impl Input {
 
     fn change(&self, kind: &str, part: String, before: String, after: String) -> BehaviourChange {
         let (function, inputs) = (self.function.clone(), self.text.clone());
-        BehaviourChange { kind: kind.into(), function, inputs, part, before, after, answers_differ: false }
+        let has_masked_input = self.sides.iter().flatten().any(|call| call.was_given_a_secret);
+        BehaviourChange {
+            kind: kind.into(),
+            function,
+            inputs,
+            part,
+            before,
+            after,
+            answers_differ: false,
+            has_masked_input,
+        }
     }
 
     fn change_of_outcome(&self, before: &Observation, after: &Observation) -> BehaviourChange {
@@ -271,6 +286,12 @@ mod tests {
             ["result given = 1: 80 → 81"]
         );
         assert!(changes(&[with_row(7, 70)], &[with_row(8, 80)])[0].ends_with("answered differently too)"));
+    }
+
+    #[test]
+    fn a_change_says_so_where_a_secret_may_be_its_cause() {
+        let log_in = |is_let_in| invocation(Datum::Masked(None), Datum::Boolean(is_let_in));
+        assert!(changes(&[log_in(true)], &[log_in(false)])[0].ends_with("true → false (a masked input may differ)"));
     }
 
     #[test]

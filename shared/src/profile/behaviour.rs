@@ -17,7 +17,7 @@ pub struct Behaviour {
     pub unsteady: usize,
     pub only_before: usize,
     pub only_after: usize,
-    /// Calls with an argument that was cut, masked or not captured, or that were not seen to end.
+    /// Calls with an argument that was cut or not captured, or that were not seen to end.
     pub calls_unknown: usize,
     pub changes: Vec<BehaviourChange>,
     pub changes_left_out: usize,
@@ -37,6 +37,8 @@ pub struct BehaviourChange {
     pub after: String,
     /// Whether its collaborators answered otherwise too, so that the change may not be the function's own.
     pub answers_differ: bool,
+    /// Whether an argument holds a secret, which is not known to have been the same on both sides.
+    pub has_masked_input: bool,
 }
 
 impl BehaviourChange {
@@ -44,7 +46,8 @@ impl BehaviourChange {
     pub fn describe(&self) -> String {
         let part = if self.part.is_empty() { String::new() } else { format!("{}: ", self.part) };
         let doubt = if self.answers_differ { " (what it asked of others was answered differently too)" } else { "" };
-        format!("{part}{} → {}{doubt}", self.before, self.after)
+        let secret = if self.has_masked_input { " (a masked input may differ)" } else { "" };
+        format!("{part}{} → {}{doubt}{secret}", self.before, self.after)
     }
 }
 

@@ -46,6 +46,41 @@ fn the_slowest_call_leads_to_its_call_site() {
 }
 
 #[test]
+#[ignore = "needs a JDK and H2"]
+fn a_jvms_call_unfolds_to_its_values_and_each_step_leads_to_its_line() {
+    let viewer = Viewer::new();
+    let sandbox = &viewer.sandbox;
+    sandbox.add_workload("Shop.java");
+    let record = |options: &str| {
+        sandbox.shell("javac -g -cp /usr/share/java/h2.jar -d out Shop.java");
+        let command = "java -cp out:/usr/share/java/h2.jar shop.Shop traffic";
+        sandbox.run(&format!("record --calls shop.Pricing.total {options} -- {command}")).succeeds();
+    };
+    record("-o profile.ember");
+    viewer.visit(&format!("{}?profile=profile.ember#tab=calls", viewer.site.url));
+    viewer.click(".recorded-calls .controls button", "Failing (6)");
+    viewer.wait("document.querySelectorAll('.slowest > li').length == 6");
+    viewer.expect(".slowest .failed", "an empty order");
+
+    viewer.click(".recorded-calls .controls button", "Most queries");
+    viewer.expect(".slowest > li:first-child", "9 queries");
+    viewer.click(".slowest .unfold", "");
+    viewer.expect(".outline .step", "select price from products");
+    viewer.expect_none(".outline .outline .outline .outline");
+    viewer.click(".outline [aria-label='Unfold order']", "");
+    viewer.expect(".outline .outline .name", "currency");
+    viewer.click(".outline .link", &format!("Shop.java:{}", sandbox.line_of("Shop.java", "// the query")));
+    viewer.expect(".panel .line.hot", "statement.executeQuery()");
+
+    sandbox.write("Shop.java", sandbox.read("Shop.java").replace(">= 10", "> 10"));
+    record("-o new.ember");
+    sandbox.run("diff profile.ember new.ember -o both.ember").succeeds();
+    viewer.show("both.ember", "");
+    viewer.expect(".behaviour summary", "1 change in the 12 inputs");
+    viewer.expect(".behaviour li", ".amount: 73.82 → 77.70");
+}
+
+#[test]
 fn memory_opens_on_bytes_and_a_range_of_its_track_shows_the_leak() {
     let viewer = Viewer::new();
     viewer.sandbox.build("leaks.c", "-g").record("--memory-rate 4096 -d 3 -- ./app 100");

@@ -24,6 +24,21 @@ fn every_other_returns() -> Vec<Value> {
 }
 
 #[test]
+fn a_comparison_lists_the_calls_that_give_another_result() {
+    let sandbox = Sandbox::default();
+    sandbox.build("calls.c", "-g").record("--calls risky -- ./app");
+    sandbox.write("calls.c", sandbox.read("calls.c").replace("return n * 10;", "return n == 6 ? -1 : n * 10;"));
+    sandbox.shell("mv profile.ember old.ember; cc -g -O2 -pthread calls.c -o app");
+    sandbox.record("--calls risky -- ./app");
+    let diff: Value = serde_json::from_str(&sandbox.run("diff old.ember profile.ember --json").stdout).unwrap();
+    let behaviour = &diff["behaviour"];
+    assert_eq!([&behaviour["compared"], &behaviour["calls_unknown"]], [5, 10]);
+    let [change] = &behaviour["changes"].as_array().unwrap()[..] else { panic!("{behaviour}") };
+    assert_eq!(["inputs", "before", "after"].map(|key| &change[key]), ["n = 6", "60", "-1"]);
+    assert_has(&sandbox.run("diff old.ember profile.ember").stdout, "60 → -1");
+}
+
+#[test]
 fn a_thousand_c_calls_are_right_and_their_test_notices_a_change() {
     let sandbox = Sandbox::default();
     for flags in ["-g -O0", "-g"] {

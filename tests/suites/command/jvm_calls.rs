@@ -18,7 +18,9 @@ fn compiled(workload: &str) -> Sandbox {
 
 /// Gives the lines that the service printed. The bundle has no source, since that holds the planted secrets.
 fn record_shop(sandbox: &Sandbox, options: &str, classes: &str) -> Vec<String> {
-    let run = sandbox.run(&format!("record --sources none {options} -- java -cp {classes}:{H2} shop.Shop traffic")).succeeds();
+    let run = sandbox
+        .run(&format!("record --sources none {options} -- java -cp {classes}:{H2} shop.Shop traffic"))
+        .succeeds();
     run.stdout.lines().map(String::from).collect()
 }
 
@@ -54,15 +56,25 @@ fn a_services_calls_have_its_own_answers_and_statements_and_no_secret() {
     assert_eq!(Vec::from_iter(calls.iter().map(answer)), printed[..24]);
     assert_eq!(calls.iter().map(|call| call["queries"].as_u64().unwrap()).sum::<u64>().to_string(), printed[24]);
     assert_eq!(sandbox.report("profile.ember --metric calls")["total"], 24);
-    assert!(report.samples() > 100.0 && !report.caveats().iter().any(|kind| kind.starts_with("calls_")), "{:?}", report.caveats());
+    assert!(
+        report.samples() > 100.0 && !report.caveats().iter().any(|kind| kind.starts_with("calls_")),
+        "{:?}",
+        report.caveats()
+    );
 
     let call = &calls[3];
     assert_eq!(call["arguments"][0]["value"]["fields"]["lines"][1]["fields"], json!({"sku": "B", "count": 9}));
     assert_has(call["caller"].as_str().unwrap(), &format!("Shop.java:{}", sandbox.line_of("Shop.java", "// the call")));
     let steps = call["steps"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(steps.iter().map(|step| &step["kind"])), ["call", "call", "call", "random", "clock", "call"]);
+    assert_eq!(
+        Vec::from_iter(steps.iter().map(|step| &step["kind"])),
+        ["call", "call", "call", "random", "clock", "call"]
+    );
     let [query, request] = [&steps[1]["steps"][0], &steps[2]["steps"][0]];
-    assert_eq!([&query["arguments"], &query["returned"]], [&json!([{"name": "sku", "value": "B"}]), &json!([{"price": "3.33"}])]);
+    assert_eq!(
+        [&query["arguments"], &query["returned"]],
+        [&json!([{"name": "sku", "value": "B"}]), &json!([{"price": "3.33"}])]
+    );
     assert_eq!([&request["returned"]["status"], &request["returned"]["body"]], [&json!(200), &json!("1.085")]);
     for (step, comment) in [(&steps[1], "// the lookup"), (query, "// the query"), (request, "// the request")] {
         assert_eq!(step["line"], sandbox.line_of("Shop.java", comment));
@@ -120,7 +132,9 @@ fn recorded_traffic_gives_tests_that_pass_alone_and_catch_each_planted_change() 
     }
 
     // A bundle from elsewhere runs nothing unless it is told where the classes are.
-    let elsewhere = |options: &str| Run::of(sandbox.command(&format!("export profile.ember --format test -o other {options}")).env("HOME", "/"));
+    let elsewhere = |options: &str| {
+        Run::of(sandbox.command(&format!("export profile.ember --format test -o other {options}")).env("HOME", "/"))
+    };
     assert_has(&elsewhere("").succeeds().stderr, "were not compiled or run");
     assert_has(&elsewhere("--class-path out --max-tests 2").succeeds().stderr, "wrote 2 tests, which passed here");
 }
@@ -129,11 +143,11 @@ fn recorded_traffic_gives_tests_that_pass_alone_and_catch_each_planted_change() 
 #[ignore = "needs a JDK, JUnit and H2"]
 fn a_comparison_lists_the_inputs_with_another_result_or_exception_or_more_queries() {
     let sandbox = compiled("Shop.java");
-    let changed = sandbox
-        .read("Shop.java")
-        .replace(">= 10", "> 10")
-        .replace("an empty order", "nothing to price")
-        .replace("if (order.tier == Tier.GOLD)", "if (order.lines.size() > 5) catalogue.findPrice(\"A\");\n if (order.tier == Tier.GOLD)");
+    let changed =
+        sandbox.read("Shop.java").replace(">= 10", "> 10").replace("an empty order", "nothing to price").replace(
+            "if (order.tier == Tier.GOLD)",
+            "if (order.lines.size() > 5) catalogue.findPrice(\"A\");\n if (order.tier == Tier.GOLD)",
+        );
     sandbox.shell("mkdir new");
     sandbox.write("new/Shop.java", changed);
     sandbox.shell(&format!("javac -g -cp {H2} -d new new/Shop.java"));
@@ -142,11 +156,18 @@ fn a_comparison_lists_the_inputs_with_another_result_or_exception_or_more_querie
     sandbox.run("diff old.ember new.ember -o both.ember").succeeds();
     let diff: Value = serde_json::from_str(&sandbox.run("diff both.ember --json").succeeds().stdout).unwrap();
     let changes = diff["behaviour"]["changes"].as_array().unwrap();
-    let found = Vec::from_iter(changes.iter().map(|change| ["kind", "part", "before", "after"].map(|key| change[key].as_str().unwrap())));
+    let found = Vec::from_iter(
+        changes.iter().map(|change| ["kind", "part", "before", "after"].map(|key| change[key].as_str().unwrap())),
+    );
     let expected = [
         ["result", ".amount", &before[4], &after[4]],
         ["queries", "", "9 queries", "10 queries"],
-        ["exception", "", "threw IllegalArgumentException: an empty order", "threw IllegalArgumentException: nothing to price"],
+        [
+            "exception",
+            "",
+            "threw IllegalArgumentException: an empty order",
+            "threw IllegalArgumentException: nothing to price",
+        ],
     ];
     assert_eq!((found, &diff["behaviour"]["compared"]), (expected.into(), &12.into()));
     sandbox.run("redact both.ember --arguments -o bare.ember").succeeds();
@@ -158,7 +179,8 @@ fn a_comparison_lists_the_inputs_with_another_result_or_exception_or_more_querie
 #[ignore = "needs a JDK, JUnit and H2"]
 fn a_running_service_can_be_recorded_again_and_again_and_runs_on() {
     let sandbox = compiled("Shop.java");
-    let mut service = Running::start(sandbox.unprivileged("java").args(["-cp", &format!("out:{H2}"), "shop.Shop", "serve"]));
+    let mut service =
+        Running::start(sandbox.unprivileged("java").args(["-cp", &format!("out:{H2}"), "shop.Shop", "serve"]));
     service.line_with("no rate for XXX");
     for (pattern, function) in [("shop.Pricing.total", "shop.Pricing.total"), ("shop", "shop.Catalogue.findPrice")] {
         let report = sandbox.record(&format!("-p {} -d 2 --calls {pattern} --max-calls 30", service.0.id()));
@@ -166,9 +188,16 @@ fn a_running_service_can_be_recorded_again_and_again_and_runs_on() {
         assert!(report.caveats().contains(&"calls_limited"));
         let calls = calls_of(&report, function);
         assert_has(&json!(calls).to_string(), "select price from products");
-        assert!(calls.iter().any(|call| call["returned"]["fields"]["amount"] == "12.50" || call["returned"] == json!(["12.50"])));
+        assert!(
+            calls
+                .iter()
+                .any(|call| call["returned"]["fields"]["amount"] == "12.50" || call["returned"] == json!(["12.50"]))
+        );
     }
-    assert_eq!(sandbox.shell(&format!("cat /proc/{}/task/*/comm | grep -c emberline || true", service.0.id())).stdout.trim(), "0");
+    assert_eq!(
+        sandbox.shell(&format!("cat /proc/{}/task/*/comm | grep -c emberline || true", service.0.id())).stdout.trim(),
+        "0"
+    );
     service.line_with("53.68");
     assert!(service.0.try_wait().unwrap().is_none());
 
@@ -187,8 +216,25 @@ fn values_are_copied_whole_or_marked_and_none_of_the_programs_code_is_run() {
     assert!(alone.starts_with("0 ") && !sandbox.unpacked("profile.ember").contains("PLANTED"));
 
     let report = sandbox.report("profile.ember");
-    let given = Vec::from_iter(calls_of(&report, "values.Values$Work.echo").iter().map(|call| call["arguments"][0]["value"].clone()));
-    let first = json!([null, true, -1, -2, "\n", i32::MIN, i64::MIN, "NaN", 0.1, "\"); */ \\u000a \n é 😀 \u{fffd}", "MONDAY", "1.50", "2020-02-29", "PT1.5S"]);
+    let given = Vec::from_iter(
+        calls_of(&report, "values.Values$Work.echo").iter().map(|call| call["arguments"][0]["value"].clone()),
+    );
+    let first = json!([
+        null,
+        true,
+        -1,
+        -2,
+        "\n",
+        i32::MIN,
+        i64::MIN,
+        "NaN",
+        0.1,
+        "\"); */ \\u000a \n é 😀 \u{fffd}",
+        "MONDAY",
+        "1.50",
+        "2020-02-29",
+        "PT1.5S"
+    ]);
     assert_eq!(json!(given[..14]), first);
     assert_eq!(given[16], json!([[1, 2], []]));
     assert_eq!([&given[17][0]["fields"], &given[17][1]["same_as"]], [&json!({"x": 1, "y": -0.0}), &given[17][0]["id"]]);
@@ -202,7 +248,10 @@ fn values_are_copied_whole_or_marked_and_none_of_the_programs_code_is_run() {
     assert_eq!(drained["arguments"][0]["value"], json!(["a", "b"]));
     assert_eq!(drained["changed"], json!([{"argument": 0, "value": []}, {"argument": 1, "value": [2]}]));
     let request = &calls_of(&report, "values.Values$Work.fetch")[0]["steps"][0];
-    assert_eq!((&request["arguments"][1]["value"], &request["returned"]), (&"ping".into(), &json!({"status": 201, "body": "pong"})));
+    assert_eq!(
+        (&request["arguments"][1]["value"], &request["returned"]),
+        (&"ping".into(), &json!({"status": 201, "body": "pong"}))
+    );
     assert!(request["text"].as_str().unwrap().starts_with("POST http://127.0.0.1:"));
 
     let said = sandbox.run("export profile.ember --format test -o gen").succeeds().stderr;
@@ -216,7 +265,8 @@ fn values_are_copied_whole_or_marked_and_none_of_the_programs_code_is_run() {
 fn most_distinct_calls_of_a_real_library_become_tests_that_pass() {
     let sandbox = compiled("Library.java");
     let command = format!("java -cp out:{LANG} Library");
-    let run = sandbox.run(&format!("record --calls org.apache.commons.lang3 --max-calls 100000 -- {command}")).succeeds();
+    let run =
+        sandbox.run(&format!("record --calls org.apache.commons.lang3 --max-calls 100000 -- {command}")).succeeds();
     assert_eq!(run.stdout, sandbox.shell(&command).stdout);
     let said = sandbox.run("export profile.ember --format test --max-tests 10000 -o gen").succeeds().stderr;
     let before_count = said.split(" are distinct").next().unwrap();

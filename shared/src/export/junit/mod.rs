@@ -197,7 +197,9 @@ fn test_name(method: &str, invocation: &Invocation) -> String {
         (Some(Datum::Object { class, .. }), _) => format!("{method}Throws{}", word(&simple_name(class))),
         (_, Some(Datum::Object { class, .. })) => format!("{method}Returns{}", word(&simple_name(class))),
         (_, Some(value @ (Datum::Null | Datum::Boolean(_)))) => format!("{method}Returns{}", word(&value.describe(10))),
-        _ => method.into(),
+        // The method's bare name could override one of `Object`, or hide an imported one such as `verify`.
+        (_, Some(Datum::Void) | None) => format!("{method}HasItsEffects"),
+        _ => format!("{method}ReturnsTheSame"),
     }
 }
 

@@ -3,6 +3,7 @@
 //! It prints figures and judges nothing. `docs/performance.md` explains each.
 
 mod answers;
+mod calls;
 mod command;
 mod figures;
 mod gate;
@@ -19,7 +20,7 @@ use emberline_tests::Sandbox;
 
 type Step = (&'static str, fn(&Sandbox));
 
-const STEPS: [Step; 20] = [
+const STEPS: [Step; 21] = [
     ("size", page::size),
     ("open", page::first_graphs),
     ("huge", page::huge_bundle),
@@ -31,6 +32,7 @@ const STEPS: [Step; 20] = [
     ("debug-info", command::large_debug_info),
     ("overhead", overhead::slowdown_and_loss),
     ("waiting", waiting::tasks_and_spans),
+    ("calls", calls::throughput),
     ("memory", memory::cost),
     ("bytes", memory::agreement),
     ("heaps", memory::newest_runtimes),
