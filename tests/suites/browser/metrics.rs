@@ -66,11 +66,14 @@ fn a_jvms_call_unfolds_to_its_values_and_each_step_leads_to_its_line() {
     viewer.expect(".slowest > li:first-child", "9 queries");
     viewer.click(".slowest .unfold", "");
     viewer.expect(".outline .step", "select price from products");
-    viewer.expect_none(".outline .outline .outline .outline");
+    assert!(!viewer.texts(".outline .part-name").contains(&"currency".into()));
     viewer.click(".outline [aria-label='Unfold order']", "");
-    viewer.expect(".outline .outline .name", "currency");
+    viewer.expect(".outline .outline .part-name", "currency");
     viewer.click(".outline .link", &format!("Shop.java:{}", sandbox.line_of("Shop.java", "// the query")));
     viewer.expect(".panel .line.hot", "statement.executeQuery()");
+    let [_, line_top, _, line_height] = viewer.bounds(".panel .line.hot", "");
+    let [_, word_top, ..] = viewer.bounds(".panel .line.hot .call", "executeQuery");
+    assert!(word_top < line_top + line_height / 2.0, "the line is broken");
 
     sandbox.write("Shop.java", sandbox.read("Shop.java").replace(">= 10", "> 10"));
     record("-o new.ember");

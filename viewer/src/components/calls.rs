@@ -106,7 +106,7 @@ fn CallRow(CallProps { call }: &CallProps) -> Html {
     let tree = use_query(&page, is_open.then_some(CallTreeQuestion(call.index)));
     html! {
         <li>
-            <div class={classes!("call", call.is_failure.then_some("failed"))}>
+            <div class={classes!("call-row", call.is_failure.then_some("failed"))}>
                 if call.has_tree {
                     {unfolder(&is_open, &format!("call {}", call.index + 1))}
                 }
@@ -135,13 +135,13 @@ fn OutlineRow(OutlineProps { line }: &OutlineProps) -> Html {
     let shown = Vec::from_iter(line.children.iter().filter(|child| child.is_step || *is_open));
     html! {
         <li>
-            <div class={classes!("call", line.is_step.then_some("step"), line.is_failure.then_some("failed"))}>
+            <div class={classes!("call-row", line.is_step.then_some("step"), line.is_failure.then_some("failed"))}>
                 if line.children.iter().any(|child| !child.is_step) {
                     {unfolder(&is_open, &line.name)}
                 } else {
                     <span class="unfold" />
                 }
-                <span class="name">{&line.name}</span>
+                <span class="part-name">{&line.name}</span>
                 <code>{&line.text}</code>
                 if let Some(site) = &line.site {
                     <span>{line.duration.as_deref().unwrap_or_default()}</span>
