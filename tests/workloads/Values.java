@@ -41,10 +41,14 @@ public class Values {
         @Override public String getMessage() { return "" + intrusions++; }
     }
 
+    record Column(String name, Class<?> type) {}
+
     static class Login {
         String user = "ada";
         String password = "PLANTED-3";
         char[] passphrase = "PLANTED-4".toCharArray();
+        char[] typed = password.toCharArray();
+        Map<String, Column> columns = Map.of("password", new Column("password", String.class));
         String badge = "PLANTED-5";
         Map<String, String> headers = Map.of("X-Api-Key", "PLANTED-6");
         String url = "https://ada:PLANTED-7@example.org/?access_token=PLANTED-8&page=2";
@@ -54,6 +58,7 @@ public class Values {
     static class Work {
         static Object echo(Object given) { return given; }
         static int drain(List<String> items, int[] counts) { counts[0] = items.size(); items.clear(); return counts[0]; }
+        static void keep(List<Ring> kept, Ring ring) { kept.add(ring); }
         static int length(Ring ring) { int length = 1; for (Ring at = ring.next; at != null && at != ring; at = at.next) length++; return length; }
         static String greet(String user, String token) { return user + " has " + token; }
         static void fail() { throw new TouchyFailure(); }
@@ -100,6 +105,7 @@ public class Values {
         intrusions = 0;
         for (Object value : all) Work.echo(value);
         Work.drain(new ArrayList<>(List.of("a", "b")), new int[1]);
+        Work.keep(new ArrayList<>(), ring);
         Work.length(ring);
         Work.greet("ada", "PLANTED-11");
         try { Work.fail(); } catch (TouchyFailure expected) { }

@@ -108,13 +108,20 @@ fn observe_invocation(invocation: &Invocation) -> Option<(Leaves, Observation)> 
         leaves.retain(|(path, _)| !path.starts_with(".headers"));
         leaves
     });
+    let mut outcome = flattened(&mut [ending].into_iter());
+    let mut summary = match &invocation.thrown {
+        Some(thrown) => format!("threw {}", thrown.describe_thrown(MOST_CHARS)),
+        None => ending.describe(MOST_CHARS),
+    };
+    for (number, left) in invocation.changed.iter().filter(|(number, _)| *number > 0) {
+        let leaves = flattened(&mut [left].into_iter());
+        outcome.extend(leaves.into_iter().map(|(path, text)| (format!("argument {number}{path}"), text)));
+        summary += &format!(", leaving argument {number} as {}", left.describe(MOST_CHARS));
+    }
     let observation = Observation {
         has_thrown: invocation.thrown.is_some(),
-        outcome: flattened(&mut [ending].into_iter()),
-        summary: match &invocation.thrown {
-            Some(thrown) => format!("threw {}", thrown.describe_thrown(MOST_CHARS)),
-            None => ending.describe(MOST_CHARS),
-        },
+        outcome,
+        summary,
         answers: foldhash::fast::FixedState::default().hash_one(std::collections::BTreeSet::from_iter(answers)),
         queries: invocation.query_count,
         was_given_a_secret: invocation
@@ -286,6 +293,18 @@ mod tests {
             ["result given = 1: 80 → 81"]
         );
         assert!(changes(&[with_row(7, 70)], &[with_row(8, 80)])[0].ends_with("answered differently too)"));
+    }
+
+    #[test]
+    fn what_a_call_leaves_in_an_argument_is_a_part_of_its_result() {
+        let list = |items: [i32; 2]| Datum::Items {
+            id: 1,
+            class: "int[]".into(),
+            items: items.map(Datum::Int).into(),
+            left_out: 0,
+        };
+        let sort = |left| Invocation { changed: vec![(1, list(left))], ..invocation(list([2, 1]), Datum::Void) };
+        assert_eq!(changes(&[sort([1, 2])], &[sort([1, 1])]), ["result given = [2, 1]: argument 1[1]: 2 → 1"]);
     }
 
     #[test]

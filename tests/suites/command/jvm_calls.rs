@@ -89,6 +89,7 @@ fn a_services_calls_have_its_own_answers_and_statements_and_no_secret() {
     assert_has(&sandbox.run("report profile.ember --call 11").succeeds().stdout, "/XXX → 404");
 
     assert!(!sandbox.unpacked("profile.ember").contains("PLANTED"));
+    assert_has(&sandbox.run("inspect profile.ember").stdout, "environment variables too");
     let listed = sandbox.run("inspect profile.ember --json").succeeds().stdout;
     sandbox.run("redact profile.ember --arguments -o bare.ember").succeeds();
     for value in ["select price", "1.085", "no rate for XXX", "GOLD", "/USD"] {
@@ -244,6 +245,10 @@ fn values_are_copied_whole_or_marked_and_none_of_the_programs_code_is_run() {
     assert_eq!((&given[25]["fields"]["weight"], &given[28]["fields"]["user"]), (&7.into(), &"ada".into()));
     assert_has(given[28]["fields"]["url"].as_str().unwrap(), ">&page=2");
 
+    assert_eq!(given[28]["fields"]["typed"], given[28]["fields"]["passphrase"]);
+    assert_has(&given[28]["fields"]["columns"].to_string(), r#"{"name":"password","type":"java.lang.String"}"#);
+
+    assert_eq!(calls_of(&report, "values.Values$Work.keep")[0]["changed"].as_array().unwrap().len(), 1);
     let drained = &calls_of(&report, "values.Values$Work.drain")[0];
     assert_eq!(drained["arguments"][0]["value"], json!(["a", "b"]));
     assert_eq!(drained["changed"], json!([{"argument": 0, "value": []}, {"argument": 1, "value": [2]}]));

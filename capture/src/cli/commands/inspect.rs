@@ -46,7 +46,12 @@ impl Inspect {
                 writeln!(out, "  {}", printable(item))?;
             }
         }
-        Ok(writeln!(out, "\n{QUIET}A bundle never holds environment variables or the memory of the stack.{QUIET:#}")?)
+        let limit = if session.profile.meta.calls.rows.is_empty() {
+            "A bundle never holds environment variables or the memory of the stack."
+        } else {
+            "The values of calls can hold whatever the program handles, environment variables too."
+        };
+        Ok(writeln!(out, "\n{QUIET}{limit}{QUIET:#}")?)
     }
 }
 

@@ -78,7 +78,7 @@ impl Runtime for Java {
     fn attached_announcement(&self) -> Option<&'static str> {
         Some(
             "a JVM's compiled code has only the lines of its calls, unless it was started with \
-             -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints. Nothing was loaded into it: its threads were \
+             -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints. Sampling loads nothing into it: its threads were \
              stopped and its memory read",
         )
     }

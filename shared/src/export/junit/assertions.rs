@@ -8,6 +8,8 @@ use crate::profile::jvm::Datum;
 
 /// Past this many, a large result is checked no further.
 const MOST_CHECKS: usize = 40;
+/// By convention, a collection's count of its own edits.
+const BOOKKEEPING: &str = "modCount";
 /// The JVM words the messages of these, and each release in its own way.
 const WORDED_BY_THE_JVM: [&str; 3] = ["NullPointerException", "IndexOutOfBoundsException", "ClassCastException"];
 
@@ -61,8 +63,14 @@ impl Writer<'_> {
 
     /// Of an object, only the fields that differ are checked.
     pub fn expect_change(&mut self, actual: &Code, before: &Datum, after: &Datum) {
-        let Datum::Object { class, fields, .. } = after else { return self.expect_content(actual, after) };
-        for (name, held) in fields.iter().filter(|(name, held)| before.field(name) != Some(held)) {
+        let (class, fields) = match after {
+            Datum::Object { class, fields, .. } => (class, fields),
+            // Its new state stands under another input.
+            Datum::Same(_) => return,
+            _ => return self.expect_content(actual, after),
+        };
+        for (name, held) in fields.iter().filter(|(name, held)| name != BOOKKEEPING && before.field(name) != Some(held))
+        {
             let field = self.field_of(actual, class, name);
             match before.field(name).filter(|old| old.id().is_some() && old.id() == held.id()) {
                 Some(old) => self.expect_change(&field, old, held),
@@ -168,16 +176,17 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Private state is checked only of an object that shows none.
+    /// Private state is checked only of an object that shows none, or just its size.
     fn expect_fields(&mut self, actual: &Code, class: &str, fields: &[(String, Datum)]) -> Result<(), Reason> {
         let known = self.facts.classes.get(class).filter(|_| !class.starts_with("java.")).ok_or("it is not known")?;
         let object = self.narrowed(actual, class).unwrap_or(actual.clone());
         let shown = Vec::from_iter(
             known.fields.iter().filter(|field| field.getter.is_some() || self.reaches(class, field.access)),
         );
+        let shows_content = shown.iter().any(|field| field.name != "size");
         let is_checked = |name: &String| {
             shown.iter().any(|field| field.name == *name)
-                || shown.is_empty() && known.fields.iter().any(|field| field.name == *name)
+                || !shows_content && name != BOOKKEEPING && known.fields.iter().any(|field| field.name == *name)
         };
         for (name, held) in fields
             .iter()

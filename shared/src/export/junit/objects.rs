@@ -246,7 +246,7 @@ impl Writer<'_> {
     }
 
     /// The constructor that takes most of an object's fields, with the index of the field for each parameter. A
-    /// parameter is matched by its name, or else with the first field of its type that is left.
+    /// parameter is matched by its name, or else with the first field that is left and has, or holds, its type.
     fn constructor_for(&self, class: &Class, fields: &[(String, Datum)]) -> Option<Vec<usize>> {
         let mut best: Option<Vec<usize>> = None;
         for constructor in class.constructors.iter().filter(|found| self.reaches(&class.name, found.access)) {
@@ -255,8 +255,13 @@ impl Writer<'_> {
                 (0..constructor.types.len()).map(|index| constructor.names.get(index).and_then(field_named)),
             );
             for (index, type_name) in constructor.types.iter().enumerate() {
-                let is_free =
-                    |field: &usize| class.fields[*field].type_name == *type_name && !taken.contains(&Some(*field));
+                let holds_it = |field: usize| {
+                    let held = fields.get(field).and_then(|(_, held)| literals::plain(held));
+                    class.fields[field].type_name == OBJECT && held.is_some_and(|(_, held_type)| held_type == type_name)
+                };
+                let is_free = |&field: &usize| {
+                    (class.fields[field].type_name == *type_name || holds_it(field)) && !taken.contains(&Some(field))
+                };
                 taken[index] = taken[index].or((0..class.fields.len()).find(is_free));
             }
             let is_recorded =

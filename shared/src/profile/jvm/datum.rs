@@ -74,7 +74,7 @@ pub enum Datum {
 pub fn simple_name(class: &str) -> String {
     // The name of a lambda's class goes on with its address.
     let class = class.split("$$").next().unwrap_or(class);
-    class.rsplit('.').next().unwrap_or(class).replace('$', ".")
+    class.rsplit('.').next().unwrap_or(class).trim_start_matches('$').replace('$', ".")
 }
 
 impl Datum {

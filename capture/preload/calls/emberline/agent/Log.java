@@ -17,7 +17,6 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 
 /**
@@ -192,27 +191,13 @@ final class Log {
     /** Pairs of an input's place, where the receiver has 0, and its new state. */
     private static void writeChanges(Call call, Json json) {
         json.key("changed").open('[');
+        Changes changes = new Changes(call.inputs, call.inputsAfter);
         for (int index = 0; index < call.inputs.size(); index++) {
-            Node after = call.inputsAfter.get(index);
-            if (!isUnchanged(call.inputs.get(index), after)) {
-                json.open('[').literal(index).value(after).close(']');
+            if (changes.hasChanged(index)) {
+                json.open('[').literal(index).value(call.inputsAfter.get(index)).close(']');
             }
         }
         json.close(']');
-    }
-
-    /** The values that nodes hold are all of the JDK's classes, so this runs no equals of the program. */
-    private static boolean isUnchanged(Node before, Node after) {
-        boolean isAlike = before.kind == after.kind && before.id == after.id && before.leftOut == after.leftOut;
-        if (!isAlike || before.children.size() != after.children.size() || !Objects.equals(before.value, after.value)) {
-            return false;
-        }
-        for (int index = 0; index < before.children.size(); index++) {
-            if (!isUnchanged(before.children.get(index), after.children.get(index))) {
-                return false;
-            }
-        }
-        return true;
     }
 
     private static void writeSteps(Call call, Json json) {

@@ -31,7 +31,27 @@ final class Secrets {
     }
 
     boolean isHidden(Node node) {
+        if (!texts.isEmpty() && isArrayOfText(node)) {
+            String text = textOfArray(node);
+            if (texts.stream().anyMatch(text::contains)) {
+                return true;
+            }
+        }
         return !hidden.isEmpty() && hidden.contains(node);
+    }
+
+    private static boolean isArrayOfText(Node node) {
+        return node.kind == Node.Kind.ITEMS && (node.className.equals("char[]") || node.className.equals("byte[]"));
+    }
+
+    private static String textOfArray(Node node) {
+        StringBuilder text = new StringBuilder();
+        for (Node unit : node.children) {
+            if (unit.kind == Node.Kind.PLAIN) {
+                text.append(unit.value instanceof Byte ? (char) (byte) (Byte) unit.value : (Character) unit.value);
+            }
+        }
+        return text.toString();
     }
 
     /** Looks through a value. `name` is one that it has besides its own, or null. */
@@ -40,7 +60,7 @@ final class Secrets {
             return;
         }
         if (names.has(name) || names.has(node.name)) {
-            hide(node);
+            hide(node, name);
             return;
         }
         if (node.kind == Node.Kind.PLAIN || node.kind == Node.Kind.PARSED) {
@@ -71,22 +91,25 @@ final class Secrets {
         }
     }
 
-    /** A flag, a null and a constant tell nothing. An object keeps its form, and loses the values in it. */
-    private void hide(Node node) {
-        boolean tellsNothing = node.value == null || node.value instanceof Boolean || node.value instanceof Enum;
+    /**
+     * A flag, a null, a constant and a class tell nothing. An object keeps its form, and loses the values in it, but
+     * not the very name that it is filed under: a serialiser's description of a field holds that.
+     */
+    private void hide(Node node, String name) {
+        Object value = node.value;
+        boolean tellsNothing = value == null || value instanceof Boolean || value instanceof Enum || value instanceof Class;
         if ((node.kind == Node.Kind.PLAIN || node.kind == Node.Kind.PARSED) && !tellsNothing) {
             hidden.add(node);
             remember(Json.textOf(node));
-        } else if (node.kind == Node.Kind.ITEMS && (node.className.equals("char[]") || node.className.equals("byte[]"))) {
+        } else if (isArrayOfText(node)) {
             hidden.add(node);
-            StringBuilder text = new StringBuilder();
-            for (Node unit : node.children) {
-                text.append(unit.value instanceof Byte ? (char) (byte) (Byte) unit.value : (Character) unit.value);
-            }
-            remember(text.toString());
+            remember(textOfArray(node));
         } else {
             for (Node child : node.children) {
-                hide(child);
+                boolean isOwnName = name != null && name.equals(child.text()) && child.name != null && !names.has(child.name);
+                if (!isOwnName) {
+                    hide(child, name);
+                }
             }
         }
     }

@@ -139,7 +139,8 @@ final class Shapes extends ClassValue<Shape> {
     /** Opens a package to the agent alone. What the program may reach does not change. */
     private void open(Class<?> type) {
         Module own = Shapes.class.getModule();
-        if (!type.getModule().isOpen(type.getPackageName(), own)) {
+        // Java 11 has the JDK's packages open already, but warns of their use unless that was asked for.
+        if (type.getModule().isNamed()) {
             Map<String, Set<Module>> opened = Map.of(type.getPackageName(), Set.of(own));
             instrumentation.redefineModule(type.getModule(), Set.of(), Map.of(), opened, Set.of(), Map.of());
         }

@@ -108,7 +108,8 @@ impl Options {
         }
         for (reason, (count, example)) in &left_out.0 {
             let example = example.as_ref().map(|example| format!(" For one, {example}")).unwrap_or_default();
-            terminal::note(&format!("{}: {reason}.{example}", left_out_are(*count)));
+            let each = if *count == 1 { "" } else { ", each because" };
+            terminal::note(&format!("{}{each}: {reason}.{example}", left_out_are(*count)));
         }
         ensure!(!tests.is_empty(), "no test was written for the {distinct} distinct calls, for the reasons above");
         if let Err(reason) = jdk {
@@ -155,6 +156,9 @@ fn first_that_pass<'a>(jdk: &Jdk, cases: &'a [Case], left_out: &mut LeftOut) -> 
         if tried.is_empty() {
             continue;
         }
+        if turn > 0 {
+            terminal::note(&format!("{} passed so far; writing {} in another way.", passing.len(), tried.len()));
+        }
         let errors = jdk.compile(&Vec::from_iter(tried.iter().map(source_of)))?;
         let test_of = |draft: &(usize, String)| format!("{}#{}", class_of(draft), cases[draft.0].name);
         let compiled = tried.iter().filter(|draft| !errors.contains_key(&class_of(draft)));
@@ -162,6 +166,9 @@ fn first_that_pass<'a>(jdk: &Jdk, cases: &'a [Case], left_out: &mut LeftOut) -> 
         for draft in &tried {
             let failure = match (errors.get(&class_of(draft)), results.get(&test_of(draft))) {
                 (Some(Some(error)), _) => ("its test does not compile", error.clone()),
+                (_, Some(Some(failure))) if failure.contains("<masked") => {
+                    ("its test fails where a secret was masked", failure.clone())
+                }
                 (_, Some(Some(failure))) => {
                     ("its test fails, so it depends on something that was not recorded", failure.clone())
                 }
@@ -188,6 +195,7 @@ fn steady_together<'a>(jdk: &Jdk, mut tests: Vec<Test<'a>>, left_out: &mut LeftO
         if tests.is_empty() {
             return Ok(tests);
         }
+        terminal::note(&format!("running {} together, in both orders.", units::counted(tests.len() as u64, "test")));
         let errors = jdk.compile(&Vec::from_iter(by_class(&tests).into_iter().map(source_of)))?;
         let mut names = Vec::from_iter(
             tests.iter().filter(|(case, _)| !errors.contains_key(&class_of(case))).map(|(case, _)| name_of(case)),
