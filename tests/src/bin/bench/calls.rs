@@ -5,7 +5,7 @@ use emberline_tests::*;
 
 const H2: &str = "/usr/share/java/h2.jar";
 const ROUNDS: usize = 5;
-/// The JIT's work takes most of these.
+/// On two cores the JIT has not finished after these.
 const WARMING_S: usize = 12;
 const COUNTED_S: usize = 6;
 
