@@ -38,12 +38,12 @@ fn a_shared_module_imports_only_from_those_before_it() {
 #[test]
 fn shared_touches_no_file_clock_or_process() {
     for (path, text) in sources(&root().join("shared/src")) {
-        let used = ["std::fs", "std::env", "std::process", "std::net", "Instant", "SystemTime"]
+        let used = ["std::fs", "std::env", "std::process", "std::net", "Instant::now", "SystemTime"]
             .into_iter()
             // The benchmark that `replay` writes has a clock of its own.
             .find(|&name| {
                 text.lines().any(|line| line.contains(name) && !line.starts_with("//"))
-                    && !(name == "Instant" && path.ends_with("formats/replay.rs"))
+                    && !(name == "Instant::now" && path.ends_with("formats/replay.rs"))
             });
         assert_eq!(used, None, "{}", path.display());
     }

@@ -46,7 +46,11 @@ struct Server {
 pub fn serve(settings: Settings) -> Result<()> {
     let (connection, threads) = Connection::stdio();
     let (id, client) = match connection.initialize_start() {
-        Err(error) if error.channel_is_disconnected() => return threads.join().context(NOT_THE_PROTOCOL),
+        Err(error) if error.channel_is_disconnected() => {
+            // The thread that writes ends only with the connection.
+            drop(connection);
+            return threads.join().context(NOT_THE_PROTOCOL);
+        }
         started => started.context(NOT_THE_PROTOCOL)?,
     };
     let capabilities = json!({
