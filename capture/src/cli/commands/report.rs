@@ -219,7 +219,8 @@ impl Report {
     }
 }
 
-fn with_context(session: &Session, report: query::Report) -> impl serde::Serialize + use<> {
+fn with_context(session: &Session, mut report: query::Report) -> impl serde::Serialize + use<> {
+    report.calls = query::calls_json(&session.profile);
     let report = print::WithSamplers { rest: report, samplers: Sampler::all_in(&session.profile) };
     memory::WithMemory { rest: report, memory: memory::peaks(&session.profile) }
 }
@@ -232,7 +233,6 @@ fn print_drill_json(
 ) -> Result<()> {
     report.rows_left_out = drill.rows_left_out();
     if question.arrangement == Arrangement::Flat {
-        report.calls = query::calls_json(&session.profile);
         report.rows = drill.rows.into_iter().map(|drilled| drilled.row).collect();
         return print_json(&with_context(session, report));
     }
