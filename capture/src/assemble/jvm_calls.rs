@@ -139,7 +139,8 @@ impl Assembler<'_, '_> {
     fn thread(&mut self, jvm: &Jvm, call: &LoggedCall) -> ThreadId {
         let profile = &mut self.builder.profile;
         *self.threads.entry((jvm.pid, call.thread_id)).or_insert_with(|| {
-            let (pid, tid) = (Some(jvm.pid as u32), Some(call.thread_id).filter(|&tid| tid > 0));
+            let pid = Some(jvm.pid as u32);
+            let tid = if call.thread_id > 0 { Some(call.thread_id) } else { None };
             let process = profile.processes.iter().rev().find(|(_, process)| process.pid == pid).map(|(id, _)| id);
             let process = process.unwrap_or_else(|| profile.processes.push(Process { pid, name: "java".into() }));
             let sampled = profile

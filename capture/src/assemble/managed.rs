@@ -105,7 +105,8 @@ impl<'a> ManagedFrames<'a> {
         let Some(space) = space else {
             let file = Some(&site.path).filter(|path| !path.is_empty()).map(|path| builder.file(path));
             let function = Function { file, ..builder.named(&site.name) };
-            return builder.frame_in(function, site.line.filter(|_| file.is_some()));
+            let line = if file.is_some() { site.line } else { None };
+            return builder.frame_in(function, line);
         };
         let completed = self.maps.of(space).and_then(|map| map.namer.complete(site, None));
         self.frame(builder, completed.as_ref().unwrap_or(site), space, None, false)

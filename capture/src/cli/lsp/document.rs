@@ -71,7 +71,8 @@ impl Document {
     pub fn hints(&self, recording: &Recording, rows: RangeInclusive<u32>) -> Vec<Value> {
         let mut hints = Vec::new();
         for line in self.placed.iter().flat_map(|(figures, _)| &figures.lines) {
-            let (own, total) = (line.own.weight, line.total.weight);
+            let own = line.own.weight;
+            let total = line.total.weight;
             if let Some(row) =
                 self.row_of(line.line).filter(|row| rows.contains(row) && recording.is_worth_showing(total))
             {
@@ -90,8 +91,12 @@ impl Document {
         let Some((figures, moves)) = &self.placed else { return Vec::new() };
         let mut lenses = Vec::new();
         for (index, function) in figures.functions.iter().enumerate() {
-            let (own, total) = (function.own.weight, function.total.weight);
-            let Some(row) = self.row_of(function.line).filter(|_| recording.is_worth_showing(total)) else { continue };
+            let own = function.own.weight;
+            let total = function.total.weight;
+            if !recording.is_worth_showing(total) {
+                continue;
+            }
+            let Some(row) = self.row_of(function.line) else { continue };
             let name = printable(&clip(&function.label, MOST_NAME_CHARS)).into_owned();
             let mut title = format!("{name}: {} · {}", recording.shares(own, total), recording.scale.amount(total));
             if figures.lines.iter().any(|line| line.function == Some(index) && moves.line_now(line.line).is_none()) {

@@ -36,7 +36,9 @@ fn add_figures(row: &mut Value, scale: &Scale, own: f64, total: Option<f64>) {
         let Some(weight) = weight else { continue };
         row[name] = number(weight);
         row[format!("{name}_percent")] = percent(scale.support.share(weight)).into();
-        if let Some(interval) = scale.support.interval(weight).filter(|_| weight > 0.0) {
+        if weight > 0.0
+            && let Some(interval) = scale.support.interval(weight)
+        {
             let ends = [(interval.low * 1000.0 + 1e-9).floor() / 10.0, (interval.high * 1000.0 - 1e-9).ceil() / 10.0];
             row[format!("{name}_interval_percent")] = json!(ends);
         }

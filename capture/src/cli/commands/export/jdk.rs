@@ -68,11 +68,11 @@ fn find_library(group: &str, library: &str) -> Option<PathBuf> {
 pub fn split_class_path(text: &str) -> Vec<PathBuf> {
     let mut entries = Vec::new();
     for entry in std::env::split_paths(text).filter_map(|entry| std::path::absolute(entry).ok()) {
-        match entry.parent().filter(|_| entry.ends_with("*")) {
-            Some(folder) => {
+        match entry.parent() {
+            Some(folder) if entry.ends_with("*") => {
                 entries.extend(entries_of(folder).into_iter().filter(|file| file.extension() == Some("jar".as_ref())))
             }
-            None => entries.push(entry),
+            _ => entries.push(entry),
         }
     }
     entries
@@ -168,8 +168,12 @@ impl Jdk {
             let (results, _) = self.check("run", &left)?;
             let count = all.len();
             for [word, test, reason] in results {
-                let failure = if word == "BEGIN" { "it ended the JVM".into() } else { reason };
-                all.insert(test, Some(failure).filter(|_| word != "PASS"));
+                let failure = match word.as_str() {
+                    "PASS" => None,
+                    "BEGIN" => Some("it ended the JVM".into()),
+                    _ => Some(reason),
+                };
+                all.insert(test, failure);
             }
             ensure!(all.len() > count, "java could not run the tests");
         }
