@@ -4,13 +4,15 @@ use crate::assemble::ModuleFrames;
 use crate::binaries::{self, Binary, Image};
 use crate::sources::{Build, Finder, Keep, Request};
 use emberline_shared::edit;
+use emberline_shared::formats::gperftools::{self, MappedFile};
 use emberline_shared::profile::*;
 use emberline_shared::source::supply::is_wanted;
 use emberline_shared::text::{hex, unhex};
 use foldhash::{HashMap, HashSet};
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// For each frame that was recorded, those that stand at its address by the better symbols, outermost first.
 type NewFrames = BTreeMap<FrameId, Vec<FrameId>>;
@@ -33,7 +35,48 @@ pub fn enrich(profile: Profile, given: &[PathBuf], finder: &mut Finder) -> Profi
         add_source(&mut profile, builds, finder);
     }
     // Where only source was added, every id stays as it is and links to views of the bundle still hold.
-    if new_frames.is_empty() { profile } else { edit::replace_frames(profile, &new_frames) }
+    if new_frames.is_empty() {
+        return profile;
+    }
+    let mut profile = edit::replace_frames(profile, &new_frames);
+    if profile.meta.origin == gperftools::ORIGIN && !has_unread_module(&profile) {
+        profile.meta.caveats.retain(|caveat| !caveat.is(CaveatKind::NoBinaries));
+    }
+    profile
+}
+
+/// A name in brackets, such as `[vdso]`, is no file.
+fn has_unread_module(profile: &Profile) -> bool {
+    let mut modules = profile.functions.rows().iter().filter_map(|function| profile.modules.get(function.module?));
+    modules.any(|module| module.symbols == Some(SymbolLevel::Unreadable) && !module.path.starts_with('['))
+}
+
+/// Names the addresses of a file that lists its binaries without build IDs, and was `written` then. A binary here is the
+/// one that ran if it has the same inode, and has not changed since.
+pub fn from_mapped_files(
+    mut profile: Profile,
+    mapped: &[MappedFile],
+    written: Option<SystemTime>,
+    finder: &mut Finder,
+) -> Profile {
+    let Some(written) = written else { return profile };
+    let is_unchanged = |file: &&MappedFile| {
+        let Ok(now) = std::fs::metadata(&file.path) else { return false };
+        let changed = UNIX_EPOCH + Duration::new(now.ctime().max(0) as u64, now.ctime_nsec() as u32);
+        file.inode == Some(now.ino()) && changed <= written
+    };
+    let unchanged: HashSet<&str> = mapped.iter().filter(is_unchanged).map(|file| &*file.path).collect();
+    if unchanged.is_empty() {
+        return profile;
+    }
+    let used: BTreeSet<ModuleId> = profile.functions.rows().iter().filter_map(|function| function.module).collect();
+    for id in used {
+        let module = &mut profile.modules[id];
+        if unchanged.contains(&*module.path) {
+            module.build_id = Image::open(Path::new(&module.path)).and_then(|image| image.build_id).map(|id| hex(&id));
+        }
+    }
+    enrich(profile, &[], finder)
 }
 
 fn index_by_build_id(places: &[PathBuf]) -> HashMap<String, Vec<PathBuf>> {

@@ -1,7 +1,7 @@
 //! Opens the profile that a command is given, in any format.
 
 use crate::cli::terminal;
-use crate::os::{files, mapped};
+use crate::os::files;
 use crate::sources::options::Options;
 use anyhow::{Context, Result, ensure};
 use emberline_shared::bundle::{self, UnknownParts};
@@ -14,7 +14,7 @@ use std::time::SystemTime;
 
 /// `-` is standard input.
 pub fn profile(path: &Path) -> Result<Profile> {
-    with_bytes(path, |bytes| parse(path, bytes))
+    parse(path, &files::read(path)?)
 }
 
 /// For a file that has been read already.
@@ -65,14 +65,13 @@ pub struct Original {
 impl Original {
     /// `-` is standard input.
     pub fn open(path: &Path) -> Result<Self> {
-        with_bytes(path, |bytes| Self::parse(path, bytes))
+        Self::open_with(path, &Options::default())
     }
 
-    /// `options` are for a `perf.data` file, which on Linux is symbolised with the binaries here.
+    /// `options` are for a `perf.data` or gperftools file, which on Linux is symbolised with the binaries here.
     pub fn open_with(path: &Path, options: &Options) -> Result<Self> {
-        with_bytes(path, |bytes| {
-            Ok(Self { profile: parse_with(path, bytes, options)?, unknown_parts: formats::unknown_parts(bytes) })
-        })
+        let bytes = files::read(path)?;
+        Ok(Self { profile: parse_with(path, &bytes, options)?, unknown_parts: formats::unknown_parts(&bytes) })
     }
 
     /// For a file that has been read already.
@@ -99,17 +98,6 @@ impl Original {
     }
 }
 
-fn with_bytes<T>(path: &Path, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-    if path != "-"
-        && let Ok(file) = files::open_regular(path)
-        && let Some(bytes) = mapped::large_input(&file)
-        && bytes.len() as u64 <= formats::MOST_FILE_BYTES
-    {
-        return read(&bytes);
-    }
-    read(&files::read(path)?)
-}
-
 fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Profile> {
     // It is made whatever the format, so that a wrong option is always refused.
     #[cfg(target_os = "linux")]
@@ -120,6 +108,13 @@ fn parse_with(path: &Path, bytes: &[u8], options: &Options) -> Result<Profile> {
             file if formats::perf::is_perf_data(&file.bytes) => {
                 crate::record::perf_data::read(&file.bytes, &mut finder)?
             }
+            #[cfg(target_os = "linux")]
+            file => {
+                let mapped = formats::gperftools::mapped_files(&file.bytes);
+                let written = Stamp::of(path).and_then(|stamp| stamp.modified);
+                crate::assemble::enrich::from_mapped_files(file.open(&|_| {})?, &mapped, written, &mut finder)
+            }
+            #[cfg(not(target_os = "linux"))]
             file => file.open(&|_| {})?,
         };
         bundle::check_sources(&profile)?;

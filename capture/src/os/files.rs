@@ -1,7 +1,7 @@
 //! Reads and writes files.
 
 use super::Output;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use emberline_shared::formats;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
@@ -42,25 +42,48 @@ pub fn plain_name(path: &Path) -> String {
     name.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_")
 }
 
-/// `-` is standard input.
+/// `-` is standard input. The folder of `perf record --threads` is read as one `perf.data`.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    read_within_limit(path).with_context(|| format!("cannot read {}", name_of(path)))
+    let bytes = if path == "-" {
+        read_within_limit(io::stdin(), 0)
+    } else if is_perf_folder(path) {
+        read_perf_folder(path)
+    } else {
+        read_file(path)
+    };
+    bytes.with_context(|| format!("cannot read {}", name_of(path)))
 }
 
-fn read_within_limit(path: &Path) -> Result<Vec<u8>> {
-    let (input, size): (Box<dyn Read>, u64) =
-        if path == "-" { (Box::new(io::stdin()), 0) } else { (Box::new(File::open(path)?), fs::metadata(path)?.len()) };
-    let mut bytes = Vec::new();
-    if size > formats::MOST_FILE_BYTES {
-        bail!(formats::OpenError::TooLarge);
-    }
-    bytes.reserve(size as usize);
-    // The size of a pipe is only known once it has been read.
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    read_within_limit(file, size)
+}
+
+/// `size` is what the input had when it was opened. That of a pipe is only known once it has been read.
+fn read_within_limit(input: impl Read, size: u64) -> Result<Vec<u8>> {
+    ensure!(size <= formats::MOST_FILE_BYTES, formats::OpenError::TooLarge);
+    let mut bytes = Vec::with_capacity(size as usize);
     input.take(formats::MOST_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > formats::MOST_FILE_BYTES {
-        bail!(formats::OpenError::TooLarge);
-    }
+    ensure!(bytes.len() as u64 <= formats::MOST_FILE_BYTES, formats::OpenError::TooLarge);
+    ensure!(bytes.len() as u64 >= size, "it shrank while it was being read. Wait until it is written, and try again");
     Ok(bytes)
+}
+
+pub fn is_perf_folder(path: &Path) -> bool {
+    let mut start = [0; 8];
+    let is_read = open_regular(&path.join("data")).and_then(|mut main| main.read_exact(&mut start)).is_ok();
+    is_read && formats::perf::is_perf_data(&start)
+}
+
+fn read_perf_folder(folder: &Path) -> Result<Vec<u8>> {
+    let paths = (0..).map(|number| folder.join(format!("data.{number}")));
+    let paths = Vec::from_iter(paths.take_while(|path| path.is_file()));
+    let size: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|part| part.len()).sum();
+    ensure!(size <= formats::MOST_FILE_BYTES, formats::OpenError::TooLarge);
+    let parts: Vec<_> = paths.iter().map(|path| read_file(path)).collect::<Result<_>>()?;
+    let joined = formats::perf::join_folder(&read_file(&folder.join("data"))?, &parts);
+    joined.context("its file `data` is cut short, as when `perf record` is killed. Record it again")
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -69,4 +92,13 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 
 pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| format!("cannot make the folder {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_file_that_shrinks_is_not_taken_for_a_short_one() {
+        let error = super::read_within_limit(&b"a;b 1\n"[..], 12).unwrap_err();
+        assert!(error.to_string().contains("shrank"));
+    }
 }

@@ -3,7 +3,6 @@
 pub mod console;
 pub mod files;
 pub mod identity;
-pub mod mapped;
 mod output;
 #[cfg(unix)]
 mod pipe;
@@ -25,6 +24,8 @@ pub mod input;
 pub mod log;
 #[cfg(target_os = "linux")]
 pub mod machine;
+#[cfg(target_os = "linux")]
+pub mod mapped;
 #[cfg(target_os = "linux")]
 pub mod memory;
 #[cfg(target_os = "linux")]

@@ -1,7 +1,7 @@
 //! The chosen samples, added up on the reshaped stacks. Every view is read from here.
 
 use super::paths::Landing;
-use super::{SampleFilter, Shape};
+use super::{GroupBy, SampleFilter, Shape};
 use crate::blocks;
 use crate::profile::*;
 use crate::quality::Support;
@@ -49,6 +49,19 @@ pub struct Scope {
     pub depth: u32,
     pub chosen_threads: Table<ThreadId, bool>,
     filter: SampleFilter,
+    /// Only where some weights are below zero. See [`Self::extent`].
+    extents: Option<Table<StackId, f64>>,
+}
+
+/// The sizes of the own costs at and under each stack, added up without their signs.
+fn extents(own: &Table<StackId, Cost>, shape: &Shape) -> Table<StackId, f64> {
+    let mut extents = own.map(|cost| cost.weight.abs());
+    for stack in own.ids().rev() {
+        if let Some(caller) = shape.paths.parent[stack] {
+            extents[caller] += extents[stack];
+        }
+    }
+    extents
 }
 
 /// The usual case, in a loop so short that the CPU can wait for many rows' memory at once.
@@ -147,6 +160,8 @@ impl Scope {
             }
         }
         support.finish(profile.period_of(&metric.name));
+        support.has_estimated_paths = profile.meta.caveats.iter().any(|caveat| caveat.is(CaveatKind::EstimatedPaths));
+        let extents = support.is_signed().then(|| extents(&own, &shape));
 
         let mut total = own.clone();
         let mut height: Table<StackId, u32> = Table::filled(1, own.len());
@@ -178,7 +193,24 @@ impl Scope {
             depth,
             chosen_threads: chosen,
             filter: filter.clone(),
+            extents,
         }
+    }
+
+    /// How much room a stack takes in a graph. That is its total, unless gains and losses under it offset each other.
+    pub fn extent(&self, stack: StackId) -> f64 {
+        match &self.extents {
+            Some(extents) => extents[stack],
+            None => self.total[stack].weight,
+        }
+    }
+
+    /// Whether each function has all its samples, on the stacks that the file gave them.
+    pub(crate) fn shows_whole_functions(&self) -> bool {
+        self.shape.keeps_every_stack
+            && self.shape.group_by == GroupBy::Function
+            && self.filter.threads.is_empty()
+            && self.filter.required_labels().next().is_none()
     }
 
     /// The weight of each thread's chosen samples that are charged to a wanted stack.
@@ -213,12 +245,14 @@ impl Scope {
     /// If the transforms have merged all of that away, one that stands for what it was charged to.
     pub fn settle(&self, stack: StackId) -> Option<StackId> {
         let with_cost = |stack: StackId| {
-            if self.total.get(stack)?.weight > 0.0 {
+            if !self.total.has(stack) {
+                return None;
+            } else if self.extent(stack) > 0.0 {
                 return Some(stack);
             }
             let group = self.shape.group_of(stack);
             let alike =
-                self.total.iter().filter(|&(other, total)| total.weight > 0.0 && self.shape.group_of(other) == group);
+                self.total.iter().filter(|&(other, _)| self.extent(other) > 0.0 && self.shape.group_of(other) == group);
             alike.max_by(|a, b| a.1.weight.total_cmp(&b.1.weight)).map(|(other, _)| other)
         };
         with_cost(stack).or_else(|| with_cost(self.shape.paths.resolve(stack).filter(|&landing| landing != stack)?))
@@ -230,7 +264,7 @@ impl Scope {
 
     /// The callees of a stack, or the root frames, that have any cost.
     pub fn callees(&self, caller: Option<StackId>) -> impl Iterator<Item = StackId> {
-        self.shape.callees(caller).iter().copied().filter(|&stack| self.total[stack].weight > 0.0)
+        self.shape.callees(caller).iter().copied().filter(|&stack| self.extent(stack) > 0.0)
     }
 
     /// The stacks that `wanted` accepts and that are under no other such stack. They share no sample.
@@ -248,7 +282,7 @@ impl Scope {
         let mut first_of_path = HashMap::default();
         let mut first: Table<StackId, StackId> = self.total.ids().collect();
         let mut weights = Table::filled(0.0, self.total.len());
-        for (stack, total) in self.total.iter().filter(|(_, total)| total.weight > 0.0) {
+        for (stack, total) in self.total.iter().filter(|&(stack, _)| self.extent(stack) > 0.0) {
             let path = (self.shape.paths.parent[stack].map(|parent| first[parent]), self.shape.group_of(stack));
             first[stack] = *first_of_path.entry(path).or_insert(stack);
             weights[first[stack]] += total.weight;
@@ -281,7 +315,7 @@ impl Scope {
     fn leading_to(&self, wanted: &dyn Fn(StackId) -> bool) -> Table<StackId, bool> {
         let mut marks = Table::filled(false, self.total.len());
         for stack in self.total.ids().rev() {
-            marks[stack] = marks[stack] || self.total[stack].weight > 0.0 && wanted(stack);
+            marks[stack] = marks[stack] || self.extent(stack) > 0.0 && wanted(stack);
             if marks[stack]
                 && let Some(caller) = self.shape.paths.parent[stack]
             {
@@ -338,6 +372,16 @@ impl Scope {
     }
 
     pub fn by_group(&self) -> Vec<(GroupId, Tally)> {
-        self.tally(|stack| Some(self.shape.group_of(stack)))
+        let mut groups = self.tally(|stack| Some(self.shape.group_of(stack)));
+        if self.support.has_estimated_paths && self.shows_whole_functions() {
+            let mut differences = Table::<GroupId, f64>::filled(0.0, self.shape.groups.len());
+            for (stack, difference) in self.profile.corrections(&self.metric, &self.unit) {
+                differences[self.shape.group_of(stack)] += difference;
+            }
+            for (group, tally) in &mut groups {
+                tally.total.weight = (tally.total.weight + differences[*group]).max(tally.own.weight);
+            }
+        }
+        groups
     }
 }

@@ -55,6 +55,7 @@ pub struct Member {
     pub stack: StackId,
     from: StackId,
     pub total: Cost,
+    extent: f64,
 }
 
 pub struct Node {
@@ -66,8 +67,22 @@ pub struct Node {
     pub offset: f64,
     pub own: Cost,
     pub total: Cost,
+    extent: f64,
     members: Range<usize>,
     children: Option<Range<usize>>,
+}
+
+impl Node {
+    /// Its width, in the unit of its offset: its total, unless that has both gains and losses in it.
+    pub fn extent(&self) -> f64 {
+        self.extent
+    }
+}
+
+impl Member {
+    fn with_callees(scope: &Scope, stack: StackId) -> Self {
+        Self { stack, from: stack, total: scope.total[stack], extent: scope.extent(stack) }
+    }
 }
 
 pub struct Tree {
@@ -82,23 +97,39 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(scope: Rc<Scope>, kind: TreeKind, order: Order) -> Self {
-        let member = |stack, total| Member { stack, from: stack, total };
         let top: Vec<_> = match kind {
-            TreeKind::TopDown => scope.callees(None).map(|stack| member(stack, scope.total[stack])).collect(),
+            TreeKind::TopDown => scope.callees(None).map(|stack| Member::with_callees(&scope, stack)).collect(),
             TreeKind::BottomUp => {
-                scope.own.iter().filter(|(_, own)| own.weight > 0.0).map(|(stack, &own)| member(stack, own)).collect()
+                let leaves = scope.own.iter().filter(|(_, own)| own.weight != 0.0);
+                leaves
+                    .map(|(stack, &own)| Member { stack, from: stack, total: own, extent: own.weight.abs() })
+                    .collect()
             }
             TreeKind::Callees(centre) | TreeKind::Callers(centre) => {
                 let group = scope.settle(centre).map(|centre| scope.shape.group_of(centre));
                 let calls = scope.outermost(|stack| Some(scope.shape.group_of(stack)) == group);
-                calls.into_iter().map(|stack| member(stack, scope.total[stack])).collect()
+                calls.into_iter().map(|stack| Member::with_callees(&scope, stack)).collect()
             }
         };
         let own =
             if matches!(kind, TreeKind::TopDown | TreeKind::BottomUp) { scope.frameless } else { Cost::default() };
         let mut total = own;
-        top.iter().for_each(|member| total += member.total);
-        let root = Node { group: None, parent: None, depth: 0, offset: 0.0, own, total, members: 0..0, children: None };
+        let mut extent = own.weight.abs();
+        for member in &top {
+            total += member.total;
+            extent += member.extent;
+        }
+        let root = Node {
+            group: None,
+            parent: None,
+            depth: 0,
+            offset: 0.0,
+            own,
+            total,
+            extent,
+            members: 0..0,
+            children: None,
+        };
         let mut tree = Self { scope, kind, order, nodes: vec![root].into(), exhausted: false, members: Vec::new() };
         tree.grow(Self::root(), top);
         tree
@@ -140,7 +171,7 @@ impl Tree {
                     next.extend(scope.shape.paths.parent[member.stack].map(|stack| Member { stack, ..*member }));
                 } else {
                     let callees = scope.callees(Some(member.stack));
-                    next.extend(callees.map(|stack| Member { stack, from: stack, total: scope.total[stack] }));
+                    next.extend(callees.map(|stack| Member::with_callees(scope, stack)));
                 }
             }
             if self.kind.is_upward() && self.members.len() + next.len() > MOST_MEMBERS {
@@ -166,6 +197,7 @@ impl Tree {
             let met = later.stack == kept.stack;
             if met {
                 kept.total += later.total;
+                kept.extent += later.extent;
             }
             met
         });
@@ -187,6 +219,7 @@ impl Tree {
                 offset: 0.0,
                 own,
                 total,
+                extent: members.iter().map(|member| member.extent).sum(),
                 members: range,
                 children: None,
             });
@@ -194,13 +227,13 @@ impl Tree {
         let name = |node: &Node| node.group.map(|group| (&shape.groups[group].label, &shape.groups[group].name, group));
         children.arrange_by(|a, b| match self.order {
             Order::Alphabetical => name(a).cmp(&name(b)),
-            Order::Heaviest => b.total.weight.total_cmp(&a.total.weight).then_with(|| name(a).cmp(&name(b))),
+            Order::Heaviest => b.extent.total_cmp(&a.extent).then_with(|| name(a).cmp(&name(b))),
         });
         let (first, mut offset) = (self.nodes.len(), self.nodes[parent].offset);
         for child in children {
-            let weight = child.total.weight;
+            let extent = child.extent;
             self.nodes.push(Node { offset, ..child });
-            offset += weight;
+            offset += extent;
         }
         self.nodes[parent].children = Some(first..self.nodes.len());
     }
@@ -233,7 +266,7 @@ impl Tree {
     pub(crate) fn locate_from_any_leaf(&mut self, stack: StackId) -> Option<NodeId> {
         let scope = self.scope.clone();
         let mut leaf = scope.shape.paths.resolve(stack)?;
-        while self.kind == TreeKind::BottomUp && scope.own[leaf].weight <= 0.0 {
+        while self.kind == TreeKind::BottomUp && scope.own[leaf].weight == 0.0 {
             leaf =
                 scope.callees(Some(leaf)).max_by(|&a, &b| scope.total[a].weight.total_cmp(&scope.total[b].weight))?;
         }

@@ -55,7 +55,10 @@ fn labelled(profile: Profile, side: Option<SideName>, earlier_runs: usize) -> Pr
 }
 
 /// Each side has a name and its files. Its weights become those of its mean run.
-pub fn pair(sides: [(String, Vec<Profile>); 2], metric: Option<&str>) -> Result<Profile, PairError> {
+pub fn pair(mut sides: [(String, Vec<Profile>); 2], metric: Option<&str>) -> Result<Profile, PairError> {
+    for file in sides.iter_mut().flat_map(|(_, files)| files) {
+        leave_out_changes(file);
+    }
     let described =
         sides.each_ref().map(|(name, files)| Side { name: name.clone(), runs: files.iter().map(runs_in).sum() });
     if let Some(side) = described.iter().find(|side| !(1..=MOST_RUNS).contains(&side.runs)) {
@@ -85,6 +88,24 @@ pub fn pair(sides: [(String, Vec<Profile>); 2], metric: Option<&str>) -> Result<
     profile.meta.sampling = None;
     profile.meta.caveats.extend(terms.caveats());
     Ok(profile)
+}
+
+/// A metric with negative weights is a comparison already. Its gains and its losses are metrics too, and stay.
+fn leave_out_changes(file: &mut Profile) {
+    if !file.meta.caveats.iter().any(|caveat| caveat.is(CaveatKind::NegativeValues)) {
+        return;
+    }
+    let all = file.streams.iter().flat_map(|stream| &stream.metrics);
+    let signed = Vec::from_iter(all.filter(|metric| metric.is_signed()).map(|metric| metric.name.clone()));
+    if file.metrics().iter().all(|metric| signed.contains(&metric.name)) {
+        return;
+    }
+    for stream in &mut file.streams {
+        stream.metrics.retain(|metric| !signed.contains(&metric.name));
+    }
+    file.streams.retain(|stream| !stream.metrics.is_empty());
+    let message = format!("Only the gains and the losses of these metrics are compared: {}.", signed.join(", "));
+    file.meta.caveats.push(Caveat::of(CaveatKind::MetricsLeftOut, message));
 }
 
 /// How the files of a comparison differ, and so on which terms they can be compared.
@@ -134,7 +155,7 @@ impl Terms {
     }
 
     fn make_comparable(&self, file: &mut Profile, factor: f64) {
-        file.streams.retain(|stream| !stream.holds_levels());
+        file.streams.retain(|stream| !stream.is_aside());
         assume_counts(file);
         if self.in_shares {
             reduce_to_shares(file);

@@ -3,7 +3,6 @@
 use super::rewrite::{Decisions, Retention, rewrite};
 use crate::analysis::{GroupBy, Landing, SampleFilter, Scope};
 use crate::profile::*;
-use crate::sorting::Arrange;
 use crate::text::names;
 use foldhash::HashMap;
 use std::collections::VecDeque;
@@ -31,12 +30,13 @@ pub(crate) fn filter(scope: &Scope, samples: &SampleFilter) -> Profile {
     filtering.kept_calls = filtering.choose_calls();
     let mut profile = rewrite(builder.profile, &mut filtering);
 
-    // The scope's metric becomes the default, which is the first one of the first stream.
     for stream in &mut profile.streams {
         stream.clip_to(samples.range_ns);
-        stream.metrics.arrange_by_key(|metric| metric.name != scope.metric);
     }
-    profile.streams.arrange_by_key(|stream| stream.metrics.first().is_none_or(|metric| metric.name != scope.metric));
+    if !scope.shows_whole_functions() {
+        profile.streams.retain(|stream| !stream.holds_corrections());
+    }
+    profile.make_default(&scope.metric);
     // These describe whole runs, and would contradict a part of them.
     profile.meta.set_rounds(&Rounds::default());
     profile.meta.cpu_time_ns = None;

@@ -79,7 +79,7 @@ impl Merger {
 
         let copied = copy(&mut profile, &mut Whole, &mut self.destination);
         for mut stream in copied.streams {
-            if !stream.holds_levels() {
+            if !stream.is_aside() {
                 stream.metrics = self.converted(&stream.metrics, &own_default);
             }
             for time in stream.time_ns.iter_mut().flatten() {
@@ -162,7 +162,7 @@ impl Merger {
     pub fn finish(mut self) -> Profile {
         let mut builder = std::mem::take(&mut self.destination.builder);
         let streams = &mut builder.profile.streams;
-        for stream in streams.iter_mut().filter(|stream| !stream.holds_levels()) {
+        for stream in streams.iter_mut().filter(|stream| !stream.is_aside()) {
             stream.metrics.retain(|metric| self.keeps(&metric.name));
         }
         streams.retain(|stream| !stream.metrics.is_empty());

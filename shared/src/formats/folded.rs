@@ -38,17 +38,37 @@ fn split_weight(line: &[u8]) -> Option<(&[u8], f64)> {
 }
 
 pub fn recognises(text: &[u8]) -> bool {
-    let is_stack =
-        |line: &[u8]| split_weight(line).is_some_and(|(stack, _)| !stack.is_empty() && !stack.ends_with(b"\":"));
-    let first: Vec<_> =
-        lines(text).take(2 * MOST_BANNER_LINES).map(|(_, _, line)| (is_stack(line), line.contains(&b';'))).collect();
-    let banner = first.iter().take_while(|(is_stack, _)| !is_stack).count();
-    let stacks = first.iter().filter(|(is_stack, _)| *is_stack).count();
-    // Without a semicolon anywhere, it must all be stacks: much other text has lines that end in a number.
-    let is_nested = first.iter().any(|&(is_stack, nested)| is_stack && nested);
-    stacks > 0
-        && banner <= MOST_BANNER_LINES
-        && if is_nested { 2 * stacks >= first.len() - banner } else { stacks == first.len() }
+    let stack_of = |line| split_weight(line).map(|(stack, _)| stack).filter(|stack| may_be_stack(stack));
+    let first = Vec::from_iter(lines(text).take(2 * MOST_BANNER_LINES).map(|(_, _, line)| stack_of(line)));
+    let banner = first.iter().take_while(|stack| stack.is_none()).count();
+    let stacks = Vec::from_iter(first.iter().flatten());
+    if stacks.iter().any(|stack| stack.contains(&b';')) {
+        return banner <= MOST_BANNER_LINES && 2 * stacks.len() >= first.len() - banner;
+    }
+    // Much other text has lines that end in a number. So without a semicolon anywhere, each line must be one name.
+    !stacks.is_empty() && stacks.len() == first.len() && stacks.iter().all(|stack| is_one_name(stack))
+}
+
+/// The lines of a log start with a date or a time of day, and those of JSON with a key.
+fn may_be_stack(stack: &[u8]) -> bool {
+    let root = split_frames(stack).next().unwrap_or_default();
+    let has_shape = |shape: &[u8]| {
+        let fits = |(byte, wanted): (&u8, &u8)| if *wanted == b'0' { byte.is_ascii_digit() } else { byte == wanted };
+        root.windows(shape.len()).any(|part| part.iter().zip(shape).all(fits))
+    };
+    !stack.is_empty() && !stack.ends_with(b"\":") && !has_shape(b"00:00:00") && !has_shape(b"0000-00-00 ")
+}
+
+/// Whether it could be a function, with its parameters, its place or a column of earlier weights.
+fn is_one_name(text: &[u8]) -> bool {
+    const MOST_WORDS: usize = 5;
+    let before_brackets = text.split(|byte| b"(<".contains(byte)).next().unwrap_or(text);
+    let is_figure = text[0].is_ascii_digit() && !text.starts_with(b"0x");
+    !is_figure
+        && !text.ends_with(b":")
+        && !before_brackets.iter().any(|byte| b"\",\t".contains(byte))
+        && !text.ends_with(b" =")
+        && before_brackets.split(|&byte| byte == b' ').count() <= MOST_WORDS
 }
 
 pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {

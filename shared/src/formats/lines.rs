@@ -1,5 +1,12 @@
 //! The lines of a text, each with its number and where it ends.
 
+use crate::profile::{CaveatKind, ProfileBuilder};
+use crate::text::{clip, encoding, units};
+use std::borrow::Cow;
+
+/// Enough for a header and the first stack, however deep that is.
+const TELLING_BYTES: usize = 256 << 10;
+
 pub struct Lines<'a> {
     text: &'a [u8],
     line_end: u8,
@@ -32,5 +39,40 @@ impl<'a> Iterator for Lines<'a> {
         let end = self.start + line.len();
         self.skip_to(end, 1);
         Some((self.number, end, line.trim_ascii_end()))
+    }
+}
+
+/// The lines that hold anything, each with its number.
+pub fn text_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let all = (1..).zip(text.split(if text.contains('\n') { '\n' } else { '\r' }));
+    all.map(|(number, line)| (number, line.trim_ascii_end())).filter(|(_, line)| !line.is_empty())
+}
+
+/// As much of a text as is looked at to tell its format.
+pub fn start_of(text: &[u8]) -> Cow<'_, str> {
+    encoding::lenient(&text[..text.len().min(TELLING_BYTES)])
+}
+
+/// The lines that a reader did not understand.
+#[derive(Default)]
+pub struct Skipped {
+    count: u64,
+    first: String,
+}
+
+impl Skipped {
+    pub fn note(&mut self, number: usize, line: &str) {
+        if self.count == 0 {
+            self.first = format!("line {number}: \"{}\"", clip(line.trim_start(), 80));
+        }
+        self.count += 1;
+    }
+
+    pub fn report(&self, builder: &mut ProfileBuilder) {
+        if self.count > 0 {
+            let lines = units::counted(self.count, "line");
+            let message = format!("{lines} did not count, being of no known form. The first is {}.", self.first);
+            builder.add_caveat(CaveatKind::LinesSkipped, message);
+        }
     }
 }

@@ -71,7 +71,7 @@ fn may_hold_bundle(bytes: &[u8]) -> bool {
     !is_read || bundle::is_zip(&start) || start.starts_with(b"<") || start.starts_with(GZIP) || is_zstd(&start)
 }
 
-fn is_zstd(bytes: &[u8]) -> bool {
+pub fn is_zstd(bytes: &[u8]) -> bool {
     bytes.starts_with(ZSTD) || is_skippable_frame(bytes)
 }
 

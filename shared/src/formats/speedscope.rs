@@ -7,7 +7,7 @@
 //! ```
 
 use super::Progress;
-use super::json::{self, Cursor, Text, write_list};
+use super::json::{self, Cursor, Loose, Text, write_list};
 use super::own_measure::{COUNTS_KEY, MEASURE_KEY, OwnMeasure, counts_by_thread};
 use super::spans::{self, Calls};
 use crate::profile::*;
@@ -114,7 +114,13 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
         }
         builder.profile.streams.push(stream);
     }
+    super::dotnet_leaves::fold(&mut builder);
     Ok(builder.finish())
+}
+
+/// Older exports of .NET put these in quotation marks.
+fn number(json: &mut Cursor) -> Result<f64, String> {
+    json.value::<Loose>()?.number().ok_or_else(|| json.complaint(json.offset, "expected a number"))
 }
 
 /// py-spy and rbspy give the line that was running; the format means the definition's.
@@ -134,8 +140,8 @@ impl Part {
             match &*key {
                 "name" => part.name = json.value::<Option<_>>()?.unwrap_or_default(),
                 "unit" => part.unit = json.value()?,
-                "startValue" => part.start = json.value()?,
-                "endValue" => part.end = json.value()?,
+                "startValue" => part.start = number(json)?,
+                "endValue" => part.end = number(json)?,
                 "weights" => part.weights = json.value()?,
                 COUNTS_KEY => part.counts = json.value()?,
                 "events" => (part.events, part.is_evented) = (json.value()?, true),

@@ -97,9 +97,15 @@ words! {
         NewerFormat = "newer_format",
         NoBinaries = "no_binaries",
         RoundedSums = "rounded_sums",
+        RoundedFigures = "rounded_figures",
+        EstimatedPaths = "estimated_paths",
+        NegativeValues = "negative_values",
+        DefaultMetricEmpty = "default_metric_empty",
+        DeferredStacksMissing = "deferred_stacks_missing",
 
         // Met while making one profile from others.
         MetricsLeftOut = "metrics_left_out",
+        BuildUnchecked = "build_unchecked",
         NewerPartsLeftOut = "newer_parts_left_out",
         Comparison = "comparison",
         OneRun = "one_run",

@@ -57,6 +57,27 @@ impl ProfileBuilder {
     }
 }
 
+impl Stream {
+    /// An empty stream, each of whose rows will stand for a number of samples.
+    pub(crate) fn of_counts(event: &str, metrics: Vec<Metric>) -> Self {
+        Self { counts: Counts::Each(Vec::new()), ..Self::new(event, metrics) }
+    }
+
+    /// An empty stream of sums that were measured whole. Each metric has a name and a unit.
+    pub(crate) fn of_exact(event: &str, metrics: &[(&str, &str)]) -> Self {
+        let metrics = metrics.iter().map(|(name, unit)| Metric { exact: true, ..Metric::each(name, unit) });
+        Self { counts: Counts::Unknown, ..Self::new(event, metrics.collect()) }
+    }
+
+    /// As [`Self::push`]. The count is kept if the stream has one for each row.
+    pub(crate) fn push_counted(&mut self, thread: ThreadId, stack: StackId, time_ns: u64, count: u64, weights: &[f64]) {
+        self.push(thread, stack, time_ns, weights);
+        if let Counts::Each(counts) = &mut self.counts {
+            counts.push(count);
+        }
+    }
+}
+
 /// The last stack that was built, most of which the next one shares.
 #[derive(Default)]
 pub struct StackPath(Vec<(FrameId, StackId)>);
@@ -77,6 +98,28 @@ impl StackPath {
 }
 
 impl Profile {
+    /// Makes the first metric that has any weight the default, and says so if that is another than it was.
+    pub(crate) fn default_to_metric_with_data(&mut self) {
+        let has_data = |name: &str| {
+            self.streams_of(name).any(|(stream, metric)| (0..stream.len()).any(|row| stream.weight(metric, row) != 0.0))
+        };
+        let metrics = self.metrics();
+        let Some(chosen @ 1..) = metrics.iter().position(|metric| has_data(&metric.name)) else { return };
+        let name = metrics[chosen].name.clone();
+        let message =
+            format!("The file's default metric, {}, is zero everywhere, so it opens on {name}.", metrics[0].name);
+        self.meta.caveats.push(Caveat::of(CaveatKind::DefaultMetricEmpty, message));
+        self.make_default(&name);
+    }
+
+    /// The default is the first metric of the first stream.
+    pub(crate) fn make_default(&mut self, name: &str) {
+        for stream in &mut self.streams {
+            stream.metrics.arrange_by_key(|metric| metric.name != name);
+        }
+        self.streams.arrange_by_key(|stream| stream.metrics.first().is_none_or(|metric| metric.name != name));
+    }
+
     /// Weights are doubles, which past 2⁵³ no longer count one by one.
     pub fn note_rounded_sums(&mut self) {
         let sum = |metric: &Metric| {

@@ -146,6 +146,11 @@ impl Metric {
         Self::sampled(name, unit, Weights::Each(Vec::new()))
     }
 
+    /// Whether it is a change, of which some rows are losses.
+    pub fn is_signed(&self) -> bool {
+        matches!(&self.weights, Weights::Each(weights) if weights.iter().any(|&weight| weight < 0.0))
+    }
+
     pub fn scaled(&self, factor: f64) -> Self {
         let weights = match &self.weights {
             Weights::PerSample(weight) => Weights::PerSample(weight * factor),

@@ -94,13 +94,17 @@ impl Profile {
         if let Counts::Each(counts) = &stream.counts {
             whole(counts.len())?;
         }
+        let is_change = self.meta.caveats.iter().any(|caveat| caveat.is(CaveatKind::NegativeValues));
+        let may_be_negative =
+            stream.holds_corrections() || is_change && stream.counts == Counts::Unknown && stream.time_ns.is_none();
         for metric in &stream.metrics {
             let weights = match &metric.weights {
                 Weights::PerSample(weight) => std::slice::from_ref(weight),
                 Weights::Each(weights) => whole(weights.len()).map(|()| weights)?,
             };
             check(
-                weights.iter().all(|&weight| weight >= 0.0) && weights.iter().sum::<f64>() < MOST_WEIGHT / 1e16,
+                (may_be_negative || weights.iter().all(|&weight| weight >= 0.0))
+                    && weights.iter().map(|weight| weight.abs()).sum::<f64>() < MOST_WEIGHT / 1e16,
                 "a weight is negative, not a number, or too large to add up",
             )?;
         }

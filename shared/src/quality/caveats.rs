@@ -24,6 +24,7 @@ pub(super) fn further(facts: &Facts) -> Vec<Caveat> {
             MetricName::includes_waiting(facts.metric)
         }
         Some(CaveatKind::TasksUndersampled) => facts.metric == MetricName::TaskWait.as_str(),
+        Some(CaveatKind::NegativeValues) => facts.support.is_signed(),
         Some(CaveatKind::GarbageCounted) => facts.metric == MetricName::LiveAtExit.as_str(),
         _ => true,
     };

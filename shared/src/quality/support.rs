@@ -1,6 +1,6 @@
 //! The arithmetic of sampling error.
 
-use crate::profile::{Counts, Metric, Profile, Stream};
+use crate::profile::{Counts, Metric, Profile, Stream, Weights};
 use serde::{Deserialize, Serialize};
 
 /// The normal quantile of a two-sided 95% interval.
@@ -45,6 +45,14 @@ pub struct Support {
     /// The part of that which has the worth of samples, as a wait has. Time that could not be placed does not.
     measured_in_place: f64,
     in_exact_stream: bool,
+    /// Set for an exact count of events, such as allocations: each is a sample, although none was left to chance.
+    #[serde(default)]
+    counts_events: bool,
+    /// The size of the weights that are below zero, in a metric that is a change.
+    #[serde(default)]
+    losses: f64,
+    #[serde(default)]
+    pub(crate) has_estimated_paths: bool,
 }
 
 impl Default for Support {
@@ -57,6 +65,9 @@ impl Default for Support {
             measured: 0.0,
             measured_in_place: 0.0,
             in_exact_stream: false,
+            counts_events: false,
+            losses: 0.0,
+            has_estimated_paths: false,
         }
     }
 }
@@ -76,13 +87,18 @@ impl Support {
     pub fn begin(&mut self, stream: &Stream, metric: &Metric) {
         self.exact &= metric.exact;
         self.in_exact_stream = metric.exact;
+        self.counts_events =
+            metric.exact && matches!((&stream.counts, &metric.weights), (Counts::Each(_), Weights::PerSample(_)));
         self.samples = self.samples.filter(|_| metric.exact || stream.counts != Counts::Unknown);
     }
 
     /// Adds `count` equal samples that weigh `weight` together.
     pub fn add(&mut self, weight: f64, count: u64) {
         self.total += weight;
-        if self.in_exact_stream {
+        if weight < 0.0 {
+            self.losses -= weight;
+        }
+        if self.in_exact_stream && !self.counts_events {
             self.measured += weight;
             if count > 0 {
                 self.measured_in_place += weight;
@@ -97,6 +113,7 @@ impl Support {
     /// that it would have taken: `period` is the weight of one.
     pub fn finish(&mut self, period: Option<f64>) {
         match period.filter(|&period| period > 0.0 && self.measured > 0.0) {
+            _ if self.counts_events => {}
             _ if self.exact => self.samples = None,
             Some(period) => {
                 self.samples =
@@ -106,8 +123,24 @@ impl Support {
         }
     }
 
+    /// Whether some weights are below zero.
+    pub fn is_signed(&self) -> bool {
+        self.losses > 0.0
+    }
+
+    /// Whether the file had no whole stacks, so that the cost of a call path is an estimate.
+    pub fn has_estimated_paths(&self) -> bool {
+        self.has_estimated_paths
+    }
+
+    /// What a share is of: the total, with each loss counted as a gain of its size.
+    pub fn whole(&self) -> f64 {
+        self.total + 2.0 * self.losses
+    }
+
     pub fn share(&self, weight: f64) -> f64 {
-        if self.total > 0.0 { (weight / self.total).clamp(0.0, 1.0) } else { 0.0 }
+        let least = if self.is_signed() { -1.0 } else { 0.0 };
+        if self.whole() > 0.0 { (weight / self.whole()).clamp(least, 1.0) } else { 0.0 }
     }
 
     /// (Σw)²/Σw²: the number of equal samples that would be as precise as these.

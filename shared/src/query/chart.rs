@@ -141,6 +141,13 @@ impl<'a> Painter<'a> {
         });
     }
 
+    /// As in a comparison: strongest where all under the node is gain, or all is loss.
+    fn colour_last_by_sign(&mut self, node: &Node) {
+        if let Some(last) = self.chart.boxes.last_mut() {
+            last.trend = Some((3.0 * node.total.weight / node.extent()).round() as i8);
+        }
+    }
+
     fn nameless(&mut self, place: Place, label: Option<&str>, matched: bool) {
         self.chart.labels.extend(label.map(String::from));
         let label = label.map(|_| self.chart.labels.len() as u32 - 1);
@@ -198,8 +205,8 @@ fn hidden_rows(kind: TreeKind) -> u32 {
 }
 
 fn place_of(tree: &Tree, node: NodeId) -> Place {
-    let (node, whole) = (&tree.nodes[node], tree.nodes[Tree::root()].total.weight);
-    let span = Window { start: node.offset / whole, end: (node.offset + node.total.weight) / whole };
+    let (node, whole) = (&tree.nodes[node], tree.nodes[Tree::root()].extent());
+    let span = Window { start: node.offset / whole, end: (node.offset + node.extent()) / whole };
     Place { row: node.depth.saturating_sub(hidden_rows(tree.kind)), span }
 }
 
@@ -227,7 +234,7 @@ pub fn locate(session: &mut Session, filter: &Filter, kind: TreeKind, order: Ord
 
 impl ChartQuery {
     fn lay_out(&self, tree: &mut Tree, painter: &mut Painter) {
-        if tree.nodes[Tree::root()].total.weight <= 0.0 {
+        if tree.nodes[Tree::root()].extent() <= 0.0 {
             return;
         }
         let (support, narrowest) = (painter.scope.support, NARROWEST_PX / painter.px_per_share);
@@ -258,6 +265,9 @@ impl ChartQuery {
                     flush(&mut sliver, painter);
                     if in_view {
                         painter.frame(place, spot, support.is_thin(tree.nodes[node].total.weight));
+                        if support.is_signed() {
+                            painter.colour_last_by_sign(&tree.nodes[node]);
+                        }
                     }
                     if place.row < self.rows.end {
                         pending.push(node);

@@ -31,8 +31,23 @@ pub fn write_folded(session: &mut Session, filter: &Filter, out: &mut dyn Write)
     export::write_folded(session.scope(filter), None, out)
 }
 
+/// For a format that has no place for them.
+pub fn refuse_negative_weights(session: &mut Session, filter: &Filter) -> io::Result<()> {
+    let scope = session.scope(filter);
+    if !scope.support.is_signed() {
+        return Ok(());
+    }
+    let name = &scope.metric;
+    Err(io::Error::other(format!(
+        "{name} has values below zero, which only pprof and a bundle can hold. Choose the metric {name}-gained or {name}-lost"
+    )))
+}
+
 impl ExportFormat {
     pub fn write(self, session: &mut Session, filter: &Filter, out: &mut dyn Write) -> io::Result<()> {
+        if !matches!(self, Self::Bundle | Self::Pprof) {
+            refuse_negative_weights(session, filter)?;
+        }
         match self {
             Self::Folded => {
                 let period = export::sample_period(&session.profile, filter);

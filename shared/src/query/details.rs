@@ -114,7 +114,7 @@ pub(super) fn resolve(session: &mut Session, filter: &Filter, target: Target, or
     let group = scope.shape.group_of(stack);
     let (_, tally) = *session.groups(filter).iter().find(|(id, _)| *id == group)?;
     let in_group = |stack| scope.shape.group_of(stack) == group;
-    let stacks = scope.total.ids().filter(|&stack| in_group(stack) && scope.total[stack].weight > 0.0);
+    let stacks = scope.total.ids().filter(|&stack| in_group(stack) && scope.extent(stack) > 0.0);
     let members = stacks.map(|stack| (stack, scope.own[stack], scope.total[stack])).collect();
     let lines = session.without_strays(scope.frame(stack).function, lines::of_all_paths(&scope, in_group));
     Some(Resolved { group, stack, members, own: tally.own, total: tally.total, lines })

@@ -157,7 +157,7 @@ impl DrillQuestion {
     }
 
     fn reaches_limit(&self, scope: &Scope, weight: f64) -> bool {
-        weight * 100.0 >= self.percent_limit * scope.support.total
+        weight.abs() * 100.0 >= self.percent_limit * scope.support.whole()
     }
 
     /// Sorts and cuts rows of any kind, and builds only those that stay. Each comes with its own and total cost.
@@ -168,7 +168,7 @@ impl DrillQuestion {
         mut build: impl FnMut(T, Cost, Cost) -> DrillRow,
     ) -> Drill {
         let count = all.len();
-        all.retain(|(_, _, total)| self.reaches_limit(scope, total.weight));
+        all.retain(|(_, own, total)| self.reaches_limit(scope, total.weight) || self.reaches_limit(scope, own.weight));
         if self.is_by_total.unwrap_or(self.arrangement != Arrangement::Flat) {
             all.arrange_by(|a, b| b.2.weight.total_cmp(&a.2.weight));
         } else {
@@ -259,13 +259,13 @@ impl DrillQuestion {
         let mut next = Some(Tree::root());
         while let Some(node) = next {
             for child in tree.children(node) {
-                let weight = tree.nodes[child].total.weight;
+                let weight = tree.nodes[child].extent();
                 if !self.reaches_limit(&scope, weight) {
                     drill.rows_under_limit += 1;
                 } else if tree.nodes[child].depth > most_depth {
                     drill.rows_past_most += 1;
                 } else {
-                    // Weights are positive, so their bits are in the same order.
+                    // Extents are positive, so their bits are in the same order.
                     waiting.push((weight.to_bits(), std::cmp::Reverse(child)));
                 }
             }

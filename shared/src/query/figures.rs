@@ -35,6 +35,8 @@ impl Figures {
 pub fn plain_number<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
     if *value as u64 as f64 == *value {
         serializer.serialize_u64(*value as u64)
+    } else if *value as i64 as f64 == *value {
+        serializer.serialize_i64(*value as i64)
     } else {
         serializer.serialize_f64(*value)
     }

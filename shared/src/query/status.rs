@@ -119,7 +119,7 @@ impl Query for StatusQuery {
     fn answer(&self, session: &mut Session) -> Status {
         let scope = session.scope(&self.0);
         let mut kinds = [None; Kind::ALL.len()];
-        for (stack, _) in scope.total.iter().filter(|(_, total)| total.weight > 0.0) {
+        for stack in scope.total.ids().filter(|&stack| scope.extent(stack) > 0.0) {
             let kind = session.kinds[scope.frame(stack).function];
             *kinds[kind as usize].get_or_insert(0.0) += scope.own[stack].weight;
         }

@@ -101,7 +101,15 @@ pub fn permalink(file: &SourceFile, line: u32) -> Option<String> {
 /// Where the file's text can be fetched.
 pub fn raw_url(file: &SourceFile) -> Option<String> {
     let linked = file.source_link.clone().filter(|url| host_of(url).is_some());
-    linked.or_else(|| addresses(file.upstream.as_ref()?, 1).map(|[_, raw]| raw))
+    let Some(linked) = linked else { return addresses(file.upstream.as_ref()?, 1).map(|[_, raw]| raw) };
+    // A Source Link to GitLab or Gitea is closed to other sites' pages, and the same file is in the forge's API.
+    let on_forge = upstream_of_raw_url(&linked).filter(|upstream| upstream.forge != Some(Forge::GitHub));
+    Some(on_forge.and_then(|upstream| addresses(&upstream, 1)).map_or(linked, |[_, raw]| raw))
+}
+
+/// Whether an address of [`raw_url`] is Gitea's or Forgejo's, which answers a page only if it is configured to.
+pub fn is_giteas(url: &str) -> bool {
+    url.contains("/api/v1/repos/")
 }
 
 /// The repository, commit and path that a Source Link URL of GitHub, GitLab or Gitea names.
@@ -166,6 +174,22 @@ mod tests {
             permalink(&SourceFile { upstream: upstream_of_raw_url(&raw), ..SourceFile::default() }, 3),
             permalink(&file, 3)
         );
+    }
+
+    #[test]
+    fn a_source_link_that_is_closed_to_pages_is_fetched_through_the_api() {
+        for (link, fetched) in [
+            (
+                "https://code.example/g/r/-/raw/c0/src/A.cs",
+                "https://code.example/api/v4/projects/g%2Fr/repository/files/src%2FA.cs/raw?ref=c0",
+            ),
+            ("https://code.example/o/r/raw/commit/c0/A.cs", "https://code.example/api/v1/repos/o/r/raw/A.cs?ref=c0"),
+            ("https://raw.githubusercontent.com/o/r/c0/A.cs", "https://raw.githubusercontent.com/o/r/c0/A.cs"),
+            ("https://files.example/c0/A.cs", "https://files.example/c0/A.cs"),
+        ] {
+            let url = raw_url(&SourceFile { source_link: Some(link.into()), ..SourceFile::default() }).unwrap();
+            assert_eq!((&*url, is_giteas(&url)), (fetched, link.contains("/raw/commit/")));
+        }
     }
 
     #[test]

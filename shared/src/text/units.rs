@@ -15,6 +15,7 @@ pub fn amount(value: f64, unit: &str) -> String {
     match nanoseconds_in(unit) {
         Some(scale) => duration(value * scale),
         None if unit == "bytes" => bytes(value),
+        None if value < 0.0 => format!("-{}", amount(-value, unit)),
         None if value.fract() == 0.0 && (0.0..1e15).contains(&value) => count(value as u64),
         None if value.abs() >= 1e15 => format!("{value:.3e}"),
         None => format!("{value:.3}").trim_end_matches('0').trim_end_matches('.').into(),

@@ -38,7 +38,7 @@ pub fn all(page: &Page, status: Option<&Status>) -> Html {
         <>
             {dialog("verdict", "How far the numbers can be trusted", status.map(verdict).unwrap_or_default())}
             {dialog("information", "About this profile", information(page))}
-            {dialog("export", "Download", html! { <super::export::Export is_empty={status.is_some_and(|status| status.scale.support.total <= 0.0)} /> })}
+            {dialog("export", "Download", html! { <super::export::Export is_empty={status.is_some_and(|status| status.scale.support.whole() <= 0.0)} /> })}
             {dialog("share", "Share as one file", html! { <super::share::Share /> })}
             {dialog("help", "Keyboard shortcuts", help(page))}
         </>

@@ -47,6 +47,9 @@ pub fn figures(details: &Details) -> Html {
     html! {
         <>
             <dl class="figures">{figure(&details.scale, "Total", details.total)}{figure(&details.scale, "Self", details.own)}</dl>
+            if details.scale.support.has_estimated_paths() && details.target.tree.is_some() {
+                <p class="doubt">{"An estimate for this call path. The table of functions has the file's own figures."}</p>
+            }
             if details.scale.support.is_thin(details.total.weight) {
                 <p class="doubt">{"Too few samples here to trust its size."}</p>
             }

@@ -39,12 +39,12 @@ fn heaviest(reading: &Reading, source: &Source) -> f64 {
 
 /// The margin of a line: its share on a bar of heat, then that share's interval.
 pub fn cost_cell(scale: &Scale, name: &str, weight: f64, heaviest: f64) -> Html {
-    if weight <= 0.0 {
+    if weight == 0.0 {
         return html! { <span class="cost" /> };
     }
     let title = format!("{name}: {} {}", scale.amount(weight), scale.interval(weight));
     html! {
-        <span class={classes!("cost", scale.support.is_thin(weight).then_some("thin"))} {title} ~style={format!("--heat:{:.3}", weight / heaviest)}>
+        <span class={classes!("cost", scale.support.is_thin(weight).then_some("thin"))} {title} ~style={format!("--heat:{:.3}", (weight.abs() / heaviest).min(1.0))}>
             {scale.percent(weight)}
         </span>
     }

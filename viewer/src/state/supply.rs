@@ -117,6 +117,9 @@ impl Supply {
                             .ask(CompleteQuery { files: vec![(url.clone(), bytes)], only: Some(*file), from: host })
                             .await
                     }
+                    Some(None) if links::is_giteas(url) => refusal(format!(
+                        "{host} did not give the file. It may be private, or its app.ini may lack ENABLED = true under [cors]: open its link, save it, and drop it here."
+                    )),
                     Some(None) => refusal(format!(
                         "{host} did not give the file. It may be private or closed to other sites: open its link, save it, and drop it here."
                     )),

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 /// Turn another profiler's file into a bundle, with its source
 ///
-/// A perf.data file is unwound and symbolised with the binaries on this machine, and gets its source as a recording does.
+/// A perf.data or gperftools file is symbolised with the binaries on this machine, and gets its source as a recording does.
 /// For any other format, source is read only from under --source-root, which is searched at any depth.
 #[derive(clap::Args)]
 #[command(

@@ -1,8 +1,9 @@
 use crate::cli::load;
 use crate::cli::terminal;
 use crate::cli::watching::Labels;
-use crate::cli::watching::pyroscope::{self, Server};
+use crate::cli::watching::pyroscope::{self, Cause, Server};
 use anyhow::{Context, Result, bail};
+use emberline_shared::text::units;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -36,17 +37,48 @@ impl Push {
 
     fn push(&self, path: &Path) -> Result<()> {
         let mut profile = load::profile(path)?;
-        let request = tempfile::NamedTempFile::new()?;
         self.labels.apply(&mut profile.meta);
-        std::fs::write(&request, pyroscope::request(profile)?)?;
-        let mut pauses = PAUSES.into_iter();
-        while let Err(refusal) = self.url.send(request.path()) {
-            match pauses.next() {
-                Some(pause) if !refusal.is_final => std::thread::sleep(pause),
+        // The next to be sent is last.
+        let mut pending = pyroscope::requests(profile)?;
+        pending.reverse();
+        let mut sent = 0;
+        while let Some(request) = pending.pop() {
+            match self.send(&request) {
+                Ok(Sent::Whole) => sent += 1,
+                Ok(Sent::NotUnlessSplit(parts)) => pending.extend(parts.into_iter().rev()),
+                Err(error) if sent > 0 => {
+                    bail!(
+                        "{error}. It had taken {} of it, which a second push would repeat",
+                        units::counted(sent, "part")
+                    )
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let parts = if sent > 1 { format!(", in {sent} parts") } else { String::new() };
+        terminal::note(&format!("pushed {}{parts}.", path.display()));
+        Ok(())
+    }
+
+    fn send(&self, request: &[u8]) -> Result<Sent> {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, request)?;
+        let mut failures = 0;
+        while let Err(refusal) = self.url.send(file.path()) {
+            failures += 1;
+            if let Some(parts) = refusal.smaller_requests(request, failures) {
+                return Ok(Sent::NotUnlessSplit(parts));
+            }
+            match PAUSES.get(failures as usize - 1) {
+                Some(&pause) if !matches!(refusal.cause, Cause::Invalid | Cause::TooLarge) => std::thread::sleep(pause),
                 _ => bail!(refusal.reason),
             }
         }
-        terminal::note(&format!("pushed {}.", path.display()));
-        Ok(())
+        Ok(Sent::Whole)
     }
+}
+
+enum Sent {
+    Whole,
+    NotUnlessSplit(Vec<Vec<u8>>),
 }

@@ -3,6 +3,7 @@ use crate::cli::load::Original;
 use crate::cli::{load, screen, server};
 use crate::os::files;
 use anyhow::Result;
+use emberline_shared::formats::gperftools;
 use emberline_shared::query::Session;
 use std::path::{Path, PathBuf};
 
@@ -44,9 +45,13 @@ impl Serving {
 }
 
 impl View {
+    fn is_of_windows(&self) -> bool {
+        self.file.is_dir() && !files::is_perf_folder(&self.file)
+    }
+
     fn show_in_terminal(&self) -> Result<()> {
         anyhow::ensure!(
-            !self.file.is_dir(),
+            !self.is_of_windows(),
             "--terminal shows one file. Give a recording in that folder, or a merge of some"
         );
         screen::require_terminal()?;
@@ -62,7 +67,7 @@ impl View {
         let claims = std::mem::take(&mut self.filters.claims);
         let has_claims = !claims.all().is_empty();
         let has_filters = self.filter_words.0.len() > claims.all().len();
-        if self.file.is_dir() {
+        if self.is_of_windows() {
             anyhow::ensure!(
                 !has_claims,
                 "--mine and --not-mine do not apply to a folder. Give them to `emberline watch`, or use a frame's menu"
@@ -80,8 +85,8 @@ impl View {
         let mut bytes = files::read(&self.file)?;
         let mut original = Original::parse(&self.file, &bytes)?;
         claims.store_in(&mut original.profile);
-        // The browser cannot read the binaries that name the addresses of perf.data, so it is given a bundle.
-        if has_claims || original.profile.meta.origin == "perf.data" {
+        // The browser cannot read the binaries that name the addresses of these, so it is given a bundle.
+        if has_claims || ["perf.data", gperftools::ORIGIN].contains(&&*original.profile.meta.origin) {
             bytes.clear();
             original.write_copy(&mut bytes)?;
         }

@@ -94,7 +94,7 @@ fn margin(state: &State, reading: &Reading, source: &Source, number: u32, is_mar
     let (own, total) = source.cost_of(number).map_or((0.0, 0.0), |cost| (cost.own.weight, cost.total.weight));
     let total = if reading.has_call_lines { total } else { 0.0 };
     let [own, total] =
-        [own, total].map(|weight| if weight > 0.0 { reading.scale.percent(weight) } else { String::new() });
+        [own, total].map(|weight| if weight != 0.0 { reading.scale.percent(weight) } else { String::new() });
     let is_hottest = reading.has_hot_line && source.line == Some(number);
     vec![
         Span::styled(format!("{own:>6} {total:>6} "), if is_hottest { state.theme.hot() } else { Style::new() }),

@@ -82,7 +82,7 @@ fn print_lines(out: &mut dyn Write, scale: &Scale, annotated: &AnnotatedFile, sh
         let (own, total) = line.cost.map_or((0.0, 0.0), |cost| (cost.own.weight, cost.total.weight));
         let style = if shown.totals && total == hottest { HOT } else { Style::new() };
         for weight in [own, if shown.totals { total } else { 0.0 }] {
-            let figure = if weight > 0.0 { share.figure(weight, style) } else { " ".repeat(share.columns()) };
+            let figure = if weight != 0.0 { share.figure(weight, style) } else { " ".repeat(share.columns()) };
             write!(out, "{figure}")?;
         }
         let bar = if shown.marked == Some(line.number) { "▶" } else { "│" };

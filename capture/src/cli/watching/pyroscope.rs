@@ -2,10 +2,10 @@
 
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use emberline_shared::formats::pprof;
+use emberline_shared::formats::pprof::{self, PartLimits};
 use emberline_shared::profile::{Profile, conversion};
 use emberline_shared::text::clip;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
@@ -15,26 +15,61 @@ const ROUTE: &str = "/push.v1.PusherService/Push";
 const DEFAULT_TIMEOUT_SECONDS: &str = "15";
 const MOST_ANSWER_BYTES: &str = "100000";
 const MOST_QUOTED_CHARS: usize = 200;
-/// The statuses that blame the request itself: it is malformed, too large or invalid.
-const FINAL_STATUSES: [i32; 3] = [400, 413, 422];
+/// Pyroscope by default refuses a profile of over 16,000 rows, and takes no more than 2 MB at once, unpacked.
+const LIMITS: PartLimits = PartLimits { rows: 15_000, bytes: 900_000 };
+/// A server that stays too busy for a request of under this size does so whatever the size.
+const LEAST_HALVED_BYTES: usize = 4000;
+const PROFILE_IN_REQUEST: &str = "/series/0/samples/0/rawProfile";
 
 #[derive(Clone)]
 pub struct Server(String);
 
 pub struct Refusal {
     pub reason: String,
-    /// Whether the same request can never succeed.
-    pub is_final: bool,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cause {
+    /// No request would get through now.
+    Unavailable,
+    /// The server failed, by its own fault or by the request's.
+    Failed,
+    /// It has had too much for now, or this is more than it takes at once. It does not say which.
+    Busy,
+    TooLarge,
+    /// The same request can never succeed.
+    Invalid,
 }
 
 impl Refusal {
-    fn temporary(reason: String) -> Self {
-        Self { reason, is_final: false }
+    fn unavailable(reason: String) -> Self {
+        Self { reason, cause: Cause::Unavailable }
+    }
+
+    fn of_answer(status: u16, body: &str) -> Self {
+        let cause = match status {
+            413 => Cause::TooLarge,
+            400 if body.contains("exceeds the size limit") || body.contains("exceeds the samples count limit") => {
+                Cause::TooLarge
+            }
+            400 | 422 => Cause::Invalid,
+            429 => Cause::Busy,
+            500.. => Cause::Failed,
+            _ => Cause::Unavailable,
+        };
+        Self { reason: format!("the server answered {status} {}", clip(body.trim(), MOST_QUOTED_CHARS)), cause }
+    }
+
+    /// Requests that add up to the refused one, if they would stand a better chance. `failures` counts this one.
+    pub fn smaller_requests(&self, request: &[u8], failures: u32) -> Option<Vec<Vec<u8>>> {
+        let stays_busy = self.cause == Cause::Busy && failures >= 2 && request.len() >= LEAST_HALVED_BYTES;
+        if self.cause == Cause::TooLarge || stays_busy { halves(request) } else { None }
     }
 }
 
-/// The request for a profile's CPU time.
-pub fn request(mut profile: Profile) -> Result<Vec<u8>> {
+/// The requests for a profile's CPU time: one, or as many as Pyroscope's limits call for.
+pub fn requests(mut profile: Profile) -> Result<Vec<Vec<u8>>> {
     ensure!(profile.meta.sides.is_none(), "it is a comparison. Push the files that it was made of");
     for stream in &mut profile.streams {
         let cpu = stream.metrics.iter().find(|metric| metric.name == "cpu");
@@ -47,16 +82,28 @@ pub fn request(mut profile: Profile) -> Result<Vec<u8>> {
     }
     profile.streams.retain(|stream| !stream.metrics.is_empty());
     ensure!(!profile.streams.is_empty(), "it has no metric named cpu, which is the one that is pushed");
-    let mut raw = Vec::new();
-    pprof::write(&profile, &mut raw)?;
     let mut labels = profile.meta.plain_labels();
     if let Some(service) = labels.remove("service") {
         labels.entry("service_name".into()).or_insert(service);
     }
     labels.insert("__name__".into(), "process_cpu".into());
-    let labels: Vec<_> = labels.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
-    let series = json!({"labels": labels, "samples": [{"rawProfile": BASE64_STANDARD.encode(raw)}]});
-    Ok(serde_json::to_vec(&json!({"series": [series]}))?)
+    let labels = labels.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    Ok(requests_of(&labels, pprof::write_parts(&profile, LIMITS)?))
+}
+
+fn requests_of(labels: &Value, parts: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    let request = |part| {
+        let series = json!({"labels": labels, "samples": [{"rawProfile": BASE64_STANDARD.encode(part)}]});
+        json!({"series": [series]}).to_string().into_bytes()
+    };
+    parts.into_iter().map(request).collect()
+}
+
+/// `None` for a request of one row.
+fn halves(request: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let request: Value = serde_json::from_slice(request).ok()?;
+    let packed = BASE64_STANDARD.decode(request.pointer(PROFILE_IN_REQUEST)?.as_str()?).ok()?;
+    Some(requests_of(request.pointer("/series/0/labels")?, pprof::halve(&packed)?.into()))
 }
 
 impl Server {
@@ -75,23 +122,20 @@ impl Server {
     pub fn send(&self, request: &Path) -> Result<(), Refusal> {
         let output = self
             .post(request)
-            .map_err(|error| Refusal::temporary(format!("curl cannot be run ({error}). Install it")))?;
+            .map_err(|error| Refusal::unavailable(format!("curl cannot be run ({error}). Install it")))?;
         let answer = String::from_utf8_lossy(&output.stdout);
         let (body, status) = answer.rsplit_once('\n').unwrap_or_default();
         match status.parse().unwrap_or(0) {
             200..300 => Ok(()),
             0 => {
                 let complaint = String::from_utf8_lossy(&output.stderr);
-                Err(Refusal::temporary(format!("the server did not answer ({})", complaint.trim())))
+                Err(Refusal::unavailable(format!("the server did not answer ({})", complaint.trim())))
             }
-            status @ (401 | 403) => Err(Refusal::temporary(format!(
+            status @ (401 | 403) => Err(Refusal::unavailable(format!(
                 "the server answered {status}. \
                  Set EMBERLINE_PUSH_TOKEN, or EMBERLINE_PUSH_USER and EMBERLINE_PUSH_PASSWORD"
             ))),
-            status => Err(Refusal {
-                reason: format!("the server answered {status} {}", clip(body.trim(), MOST_QUOTED_CHARS)),
-                is_final: FINAL_STATUSES.contains(&status),
-            }),
+            status => Err(Refusal::of_answer(status, body)),
         }
     }
 

@@ -4,10 +4,11 @@
 //! if it cannot create that file, as a child cannot that has another user or starts after the recording.
 
 use super::diagnostics::{PATIENCE, Session, Socket, Topic, read_session_id};
-use super::{nettrace, ticks};
+use super::ticks;
 use crate::model::Timed;
 use crate::os::access::Root;
 use crate::os::{clock, console, process};
+use emberline_shared::formats::nettrace;
 use std::io::{self, ErrorKind, Read};
 use std::net::Shutdown;
 use std::ops::Range;
@@ -253,8 +254,8 @@ fn receive_allocations(events: &UnixStream, pid: i32, shared: &Shared) -> io::Re
     let mut feed = nettrace::Feed::default();
     read_to_end(events, |bytes| {
         let mut heard = shared.heard();
-        feed.add(bytes, |event, stack| {
-            let event = nettrace::Event { time_ns: event.time_ns.saturating_sub_signed(offset_ns), ..event };
+        feed.add(bytes, |mut event, stack| {
+            event.time_ns = event.time_ns.saturating_sub_signed(offset_ns);
             heard.allocations.extend(ticks::allocation_of(pid, event, stack));
         });
         Ok(())

@@ -4,7 +4,6 @@ mod assemblies;
 mod diagnostics;
 mod listener;
 mod namer;
-mod nettrace;
 #[cfg(test)]
 mod tests;
 mod ticks;

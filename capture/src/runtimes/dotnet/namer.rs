@@ -4,13 +4,13 @@
 //! those of stubs, and of the last methods of a process that was killed. Precompiled code is read from its file.
 
 use super::assemblies::{Assemblies, Loaded};
-use super::nettrace;
 use super::trace::{Method, Trace};
 use crate::binaries::Binary;
 use crate::binaries::dotnet::{Located, Name, spell};
 use crate::model::Site;
 use crate::runtimes::code::{Code, Detail, Logs};
 use crate::runtimes::{Namer, Origin};
+use emberline_shared::formats::nettrace;
 use emberline_shared::profile::SourceFile;
 use emberline_shared::text::base_name;
 use foldhash::{HashMap, HashSet};

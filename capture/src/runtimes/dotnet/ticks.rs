@@ -1,24 +1,14 @@
-//! The event `GCAllocationTick`, which .NET sends for the object that completes each 100 kB or so of allocations.
+//! Makes an allocation of each of .NET's allocation ticks.
 
-use super::nettrace::{self, Provider};
 use crate::model::{Allocated, Allocation, Ending, Event, Task, Timed, UserStack};
-use emberline_shared::formats::binary::Reader;
+use emberline_shared::formats::nettrace::{self, AllocationTick};
 
-const ALLOCATION_TICK: u32 = 10;
 /// EventPipe cuts a stack here.
 const MOST_FRAMES: usize = 100;
 
 /// `None` for any other event. Its time is on the process's clock.
 pub fn allocation_of(pid: i32, event: nettrace::Event, stack: &[u64]) -> Option<Timed> {
-    if (event.provider, event.id) != (Provider::Runtime, ALLOCATION_TICK) {
-        return None;
-    }
-    let mut payload = Reader::at(event.payload, 0);
-    let _short_amount_and_kind = payload.u64()?;
-    let _instance = payload.u16()?;
-    let bytes = payload.u64()?;
-    let _type_id = payload.u64()?;
-    let class = nettrace::text(&mut payload)?;
+    let AllocationTick { bytes, class, .. } = AllocationTick::of(event)?;
 
     let mut addresses = stack.to_vec();
     // The innermost is a return address too.

@@ -2,9 +2,9 @@
 //!
 //! The events' fields are those of `ClrEtwAll.man`, in the runtime's source. Later versions only add fields at the end.
 
-use super::nettrace::{self, Event, Provider, text};
 use crate::binaries::dotnet::{Boundary, IlMap};
 use emberline_shared::formats::binary::Reader;
+use emberline_shared::formats::nettrace::{self, Event, MethodLoad, ModuleLoad, Provider};
 use foldhash::HashMap;
 use std::ops::Range;
 
@@ -98,14 +98,7 @@ impl Trace {
     }
 
     fn add_module(&mut self, event: Event) -> Option<()> {
-        let mut fields = Reader::at(event.payload, 0);
-        let id = fields.u64()?;
-        let _assembly = fields.u64()?;
-        let _flags_and_reserved = fields.u64()?;
-        let path = text(&mut fields)?;
-        let _native_path = text(&mut fields)?;
-        let _runtime_instance = fields.u16()?;
-        let pdb_guid = fields.array().filter(|guid| *guid != [0; 16]);
+        let ModuleLoad { id, path, pdb_guid, .. } = ModuleLoad::of(event)?;
         self.modules.entry(id).or_default().push(Module { time_ns: event.time_ns, path, pdb_guid });
         Some(())
     }
@@ -124,24 +117,18 @@ impl Trace {
 
 /// `None` for precompiled code, which is read from its file.
 fn method(load: Event, map: Option<Event>) -> Option<Method> {
-    let mut fields = Reader::at(load.payload, 0);
-    let id = fields.u64()?;
-    let module_id = fields.u64()?;
-    let start = fields.u64()?;
-    let size = fields.u32()?;
-    let token = fields.u32()?;
-    let flags = fields.u32()?;
+    let MethodLoad { id, module_id, range, token, flags, class, name, .. } = MethodLoad::of(load)?;
     if flags & (IS_DYNAMIC | IS_JITTED | IS_HELPER) == 0 {
         return None;
     }
     let has_row = flags & (IS_DYNAMIC | IS_HELPER) == 0 && token >> 24 == METHOD_TABLE;
     Some(Method {
-        range: start..start.checked_add(size.into())?,
+        range,
         time_ns: load.time_ns,
         module_id,
         row: has_row.then_some(token & 0xff_ffff),
-        class: text(&mut fields)?,
-        name: text(&mut fields)?,
+        class,
+        name,
         il_map: map.and_then(|map| il_map(map.payload, id)).unwrap_or_default(),
     })
 }

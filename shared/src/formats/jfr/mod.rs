@@ -21,6 +21,7 @@ const EVENTS: [(&str, &str, &str, Option<&str>); 10] = [
     ("jdk.ThreadPark", "parked", "nanoseconds", Some("duration")),
 ];
 const DATA_LOSS: &str = "jdk.DataLoss";
+const CPU_SAMPLES_LOST: &str = "jdk.CPUTimeSamplesLost";
 
 pub fn recognises(bytes: &[u8]) -> bool {
     bytes.starts_with(b"FLR\0")
@@ -86,8 +87,14 @@ impl ChunkReader<'_> {
     fn add_events(&mut self, streams: &mut [Stream]) -> Result<(), usize> {
         let chunk = self.chunk;
         let position = |name: &str| EVENTS.iter().position(|event| event.0 == name);
-        for event in chunk.events(|name| position(name).is_some() || name == DATA_LOSS) {
+        for event in chunk.events(|name| position(name).is_some() || [DATA_LOSS, CPU_SAMPLES_LOST].contains(&name)) {
             let (name, event) = event?;
+            if &*name == CPU_SAMPLES_LOST {
+                let lost = event.get("lostSamples").number().unwrap_or(0).max(0) as u64;
+                let total = self.builder.profile.meta.lost_samples.get_or_insert(0);
+                *total = total.saturating_add(lost);
+                continue;
+            }
             let Some(index) = position(&name) else {
                 self.builder.add_caveat(
                     CaveatKind::EventsLost,

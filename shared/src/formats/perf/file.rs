@@ -1,6 +1,7 @@
 //! The `perf.data` container: a header, the events, the records, and facts about the machine. In pipe
 //! mode the events and facts come as records too.
 
+use super::record::deferred_chain;
 use super::{FileIdentity, Layout, RawRecord, Record};
 use crate::formats::binary::Reader;
 use crate::formats::packing;
@@ -17,8 +18,12 @@ const BUILD_ID: u32 = 67;
 const AUX_TRACE: u32 = 71;
 const EVENT_UPDATE: u32 = 78;
 const FEATURE: u32 = 80;
-const COMPRESSED: u32 = 81;
-const COMPRESSED_WITH_SIZE: u32 = 83;
+pub(super) const COMPRESSED: u32 = 81;
+pub(super) const COMPRESSED_WITH_SIZE: u32 = 83;
+/// All the compressed records are one zstd frame, which `perf` never ends; an empty last block does.
+pub(super) const LAST_BLOCK: [u8; 3] = [1, 0, 0];
+/// It says that the samples are in other files.
+pub(super) const FOLDER_FEATURE: u64 = 24;
 
 pub struct Event {
     pub name: String,
@@ -41,9 +46,10 @@ pub struct PerfFile<'a> {
     records: Vec<(usize, RawRecord<'a>)>,
     compressed: Vec<u8>,
     file_bytes: u64,
+    is_of_folder: bool,
 }
 
-fn next_record<'a>(reader: &mut Reader<'a>) -> Option<RawRecord<'a>> {
+pub(super) fn next_record<'a>(reader: &mut Reader<'a>) -> Option<RawRecord<'a>> {
     let (kind, flags, size) = (reader.u32()?, reader.u16()?, reader.u16()?);
     let body = reader.take(size.checked_sub(8)?.into())?;
     // These two are followed by data that their size leaves out.
@@ -76,6 +82,11 @@ impl<'a> PerfFile<'a> {
             let found = file.read_header(bytes, &mut header);
             (start, end) =
                 found.ok_or_else(|| format!("its header points outside the file, before byte {}", header.offset))?;
+        }
+        if file.is_of_folder {
+            return Err("it is the file `data` of `perf record --threads`, whose samples are in the files beside it. \
+                        Give their folder to `emberline import`"
+                .into());
         }
         let mut reader = Reader::at(&bytes[..end.min(bytes.len())], start);
         let mut whole_until = start;
@@ -163,6 +174,7 @@ impl<'a> PerfFile<'a> {
                     data.take(8 * u64::from(ids))?;
                 }
             }
+            FOLDER_FEATURE => self.is_of_folder = true,
             _ => {}
         }
         Some(())
@@ -205,8 +217,6 @@ impl<'a> PerfFile<'a> {
 
     /// Hands over every record in order of time, with that time and its event. Gives the file's facts, loss included.
     pub fn replay(&mut self, visit: &mut dyn FnMut(u64, usize, Record)) -> Result<Meta, String> {
-        // All the compressed records are one zstd frame, which `perf` never ends; an empty last block does.
-        const LAST_BLOCK: [u8; 3] = [1, 0, 0];
         self.compressed.extend(LAST_BLOCK);
         let (unpacked, _) = packing::unzstd(&self.compressed, self.file_bytes)
             .map_err(|error| format!("in its compressed records, {error}"))?;
@@ -224,13 +234,22 @@ impl<'a> PerfFile<'a> {
         let mut order: Vec<_> = records.iter().copied().map(place).zip(&records).collect();
         order.sort_by_key(|&((time_ns, ..), _)| time_ns);
 
+        let deferred = HashMap::from_iter(records.iter().filter_map(|&(_, raw)| deferred_chain(raw)));
+        let mut chains_missing = 0;
         let (mut lost, mut throttles, mut last_counts) = ([0u64; 2], 0, HashMap::default());
         for ((time_ns, event, offset), &(_, raw)) in order {
-            match self.events[event]
-                .layout
-                .decode(raw)
-                .ok_or_else(|| format!("the record at byte {offset} is shorter than its fields"))?
+            let decoded = self.events[event].layout.decode(raw);
+            let mut record =
+                decoded.ok_or_else(|| format!("the record at byte {offset} is shorter than its fields"))?;
+            if let Some(Record::Sample(sample)) = &mut record
+                && let Some(cookie) = sample.deferred_cookie
             {
+                match deferred.get(&cookie) {
+                    Some(chain) => sample.user_chain.extend(chain),
+                    None => chains_missing += 1,
+                }
+            }
+            match record {
                 Some(Record::Lost(count)) => lost[0] = lost[0].saturating_add(count),
                 Some(Record::LostSamples(count)) => lost[1] = lost[1].saturating_add(count),
                 Some(Record::Throttle) => throttles += 1,
@@ -255,6 +274,13 @@ impl<'a> PerfFile<'a> {
                 Some(record) => visit(time_ns, event, record),
                 None => {}
             }
+        }
+        if chains_missing > 0 {
+            let samples = crate::text::units::counted(chains_missing, "sample");
+            let message = format!(
+                "The user frames of {samples} were deferred and never written, so only the kernel's are there."
+            );
+            self.meta.caveats.push(Caveat::of(CaveatKind::DeferredStacksMissing, message));
         }
         Ok(Meta { lost_samples: Some(lost[0].max(lost[1])), throttles: Some(throttles), ..self.meta.clone() })
     }

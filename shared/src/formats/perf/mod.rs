@@ -2,11 +2,14 @@
 
 pub(super) mod data;
 mod file;
+mod folder;
+mod hybrid;
 mod record;
 pub(super) mod script;
 mod tasks;
 
 pub use file::{Event, PerfFile};
+pub use folder::join_folder;
 pub use record::*;
 pub use tasks::{Mappings, Tasks};
 
@@ -21,7 +24,7 @@ fn base_name(event: &str) -> &str {
     let is_modifier = |letters: &str| letters.chars().all(|letter| "ukhIGHpPSDWebR".contains(letter));
     match event.split('/').collect::<Vec<_>>()[..] {
         [name, terms, _] if terms.contains('=') || terms.is_empty() => name,
-        [_, name, _] => name.split(',').next().unwrap_or(name),
+        [_, name, _] => name.split([',', ':']).next().unwrap_or(name),
         _ => event.rsplit_once(':').filter(|(_, letters)| is_modifier(letters)).map_or(event, |(name, _)| name),
     }
 }
@@ -45,8 +48,12 @@ pub fn add_streams(builder: &mut ProfileBuilder, mut streams: Vec<Stream>) {
     }
     streams
         .sort_by_key(|stream| !["cpu-clock", "task-clock", "cycles", "cpu-cycles"].contains(&base_name(&stream.event)));
-    if let [only] = &mut streams[..] {
-        only.metrics.extend((only.event != "samples").then(Metric::sample_count));
+    hybrid::join(builder, &mut streams);
+    let is_of_first_event = |stream: &Stream| stream.metrics[0].name == streams[0].metrics[0].name;
+    if streams.iter().all(is_of_first_event) {
+        for stream in streams.iter_mut().filter(|stream| stream.event != "samples") {
+            stream.metrics.push(Metric::sample_count());
+        }
     }
     builder.profile.streams = streams;
     builder.start_at_first_sample();

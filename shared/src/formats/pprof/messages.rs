@@ -37,7 +37,7 @@ pub struct Sample {
     pub labels: Vec<Label>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Message)]
+#[derive(Message)]
 pub struct Label {
     #[prost(uint64, tag = "1")]
     pub key: u64,

@@ -1,5 +1,7 @@
 use super::messages::{self, field};
 use super::{PROCESS_ID, THOUSANDTHS, THREAD_ID, THREAD_NAME};
+use crate::formats::Unpacked;
+use crate::formats::protobuf::{fields, nested};
 use crate::profile::*;
 use crate::text::units;
 use foldhash::HashMap;
@@ -11,22 +13,133 @@ use std::io::{self, Write};
 #[derive(Default)]
 struct Encoder {
     bytes: Vec<u8>,
+    rows: usize,
     strings: HashMap<String, u64>,
     functions: HashMap<(FunctionId, Option<FileId>), u64>,
     locations: HashMap<Vec<FrameId>, u64>,
 }
 
+/// How large each file may be, where a profile is written as several.
+#[derive(Clone, Copy)]
+pub struct PartLimits {
+    pub rows: usize,
+    /// Before gzip. The last row of a part can take it past this.
+    pub bytes: usize,
+}
+
 /// Every metric, gzipped, with the profile's default as the file's.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let (mut encoder, mut metrics) = (Encoder::default(), profile.metrics());
-    encoder.string("");
-    let default = encoder.string(&metrics[0].name);
+    let no_limits = PartLimits { rows: usize::MAX, bytes: usize::MAX };
+    write_parts(profile, no_limits)?.iter().try_for_each(|only| out.write_all(only))
+}
+
+/// Files that add up to what [`write()`] gives. Each starts a millisecond after the one before it, since a store can take
+/// profiles of one series and one time for copies of each other.
+pub fn write_parts(profile: &Profile, limits: PartLimits) -> io::Result<Vec<Vec<u8>>> {
+    let started_ns = profile.meta.started_unix_ms.and_then(|ms| ms.checked_mul(1_000_000));
+    write_timed_parts(profile, limits, &|part| started_ns?.checked_add(part as u64 * 1_000_000))
+}
+
+/// Two files that add up to one of [`write_parts`] or of this function. `None` if it has only one row.
+///
+/// The second starts a nanosecond later for each row of the first. So no two ever start together.
+pub fn halve(packed: &[u8]) -> Option<[Vec<u8>; 2]> {
+    let file = Unpacked::of(packed).ok()?;
+    let count = nested(&file.bytes, field::SAMPLE).count();
+    let time = fields(&file.bytes).flatten().find(|found| found.number == field::TIME_NANOS);
+    let started_ns = time.map(|time| time.value);
+    let limits = PartLimits { rows: count.div_ceil(2), bytes: usize::MAX };
+    let start_of = |part: usize| started_ns?.checked_add((part * limits.rows) as u64);
+    write_timed_parts(&file.open(&|_| {}).ok()?, limits, &start_of).ok()?.try_into().ok()
+}
+
+/// `start_of` gives the time of the part that has an index, in nanoseconds since 1970.
+fn write_timed_parts(
+    profile: &Profile,
+    limits: PartLimits,
+    start_of: &dyn Fn(usize) -> Option<u64>,
+) -> io::Result<Vec<Vec<u8>>> {
+    let mut metrics = profile.metrics();
     // Readers that ignore the stated default take the last.
     metrics.rotate_left(1);
-    let rows = encoder.rows(profile, &metrics);
-    let mut scales = Vec::new();
-    for (index, metric) in metrics.iter().enumerate() {
-        // The format has only whole numbers.
+    let rows = rows(profile, &metrics);
+    let columns = Vec::from_iter(metrics.iter().enumerate().map(|(index, metric)| Column::of(metric, index, &rows)));
+
+    let mut parts = Vec::new();
+    let mut encoder = Encoder::start(profile, &columns);
+    // What rounding leaves over goes to the next row, which keeps the total.
+    let mut remainders = vec![0.0; metrics.len()];
+    for ((stack, labels), sums) in rows {
+        if encoder.rows > 0 && (encoder.rows >= limits.rows || encoder.bytes.len() >= limits.bytes) {
+            parts.push(encoder.finish(profile, start_of(parts.len()))?);
+            encoder = Encoder::start(profile, &columns);
+        }
+        let mut values = Vec::new();
+        for ((sum, column), remainder) in sums.iter().zip(&columns).zip(&mut remainders) {
+            let exact = sum * column.scale + *remainder;
+            let whole = if exact * sum > 0.0 { exact.round() } else { 0.0 };
+            if whole.abs() >= i64::MAX as f64 {
+                return Err(io::Error::other("a sum is past pprof's 63 bits"));
+            }
+            *remainder = exact - whole;
+            values.push(whole as i64);
+        }
+        encoder.sample(profile, stack, &labels, values);
+    }
+    parts.push(encoder.finish(profile, start_of(parts.len()))?);
+    Ok(parts)
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum LabelValue<'a> {
+    Text(&'a str),
+    Number(u32),
+}
+
+type Labels<'a> = Vec<(&'a str, LabelValue<'a>)>;
+/// The sums of the metrics, by stack and labels.
+type Rows<'a> = BTreeMap<(StackId, Labels<'a>), Vec<f64>>;
+
+fn rows<'a>(profile: &'a Profile, metrics: &[&Metric]) -> Rows<'a> {
+    let mut rows = Rows::new();
+    for stream in profile.streams.iter().filter(|stream| !stream.is_aside()) {
+        let columns: Vec<_> =
+            metrics.iter().map(|wanted| stream.metrics.iter().find(|metric| metric.name == wanted.name)).collect();
+        for row in 0..stream.len() {
+            let key = (stream.stack[row], labels_of(profile, stream, row));
+            let sums = rows.entry(key).or_insert_with(|| vec![0.0; metrics.len()]);
+            for (sum, metric) in sums.iter_mut().zip(&columns) {
+                *sum += metric.map_or(0.0, |metric| stream.weight(metric, row));
+            }
+        }
+    }
+    rows
+}
+
+fn labels_of<'a>(profile: &'a Profile, stream: &'a Stream, row: usize) -> Labels<'a> {
+    let mut labels = Labels::new();
+    for label in stream.labels.iter().filter(|label| !label.is(LabelKey::Clock)) {
+        labels.extend(label.values[row].map(|value| (&*label.key, LabelValue::Text(profile.strings.get(value)))));
+    }
+    if profile.threads.len() > 1 {
+        let Thread { process, tid, name } = &profile.threads[stream.thread[row]];
+        labels.push((THREAD_NAME, LabelValue::Text(name)));
+        labels.extend(tid.map(|tid| (THREAD_ID, LabelValue::Number(tid))));
+        labels.extend(profile.processes[*process].pid.map(|pid| (PROCESS_ID, LabelValue::Number(pid))));
+    }
+    labels.retain(|(_, value)| *value != LabelValue::Text(""));
+    labels
+}
+
+/// How a metric is written. The format has only whole numbers.
+struct Column<'a> {
+    metric: &'a Metric,
+    unit: String,
+    scale: f64,
+}
+
+impl<'a> Column<'a> {
+    fn of(metric: &'a Metric, index: usize, rows: &Rows) -> Self {
         let has_fractions = rows.values().any(|values| values[index].fract() != 0.0);
         let own_unit = if metric.unit == "samples" { "count" } else { &metric.unit };
         let (scale, unit) = match units::nanoseconds_in(own_unit) {
@@ -35,54 +148,8 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             None if has_fractions && own_unit != "bytes" => (1000.0, format!("{THOUSANDTHS} of {own_unit}")),
             _ => (1.0, own_unit.into()),
         };
-        scales.push(scale);
-        let value_type = messages::ValueType { name: encoder.string(&metric.name), unit: encoder.string(&unit) };
-        message::encode(field::SAMPLE_TYPE, &value_type, &mut encoder.bytes);
-        if let (Weights::PerSample(period), true) = (&metric.weights, index + 1 == metrics.len()) {
-            message::encode(field::PERIOD_TYPE, &value_type, &mut encoder.bytes);
-            uint64::encode(field::PERIOD, &((period * scale) as u64), &mut encoder.bytes);
-        }
+        Self { metric, unit, scale }
     }
-    for (id, module) in profile.modules.iter() {
-        let (path, build_id) =
-            (encoder.string(&module.path), encoder.string(module.build_id.as_deref().unwrap_or_default()));
-        let mapping = messages::Mapping {
-            id: id.index() as u64 + 1,
-            start: 0,
-            file_offset: 0,
-            path,
-            build_id,
-            has_functions: true,
-        };
-        message::encode(field::MAPPING, &mapping, &mut encoder.bytes);
-    }
-    // What rounding leaves over goes to the next row, which keeps the total.
-    let mut remainders = vec![0.0; metrics.len()];
-    for ((stack, labels), sums) in rows {
-        let mut values = Vec::new();
-        for ((sum, scale), remainder) in sums.iter().zip(&scales).zip(&mut remainders) {
-            let exact = sum * scale + *remainder;
-            let whole = if *sum > 0.0 { exact.round().max(0.0) } else { 0.0 };
-            if whole >= i64::MAX as f64 {
-                return Err(io::Error::other("a sum is past pprof's 63 bits"));
-            }
-            *remainder = exact - whole;
-            values.push(whole as i64);
-        }
-        let sample = messages::Sample { locations: encoder.locations(profile, stack), values, labels };
-        message::encode(field::SAMPLE, &sample, &mut encoder.bytes);
-    }
-    let started_ns = profile.meta.started_unix_ms.and_then(|ms| ms.checked_mul(1_000_000));
-    for (number, value) in [
-        (field::TIME_NANOS, started_ns),
-        (field::DURATION_NANOS, profile.meta.duration_ns),
-        (field::DEFAULT_SAMPLE_TYPE, Some(default)),
-    ] {
-        value.inspect(|value| uint64::encode(number, value, &mut encoder.bytes));
-    }
-    let mut gzip = flate2::write::GzEncoder::new(out, flate2::Compression::default());
-    gzip.write_all(&encoder.bytes)?;
-    gzip.finish().map(drop)
 }
 
 impl Encoder {
@@ -96,39 +163,61 @@ impl Encoder {
         index
     }
 
-    /// The sums of the metrics, by stack and labels.
-    fn rows(&mut self, profile: &Profile, metrics: &[&Metric]) -> BTreeMap<(StackId, Vec<messages::Label>), Vec<f64>> {
-        let mut rows = BTreeMap::<_, Vec<f64>>::new();
-        for stream in profile.streams.iter().filter(|stream| !stream.holds_levels()) {
-            let columns: Vec<_> =
-                metrics.iter().map(|wanted| stream.metrics.iter().find(|metric| metric.name == wanted.name)).collect();
-            for row in 0..stream.len() {
-                let Thread { process, tid, name } = &profile.threads[stream.thread[row]];
-                let own = stream
-                    .labels
-                    .iter()
-                    .filter(|label| !label.is(LabelKey::Clock))
-                    .filter_map(|label| Some((&*label.key, profile.strings.get(label.values[row]?))));
-                let has_threads = profile.threads.len() > 1;
-                let texts =
-                    own.chain(has_threads.then_some((THREAD_NAME, &**name))).filter(|(_, text)| !text.is_empty());
-                let mut labels: Vec<_> = texts
-                    .map(|(key, text)| messages::Label { key: self.string(key), text: self.string(text), number: 0 })
-                    .collect();
-                for (key, id) in [(THREAD_ID, *tid), (PROCESS_ID, profile.processes[*process].pid)] {
-                    labels.extend(id.filter(|_| has_threads).map(|id| messages::Label {
-                        key: self.string(key),
-                        text: 0,
-                        number: id.into(),
-                    }));
-                }
-                let sums = rows.entry((stream.stack[row], labels)).or_insert_with(|| vec![0.0; metrics.len()]);
-                sums.iter_mut()
-                    .zip(&columns)
-                    .for_each(|(sum, metric)| *sum += metric.map_or(0.0, |metric| stream.weight(metric, row)));
+    /// The last column is the default.
+    fn start(profile: &Profile, columns: &[Column]) -> Self {
+        let mut encoder = Self::default();
+        encoder.string("");
+        for (index, column) in columns.iter().enumerate() {
+            let name = encoder.string(&column.metric.name);
+            let value_type = messages::ValueType { name, unit: encoder.string(&column.unit) };
+            message::encode(field::SAMPLE_TYPE, &value_type, &mut encoder.bytes);
+            if index + 1 < columns.len() {
+                continue;
+            }
+            uint64::encode(field::DEFAULT_SAMPLE_TYPE, &name, &mut encoder.bytes);
+            // Pyroscope names a profile's type after this, whether or not there is a fixed period.
+            message::encode(field::PERIOD_TYPE, &value_type, &mut encoder.bytes);
+            if let Weights::PerSample(period) = column.metric.weights {
+                uint64::encode(field::PERIOD, &((period * column.scale) as u64), &mut encoder.bytes);
             }
         }
-        rows
+        for (id, module) in profile.modules.iter() {
+            let mapping = messages::Mapping {
+                id: id.index() as u64 + 1,
+                start: 0,
+                file_offset: 0,
+                path: encoder.string(&module.path),
+                build_id: encoder.string(module.build_id.as_deref().unwrap_or_default()),
+                has_functions: true,
+            };
+            message::encode(field::MAPPING, &mapping, &mut encoder.bytes);
+        }
+        encoder
+    }
+
+    fn sample(&mut self, profile: &Profile, stack: StackId, labels: &Labels, values: Vec<i64>) {
+        let mut sample = messages::Sample { locations: self.locations(profile, stack), values, labels: Vec::new() };
+        for (key, value) in labels {
+            let key = self.string(key);
+            sample.labels.push(match *value {
+                LabelValue::Text(text) => messages::Label { key, text: self.string(text), number: 0 },
+                LabelValue::Number(number) => messages::Label { key, text: 0, number: number.into() },
+            });
+        }
+        message::encode(field::SAMPLE, &sample, &mut self.bytes);
+        self.rows += 1;
+    }
+
+    fn finish(mut self, profile: &Profile, started_ns: Option<u64>) -> io::Result<Vec<u8>> {
+        if let Some(started_ns) = started_ns {
+            uint64::encode(field::TIME_NANOS, &started_ns, &mut self.bytes);
+        }
+        if let Some(duration_ns) = profile.meta.duration_ns {
+            uint64::encode(field::DURATION_NANOS, &duration_ns, &mut self.bytes);
+        }
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+        gzip.write_all(&self.bytes)?;
+        gzip.finish()
     }
 
     fn locations(&mut self, profile: &Profile, stack: StackId) -> Vec<u64> {

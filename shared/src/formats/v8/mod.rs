@@ -39,43 +39,26 @@ struct CallFrame<'a> {
     column_number: Option<i64>,
 }
 
-/// Reads a tree in which each node holds its children, to any depth.
-fn read_nested<'a>(json: &mut Cursor<'a>) -> Result<Vec<Node<'a>>, String> {
-    json.expect(b'{')?;
-    let (mut nodes, mut parents, mut current) = (vec![Node::default()], vec![None], Some(0));
+fn read_field<'a>(node: &mut Node<'a>, key: &str, json: &mut Cursor<'a>) -> Result<(), String> {
     let counted_from_one = |number: i64| number.checked_sub(1);
-    while let Some(index) = current {
-        let node = &mut nodes[index];
-        // The node whose list of children is open after this key, if any.
-        let listing = match json.key()?.as_deref() {
-            None => {
-                current = parents[index];
-                current
-            }
-            Some("children") => json.expect(b'[').map(|()| current)?,
-            Some(key) => {
-                match key {
-                    "id" => node.id = json.value()?,
-                    "callFrame" => node.call_frame = json.value()?,
-                    "hitCount" => node.hit_count = json.value()?,
-                    "positionTicks" => node.position_ticks = json.value()?,
-                    "selfSize" => node.self_size = json.value()?,
-                    "functionName" => node.call_frame.function_name = json.value()?,
-                    "url" => node.call_frame.url = json.value()?,
-                    "lineNumber" => node.call_frame.line_number = counted_from_one(json.value()?),
-                    "columnNumber" => node.call_frame.column_number = counted_from_one(json.value()?),
-                    _ => json.skip()?,
-                }
-                None
-            }
-        };
-        if listing.is_some() && json.has_element() {
-            json.expect(b'{')?;
-            current = Some(nodes.len());
-            nodes.push(Node::default());
-            parents.push(listing);
-        }
+    match key {
+        "id" => node.id = json.value()?,
+        "callFrame" => node.call_frame = json.value()?,
+        "hitCount" => node.hit_count = json.value()?,
+        "positionTicks" => node.position_ticks = json.value()?,
+        "selfSize" => node.self_size = json.value()?,
+        "functionName" => node.call_frame.function_name = json.value()?,
+        "url" => node.call_frame.url = json.value()?,
+        "lineNumber" => node.call_frame.line_number = counted_from_one(json.value()?),
+        "columnNumber" => node.call_frame.column_number = counted_from_one(json.value()?),
+        _ => json.skip()?,
     }
+    Ok(())
+}
+
+/// Reads a tree in which each node holds its children.
+fn read_nested<'a>(json: &mut Cursor<'a>) -> Result<Vec<Node<'a>>, String> {
+    let (parents, mut nodes): (Vec<_>, Vec<_>) = json.tree(read_field)?.into_iter().unzip();
     // Ids are there only where samples refer to them.
     if nodes.iter().skip(1).all(|node| node.id == 0) {
         nodes.iter_mut().zip(0..).for_each(|(node, id)| node.id = id);

@@ -205,7 +205,7 @@ impl Export {
 }
 
 fn warn_of_quality(session: &mut Session, filter: &Filter) {
-    if session.scope(filter).support.total <= 0.0 {
+    if session.scope(filter).support.whole() <= 0.0 {
         return terminal::warning("there are no samples to export: the profile has none, or the filters leave none.");
     }
     let quality = session.quality(filter);

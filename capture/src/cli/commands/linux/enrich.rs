@@ -7,10 +7,10 @@ use crate::os::files;
 use crate::sources::{Finder, Options};
 use anyhow::{Result, ensure};
 use emberline_shared::bundle;
-use emberline_shared::profile::{Module, Profile, SymbolLevel};
+use emberline_shared::profile::{Caveat, CaveatKind, Module, Profile, SymbolLevel};
 use emberline_shared::source::supply::is_wanted;
 use emberline_shared::text::{base_name, units};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Add symbols and source to a bundle, on a machine that has them
 ///
@@ -45,7 +45,9 @@ impl Enrich {
             let is_its_build = |module: &Module| module.build_id.is_some() && module.build_id == described.build_id;
             if described.is_dotnet() {
                 described.lend_to(&mut original.profile, &mut finder);
-            } else if !original.profile.modules.rows().iter().any(is_its_build) {
+            } else if !original.profile.modules.rows().iter().any(is_its_build)
+                && !take_on_trust(&mut original.profile, path, described.build_id.as_deref())
+            {
                 let path = path.display();
                 terminal::warning(&format!("{path} is not used: no module of the bundle has its build ID."));
             }
@@ -63,6 +65,27 @@ impl Enrich {
         note_modules_without_lines(&original.profile);
         Ok(())
     }
+}
+
+/// Gives a binary's build ID to the nameless modules of its file name that have none. Says whether there were any.
+fn take_on_trust(profile: &mut Profile, binary: &Path, build_id: Option<&str>) -> bool {
+    let name = binary.file_name().unwrap_or_default().to_string_lossy();
+    let mut is_taken = false;
+    for module in profile.modules.rows_mut() {
+        let is_unknown = module.build_id.is_none() && module.symbols == Some(SymbolLevel::Unreadable);
+        if is_unknown && base_name(&module.path) == name && build_id.is_some() {
+            module.build_id = build_id.map(String::from);
+            is_taken = true;
+        }
+    }
+    if is_taken {
+        let message = format!(
+            "The profile has no build ID for {name}. Its names and lines are wrong if another build was given."
+        );
+        terminal::warning(&message);
+        profile.meta.caveats.push(Caveat::of(CaveatKind::BuildUnchecked, message));
+    }
+    is_taken
 }
 
 struct Completeness {

@@ -89,6 +89,7 @@ impl Recorder {
 
     /// Gives the exit status.
     pub fn run(self, job: Job) -> u8 {
+        crate::os::mapped::set_status_of_failure(Failure::other("").exit_status());
         let frequency_hz = self.sampling.frequency_hz(quality::DEFAULT_FREQUENCY_HZ);
         if let Err(misuse) = self.check_usage(&job, frequency_hz).and_then(|()| self.check_outputs(&job)) {
             terminal::error(&misuse);

@@ -207,7 +207,7 @@ impl Writer<'_> {
         if let Some(queue) = self.queue
             && has_samples
         {
-            queue.add(&name, &pyroscope::request(profile)?)?;
+            queue.add(&name, &pyroscope::requests(profile)?)?;
             // If the channel is full, the queue is about to be served anyway.
             let _ = self.wake_queue.try_send(());
         }

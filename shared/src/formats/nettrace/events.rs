@@ -3,16 +3,18 @@
 //! After a fixed start come objects, each with a type's name. Most are blocks of events. An event says what it is only
 //! by a number, which an earlier event in a block of metadata has defined.
 
-use emberline_shared::formats::binary::Reader;
+use crate::formats::binary::Reader;
 use foldhash::HashMap;
 
 /// Later versions of the format start otherwise.
-const START: &[u8] = b"Nettrace\x14\0\0\0!FastSerialization.1";
+pub(super) const START: &[u8] = b"Nettrace\x14\0\0\0!FastSerialization.1";
 /// The tags that begin an object and then its type, which has no type of its own.
 const OBJECT_START: &[u8] = b"\x05\x05\x01";
 const OBJECT_END: u8 = 6;
 const TRACE_OBJECT_BYTES: u64 = 48;
 const ALIGNMENT: usize = 4;
+/// The runtime cuts a stack at a tenth of this.
+const MOST_FRAMES: usize = 1000;
 const HAS_COMPRESSED_HEADERS: u16 = 1;
 
 // Which fields an event's header has. The others are those of the event before it.
@@ -25,14 +27,18 @@ const HAS_RELATED_ACTIVITY: u8 = 32;
 const HAS_PAYLOAD_SIZE: u8 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Provider {
     /// It tells of things as they happen.
     Runtime,
     /// It lists all that exists when a session ends.
     Rundown,
+    /// Each of its events is a sample of one thread.
+    Sampler,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Event<'a> {
     pub provider: Provider,
     pub id: u32,
@@ -40,6 +46,9 @@ pub struct Event<'a> {
     /// On Linux the runtime's clock is `CLOCK_MONOTONIC`.
     pub time_ns: u64,
     pub payload: &'a [u8],
+    pub(super) pointer_bytes: u8,
+    /// Events that have the same number have the same stack. The stream's own ids are used again.
+    pub(super) stack_number: u64,
 }
 
 /// Whether the stream is of the known format, as far as it goes.
@@ -47,7 +56,7 @@ pub fn is_known(stream: &[u8]) -> bool {
     stream.starts_with(START) || START.starts_with(stream)
 }
 
-/// The events of the two providers. The last block may be half written, and all before it are kept.
+/// The events of the known providers. The last block may be half written, and all before it are kept.
 pub fn events(stream: &[u8]) -> Vec<Event<'_>> {
     let mut events = Vec::new();
     if stream.starts_with(START) {
@@ -88,11 +97,28 @@ pub fn text(reader: &mut Reader) -> Option<String> {
     }
 }
 
-#[derive(Default)]
-struct Parser {
+pub(super) struct Parser {
+    pub pid: Option<u32>,
+    ticks_a_second: u64,
+    pointer_bytes: u8,
     /// The provider and id that each number stands for.
     kinds: HashMap<u64, (Provider, u32)>,
-    stacks: HashMap<u64, Vec<u64>>,
+    /// By id, each with its number.
+    stacks: HashMap<u64, (u64, Vec<u64>)>,
+    stacks_defined: u64,
+}
+
+impl Default for Parser {
+    fn default() -> Self {
+        Self {
+            pid: None,
+            ticks_a_second: 1_000_000_000,
+            pointer_bytes: 8,
+            kinds: HashMap::default(),
+            stacks: HashMap::default(),
+            stacks_defined: 0,
+        }
+    }
 }
 
 /// An event as its block has it.
@@ -101,13 +127,13 @@ struct Record<'a> {
     metadata_id: u64,
     thread: u64,
     stack_id: u64,
-    time_ns: u64,
+    ticks: u64,
     payload: &'a [u8],
 }
 
 impl Parser {
     /// Gives the end of the last object that is whole.
-    fn read<'a>(&mut self, stream: &'a [u8], start: usize, visit: &mut impl FnMut(Event<'a>, &[u64])) -> usize {
+    pub fn read<'a>(&mut self, stream: &'a [u8], start: usize, visit: &mut impl FnMut(Event<'a>, &[u64])) -> usize {
         let mut reader = Reader::at(stream, start);
         let mut end = start;
         while self.read_object(&mut reader, visit).is_some() {
@@ -125,7 +151,7 @@ impl Parser {
         let name = reader.take(name_length.into())?;
         let _end_of_type = reader.u8()?;
         if name == b"Trace" {
-            reader.take(TRACE_OBJECT_BYTES)?;
+            self.read_facts(reader.take(TRACE_OBJECT_BYTES)?)?;
         } else {
             let size = reader.u32()?;
             reader.offset = reader.offset.next_multiple_of(ALIGNMENT);
@@ -142,6 +168,15 @@ impl Parser {
         (reader.u8()? == OBJECT_END).then_some(())
     }
 
+    fn read_facts(&mut self, object: &[u8]) -> Option<()> {
+        let mut facts = Reader::at(object, 0);
+        let _date_and_its_ticks = facts.take(24)?;
+        self.ticks_a_second = facts.u64().filter(|&ticks| ticks > 0)?;
+        self.pointer_bytes = facts.u32().filter(|size| [4, 8].contains(size))? as u8;
+        self.pid = facts.u32();
+        Some(())
+    }
+
     fn define_kinds(&mut self, block: &[u8]) -> Option<()> {
         for record in records(block)? {
             let mut definition = Reader::at(record.payload, 0);
@@ -149,6 +184,7 @@ impl Parser {
             let provider = match &*text(&mut definition)? {
                 "Microsoft-Windows-DotNETRuntime" => Provider::Runtime,
                 "Microsoft-Windows-DotNETRuntimeRundown" => Provider::Rundown,
+                "Microsoft-DotNETCore-SampleProfiler" => Provider::Sampler,
                 _ => continue,
             };
             self.kinds.insert(metadata_id.into(), (provider, definition.u32()?));
@@ -161,17 +197,22 @@ impl Parser {
         let first_id = u64::from(reader.u32()?);
         for id in first_id..first_id + u64::from(reader.u32()?) {
             let size = reader.u32()?;
-            self.stacks
-                .insert(id, reader.take(size.into())?.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect());
+            let words = reader.take(size.into())?.chunks_exact(self.pointer_bytes.into()).take(MOST_FRAMES);
+            let addresses = words.map(|word| word.iter().rfold(0, |address, &byte| address << 8 | u64::from(byte)));
+            self.stacks_defined += 1;
+            self.stacks.insert(id, (self.stacks_defined, addresses.collect()));
         }
         Some(())
     }
 
     fn visit_events<'a>(&self, block: &'a [u8], visit: &mut impl FnMut(Event<'a>, &[u64])) -> Option<()> {
-        for Record { metadata_id, thread, stack_id, time_ns, payload } in records(block)? {
+        for Record { metadata_id, thread, stack_id, ticks, payload } in records(block)? {
             if let Some(&(provider, id)) = self.kinds.get(&metadata_id) {
-                let stack = self.stacks.get(&stack_id).map_or(&[][..], |stack| stack);
-                visit(Event { provider, id, thread, time_ns, payload }, stack);
+                let (stack_number, stack) =
+                    self.stacks.get(&stack_id).map_or((0, &[][..]), |(number, stack)| (*number, stack));
+                let time_ns = (u128::from(ticks) * 1_000_000_000 / u128::from(self.ticks_a_second)) as u64;
+                let pointer_bytes = self.pointer_bytes;
+                visit(Event { provider, id, thread, time_ns, payload, pointer_bytes, stack_number }, stack);
             }
         }
         Some(())
@@ -207,7 +248,7 @@ fn next_record<'a>(reader: &mut Reader<'a>, mut record: Record<'a>) -> Option<Re
     if flags & HAS_STACK != 0 {
         record.stack_id = reader.varint()?;
     }
-    record.time_ns = record.time_ns.wrapping_add(reader.varint()?);
+    record.ticks = record.ticks.wrapping_add(reader.varint()?);
     for activity in [HAS_ACTIVITY, HAS_RELATED_ACTIVITY] {
         if flags & activity != 0 {
             let _guid: [u8; 16] = reader.array()?;

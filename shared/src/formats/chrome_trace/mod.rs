@@ -5,6 +5,8 @@
 //!                  {"ph": "P", "name": "ProfileChunk", "pid": 1, "id": "0x1", "args": {"data": {"cpuProfile": {…}}}}]}
 //! ```
 
+mod operations;
+
 use super::Progress;
 use super::json::{self, Cursor, Loose, Text};
 use super::spans::{self, Calls, Span};
@@ -12,6 +14,7 @@ use super::v8::cpuprofile::CpuProfile;
 use crate::profile::*;
 use crate::text::{clip, units};
 use foldhash::HashMap;
+use operations::{Mark, Operation, Operations};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -24,6 +27,9 @@ struct Event<'a> {
     pid: Option<Loose<'a>>,
     tid: Option<Loose<'a>>,
     id: Option<Loose<'a>>,
+    id2: Option<ScopedId<'a>>,
+    cat: Option<Loose<'a>>,
+    scope: Option<Loose<'a>>,
     ts: Option<Loose<'a>>,
     dur: Option<Loose<'a>>,
     tdur: Option<Loose<'a>>,
@@ -37,6 +43,14 @@ struct Event<'a> {
 struct Named<'a> {
     name: Text<'a>,
     parent: Option<Loose<'a>>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct ScopedId<'a> {
+    /// It means something only within its process.
+    local: Option<Loose<'a>>,
+    global: Option<Loose<'a>>,
 }
 
 /// A pid and a tid, as they were written.
@@ -60,6 +74,9 @@ struct Trace<'a> {
     stack_frames: HashMap<Text<'a>, Named<'a>>,
     samples: Vec<Event<'a>>,
     without_duration: u64,
+    operations: Operations<'a>,
+    /// Whether LLVM's time profiler wrote it, as for clang's `-ftime-trace`.
+    is_llvms: bool,
 }
 
 pub fn recognises(text: &[u8]) -> bool {
@@ -92,6 +109,23 @@ impl<'a> Event<'a> {
     fn lane(&self) -> Lane<'a> {
         (self.pid.map_or("", Loose::text), self.tid.map_or("", Loose::text))
     }
+
+    fn operation(&self) -> Operation<'a> {
+        let text = |field: Option<Loose<'a>>| field.map_or("", Loose::text);
+        let ScopedId { local, global } = self.id2.unwrap_or_default();
+        let pid = if global.is_some() { "" } else { text(self.pid) };
+        Operation { pid, category: text(self.cat), scope: text(self.scope), id: text(self.id.or(local).or(global)) }
+    }
+
+    /// LLVM ends its trace with the sum of each kind of span, as one more span on a thread of its own.
+    fn is_summary(&self) -> bool {
+        self.name.as_ref().is_some_and(|name| name.starts_with("Total "))
+            && self.args.is_some_and(|arguments| arguments.get().contains("\"avg ms\""))
+    }
+}
+
+fn name_or_id(name: Option<&String>, what: &str, id: &str) -> String {
+    name.cloned().unwrap_or_else(|| format!("{what} {}", clip(id, 100)).trim().into())
 }
 
 impl<'a> Trace<'a> {
@@ -103,6 +137,10 @@ impl<'a> Trace<'a> {
         while let Some(key) = json.key()? {
             match &*key {
                 "traceEvents" => self.read_events(json, false, progress)?,
+                "beginningOfTime" => {
+                    self.is_llvms = true;
+                    json.skip()?;
+                }
                 "stackFrames" => self.stack_frames = json.value()?,
                 "samples" => self.samples.append(&mut json.value()?),
                 _ => json.skip()?,
@@ -136,6 +174,12 @@ impl<'a> Trace<'a> {
             self.builder.frame_in(function, None)
         };
         match (&*event.ph, name) {
+            ("X", _) if event.is_summary() => self.is_llvms = true,
+            ("b" | "e" | "S" | "F", _) => {
+                let frame = event.name.is_some().then(&mut frame);
+                let mark = Mark { time: time()?, lane, frame, is_begin: ["b", "S"].contains(&&*event.ph) };
+                self.operations.add(event.operation(), mark);
+            }
             ("X", _) => {
                 self.without_duration += u64::from(event.dur.is_none());
                 let duration =
@@ -166,12 +210,13 @@ impl<'a> Trace<'a> {
         Ok(())
     }
 
+    fn process(&mut self, pid: &str) -> ProcessId {
+        self.builder.process(pid.parse().ok(), &name_or_id(self.process_names.get(pid), "process", pid))
+    }
+
     fn thread(&mut self, (pid, tid): Lane) -> ThreadId {
-        let named = |name: Option<&String>, what: &str, id: &str| {
-            name.cloned().unwrap_or_else(|| format!("{what} {}", clip(id, 100)).trim().into())
-        };
-        let process = self.builder.process(pid.parse().ok(), &named(self.process_names.get(pid), "process", pid));
-        let name = named(self.lanes.get(&(pid, tid)).and_then(|lane| lane.thread_name.as_ref()), "thread", tid);
+        let process = self.process(pid);
+        let name = name_or_id(self.lanes.get(&(pid, tid)).and_then(|lane| lane.thread_name.as_ref()), "thread", tid);
         self.builder.thread(process, tid.parse().ok(), &name)
     }
 
@@ -180,7 +225,10 @@ impl<'a> Trace<'a> {
             lane.marks.iter().map(|mark| mark.0).chain(lane.spans.iter().flat_map(|span| [span.start, span.end]))
         });
         let samples = self.samples.iter().filter_map(|sample| sample.ts?.number());
-        let times = marks.chain(samples).chain(self.profiles.values().map(|(_, profile)| profile.start_time));
+        let times = marks
+            .chain(samples)
+            .chain(self.operations.times())
+            .chain(self.profiles.values().map(|(_, profile)| profile.start_time));
         let (origin, last) = times.fold((f64::MAX, f64::MIN), |(first, last), time| (first.min(time), last.max(time)));
         for ((pid, _), (tid, profile)) in
             std::mem::take(&mut self.profiles).into_iter().filter(|(_, (_, profile))| !profile.samples.is_empty())
@@ -189,7 +237,15 @@ impl<'a> Trace<'a> {
             profile.add_to(&mut self.builder, thread, origin)?;
         }
         self.add_samples(origin)?;
-        self.add_spans(origin, last)?;
+        let mut paired = std::mem::take(&mut self.operations).pair(&mut self.builder, last);
+        if self.is_llvms {
+            // It writes spans this way that are the work of its thread, but that need not nest in the others.
+            for (lane, spans) in paired.operations.drain(..) {
+                self.lanes.entry(lane).or_default().spans.extend(spans);
+            }
+        }
+        self.add_spans(origin, last, paired)?;
+        super::dotnet_leaves::fold(&mut self.builder);
         Ok(self.builder.finish())
     }
 
@@ -227,10 +283,12 @@ impl<'a> Trace<'a> {
         Ok(())
     }
 
-    fn add_spans(&mut self, origin: f64, last: f64) -> Result<(), String> {
+    fn add_spans(&mut self, origin: f64, last: f64, paired: operations::Paired) -> Result<(), String> {
         let mut stream = spans::stream("duration", "microseconds");
         let mut writer = SpanWriter::default();
-        let (mut never_begun, mut never_ended, mut overlaps) = (0, 0, 0);
+        let mut never_begun = paired.never_begun;
+        let mut never_ended = paired.never_ended;
+        let mut overlaps = 0;
         for lane in Vec::from_iter(self.lanes.keys().copied()) {
             let Some(Timeline { spans: complete, marks, .. }) = self.lanes.get_mut(&lane) else { continue };
             marks.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -257,6 +315,14 @@ impl<'a> Trace<'a> {
                     .ok_or_else(|| format!("the spans of thread {} overlap too much to be calls", clip(lane.1, 40)))?;
             }
         }
+        // Asynchronous spans go on beside the threads' work, or are waits. Added to it, they would count its time again.
+        let mut beside = spans::stream(if stream.is_empty() { "duration" } else { "async-duration" }, "microseconds");
+        for (index, (pid, track)) in operations::tracks(paired.operations).into_iter().enumerate() {
+            let process = self.process(pid);
+            let thread = self.builder.thread(process, None, &format!("async {}", index + 1));
+            let nested = Calls::new(&mut beside, thread, origin).nest(&mut self.builder, &track);
+            overlaps += nested.ok_or("the asynchronous spans of one id overlap too much to be calls")?;
+        }
         for (count, kind, what) in [
             (never_ended, CaveatKind::UnmatchedEvents, "Spans that never end are taken to last until the trace does"),
             (never_begun, CaveatKind::UnmatchedEvents, "Ends of spans that never began are left out"),
@@ -271,8 +337,11 @@ impl<'a> Trace<'a> {
                 self.builder.add_caveat(kind, format!("{what} ({}).", units::counted(count, "event")));
             }
         }
-        if !stream.is_empty() || self.builder.profile.streams.is_empty() {
+        if !stream.is_empty() || beside.is_empty() && self.builder.profile.streams.is_empty() {
             self.builder.profile.streams.push(stream);
+        }
+        if !beside.is_empty() {
+            self.builder.profile.streams.push(beside);
         }
         self.builder.profile.streams.extend(writer.into_stream());
         Ok(())
