@@ -74,7 +74,8 @@ install_heavy_tools() {
     install_from_conda go go-nocgo
     install_from_conda dotnet dotnet-sdk lib/dotnet/dotnet
     install_packages go:golang-go javac:default-jdk-headless ruby:ruby dotnet:dotnet-sdk-8.0 firefox-esr:firefox-esr dpkg-deb:dpkg man:man-db \
-        WebKitWebDriver:webkit2gtk-driver Xvfb:xvfb nvim:neovim
+        WebKitWebDriver:webkit2gtk-driver Xvfb:xvfb nvim:neovim valgrind:valgrind heaptrack:heaptrack stackprof:ruby-stackprof \
+        google-pprof:google-perftools
     if [ -z "$(find -L /usr/lib/jvm -maxdepth 3 -name src.zip -type f)" ]; then
         install_packages "jdk-source:openjdk-$(javac -version | grep -oE '[0-9]+' | head -1)-source"
     fi

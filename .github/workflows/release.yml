@@ -48,5 +48,5 @@ jobs:
       - name: Draft the release
         env: {GH_TOKEN: "${{ github.token }}", GH_REPO: "${{ github.repository }}"}
         run: |
-          sha256sum -- *.tar.gz *.deb > SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --draft --generate-notes -- *.tar.gz *.deb SHA256SUMS
+          sha256sum -- *.tar.gz *.deb *.whl *.vsix > SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --generate-notes -- *.tar.gz *.deb *.whl *.vsix SHA256SUMS

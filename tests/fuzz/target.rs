@@ -9,8 +9,10 @@ use emberline_shared::query::{ExportFormat, Report, Session};
 use emberline_shared::source::{pdb::PortablePdb, source_map::SourceMap};
 
 /// In the order of `FORMATS`.
-const IMPORTERS: &str =
-    "perf_data jfr pprof chrome_trace speedscope heapprofile cpuprofile firefox gecko perf_script folded";
+const IMPORTERS: &str = "perf_data jfr nettrace simpleperf gperftools_cpu pstats stackprof_dump otlp pprof \
+    chrome_trace speedscope heapprofile cpuprofile firefox gecko stackprof dhat ghc_json safari \
+    pyinstrument otlp_json callgrind heaptrack gperftools_heap ghc_report macos_sample \
+    instruments bpftrace dtrace bcc perf_script folded";
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let profile = match env!("CARGO_BIN_NAME") {
@@ -35,7 +37,8 @@ fn use_it(profile: Profile) {
     Report::new(&mut session, &filter, 0.0);
     let timeline = session.timeline(&filter);
     timeline.levels(&timeline.tracks[0].threads, 50);
+    let is_signed = session.scope(&filter).support.is_signed();
     for format in [ExportFormat::Folded, ExportFormat::Speedscope, ExportFormat::Firefox] {
-        format.write(&mut session, &filter, &mut std::io::sink()).unwrap();
+        assert_eq!(format.write(&mut session, &filter, &mut std::io::sink()).is_err(), is_signed);
     }
 }

@@ -8,7 +8,9 @@ mod lines;
 mod peer;
 mod sandbox;
 mod site;
+mod stand_in;
 mod terminal;
+pub mod written;
 
 pub use browser::{Browser, keys};
 pub use coverage::Coverage;
@@ -16,6 +18,7 @@ pub use lines::LineFunctions;
 pub use peer::Peer;
 pub use sandbox::{Report, Run, Running, Sandbox, built, is_root, root};
 pub use site::{Health, Site, http};
+pub use stand_in::stand_in;
 pub use terminal::Terminal;
 
 use std::io::Write;
@@ -37,16 +40,23 @@ pub fn not_run(reason: &str) {
     }
 }
 
-/// The folder of other projects' public profiles, which is kept beside the checkout. If it is absent, this says that
-/// the caller is not run.
+/// Other projects' public profiles, which are kept beside the checkout, each with what is expected of it. If they are
+/// absent, this says that the caller is not run.
 #[track_caller]
-pub fn corpus() -> Option<PathBuf> {
-    let folder = root().join("../shared/corpus");
-    if !folder.exists() {
-        not_run(&format!("this test needs the corpus of public profiles, and there is none at {}", folder.display()));
+pub fn corpus_files() -> Option<Vec<(PathBuf, serde_json::Value)>> {
+    let corpus = root().join("../shared/corpus");
+    if !corpus.exists() {
+        not_run(&format!("this test needs the corpus of public profiles, and there is none at {}", corpus.display()));
         return None;
     }
-    Some(folder)
+    let mut files = Vec::new();
+    for folder in ["public", "reports", "public-2", "reports-2"].map(|name| corpus.join(name)) {
+        let listing = std::fs::read(folder.join("expected.json")).unwrap();
+        let listing: Vec<serde_json::Value> = serde_json::from_slice(&listing).unwrap();
+        assert!(!listing.is_empty(), "{} lists no file", folder.display());
+        files.extend(listing.into_iter().map(|expected| (folder.join(expected["file"].as_str().unwrap()), expected)));
+    }
+    Some(files)
 }
 
 /// Waits for something to come true. The limit is for a broken product, and measures nothing.

@@ -374,14 +374,28 @@ impl Scope {
     pub fn by_group(&self) -> Vec<(GroupId, Tally)> {
         let mut groups = self.tally(|stack| Some(self.shape.group_of(stack)));
         if self.support.has_estimated_paths && self.shows_whole_functions() {
-            let mut differences = Table::<GroupId, f64>::filled(0.0, self.shape.groups.len());
-            for (stack, difference) in self.profile.corrections(&self.metric, &self.unit) {
-                differences[self.shape.group_of(stack)] += difference;
-            }
-            for (group, tally) in &mut groups {
-                tally.total.weight = (tally.total.weight + differences[*group]).max(tally.own.weight);
-            }
+            self.correct_totals(&mut groups);
         }
         groups
+    }
+
+    /// A function that only passes cost round a cycle is on no stack, and gets its row here.
+    fn correct_totals(&self, groups: &mut Vec<(GroupId, Tally)>) {
+        let mut rows = Table::<GroupId, Option<usize>>::filled(None, self.shape.groups.len());
+        for (row, &(group, _)) in groups.iter().enumerate() {
+            rows[group] = Some(row);
+        }
+        for (stack, difference) in self.profile.corrections(&self.metric, &self.unit) {
+            let group = self.shape.group_of(stack);
+            let row = *rows[group].get_or_insert(groups.len());
+            if row == groups.len() {
+                groups.push((group, Tally { own: Cost::default(), total: Cost::default(), stack }));
+            }
+            let total = &mut groups[row].1.total;
+            total.weight += difference;
+            if self.unit == "samples" {
+                total.samples = total.weight as u64;
+            }
+        }
     }
 }

@@ -163,13 +163,17 @@ impl<'a> Reader<'a> {
     fn take_name(&mut self, key: &str, value: &str) -> Result<bool, &'static str> {
         let builder = &mut self.builder;
         match key {
-            "ob" => self.current.object = Some(self.objects.resolve(builder, value)?),
+            // Old versions give no name for an object that they do not know.
+            "ob" | "cob" => {
+                let object = self.objects.resolve(builder, value).unwrap_or_else(|_| builder.string(UNKNOWN));
+                let place = if key == "ob" { &mut self.current } else { &mut self.target };
+                place.object = Some(object);
+            }
             "fl" | "fi" | "fe" => self.current.file = Some(self.files.resolve(builder, value)?),
             "fn" => {
                 self.current.name = Some(self.names.resolve(builder, value)?);
                 self.function = Some(self.function_at(self.current)?);
             }
-            "cob" => self.target.object = Some(self.objects.resolve(builder, value)?),
             "cfi" | "cfl" => self.target.file = Some(self.files.resolve(builder, value)?),
             "cfn" => self.target.name = Some(self.names.resolve(builder, value)?),
             "calls" => {

@@ -16,7 +16,15 @@ const NANOSECOND: f64 = 1e-9;
 
 /// A file, a line and a name.
 #[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Text<'a>, i64, #[serde(borrow)] Text<'a>);
+struct Key<'a>(#[serde(borrow)] Text<'a>, i64, #[serde(borrow)] Name<'a>);
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Name<'a> {
+    Given(#[serde(borrow)] Text<'a>),
+    /// The script that `profile` ran.
+    Code(serde::de::IgnoredAny),
+}
 
 #[derive(Deserialize)]
 struct Entry<'a> {
@@ -96,6 +104,7 @@ pub fn read(bytes: &[u8], progress: Progress) -> Result<Profile, String> {
 
 fn frame(builder: &mut ProfileBuilder, Key(path, number, name): &Key) -> FrameId {
     let is_built_in = ["~", "profile", "<built-in>"].contains(&&**path);
+    let name = if let Name::Given(name) = name { name } else { "<script>" };
     let function = builder.defined(name, if is_built_in { "" } else { path }, line(*number));
     builder.frame_in(function, None)
 }

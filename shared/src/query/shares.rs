@@ -55,10 +55,11 @@ pub(super) fn label_shares(session: &mut Session, metric: &str, filter: &Filter)
     let mut weights = BTreeMap::<_, f64>::new();
     let mut total = 0.0;
     each_chosen_row(&profile, &session.shape_as_claimed(filter), metric, &filter.samples, |row| {
-        total += row.weight;
+        // In a metric that is a change, a label's share is that of its gains and its losses together.
+        total += row.weight.abs();
         for label in row.stream.labels.iter().filter(is_shown) {
             if let Some(value) = label.values[row.index] {
-                *weights.entry((&label.key, value)).or_default() += row.weight;
+                *weights.entry((&label.key, value)).or_default() += row.weight.abs();
             }
         }
     });

@@ -1,6 +1,7 @@
 //! The viewer as a static site under a sub-path, in Chromium; and its main jobs in Firefox and WebKitGTK.
 
 mod comparing;
+mod corpus;
 mod exchange;
 mod extremes;
 mod fit;

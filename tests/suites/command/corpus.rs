@@ -16,47 +16,39 @@ fn cost_of(by_line: &Report, spelt: &str) -> f64 {
     by_line.rows().iter().filter(is_it).map(|row| row["self"].as_f64().unwrap()).sum()
 }
 
-/// What is expected of each file of a folder.
-fn listing(folder: &std::path::Path) -> Vec<Value> {
-    let listing: Vec<Value> = serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
-    assert!(!listing.is_empty(), "{} lists no file", folder.display());
-    listing
-}
-
 #[test]
 fn every_file_of_the_corpus_comes_out_right() {
-    let Some(corpus) = corpus() else { return };
+    let Some(files) = corpus_files() else { return };
     let sandbox = Sandbox::default();
-    for folder in ["public", "reports"].map(|name| corpus.join(name)) {
-        for expected in listing(&folder) {
-            let name = expected["file"].as_str().unwrap();
-            sandbox.write("file", std::fs::read(folder.join(name)).unwrap());
-            if let Some(phrase) = expected["refused"].as_str() {
-                sandbox.run("report file").fails(1, phrase);
-                continue;
-            }
-            sandbox.run("import file -o file.ember").succeeds();
-            let default = sandbox.report("file.ember --by line");
-            let metrics: Vec<_> =
-                default["metrics"].as_array().unwrap().iter().map(|metric| metric["name"].as_str().unwrap()).collect();
-            let of = |metric: &str| sandbox.report(&format!("file.ember --by line --metric {metric}"));
-            if expected["total"].is_null() {
-                let events = metrics.iter().filter(|&&metric| metric != "samples");
-                assert_eq!(Some(events.map(|event| of(event).samples()).sum()), expected["samples"].as_f64(), "{name}");
-                continue;
-            }
-            let report = of(if default["metric"]["unit"] == expected["unit"] { metrics[0] } else { "samples" });
-            let is_near = |found: f64, wanted: &Value| (found - wanted.as_f64().unwrap()).abs() < 1e-6;
-            assert!(is_near(report["total"].as_f64().unwrap(), &expected["total"]), "{name}: {}", report["total"]);
-            assert_eq!(
-                (&report["samples"], &report["metric"]["unit"]),
-                (&expected["samples"], &expected["unit"]),
-                "{name}"
-            );
-            for top in expected["top_self"].as_array().unwrap() {
-                let found = cost_of(&report, top[0].as_str().unwrap());
-                assert!(is_near(found, &top[1]), "{name}: {top} is {found}");
-            }
+    for (path, expected) in files {
+        let name = path.display();
+        sandbox.write("file", std::fs::read(&path).unwrap());
+        if let Some(phrase) = expected["refused"].as_str() {
+            sandbox.run("report file").fails(1, phrase);
+            continue;
+        }
+        sandbox.run("import file -o file.ember").succeeds();
+        let default = sandbox.report("file.ember --by line");
+        let metrics: Vec<_> =
+            default["metrics"].as_array().unwrap().iter().map(|metric| metric["name"].as_str().unwrap()).collect();
+        let of = |metric: &str| sandbox.report(&format!("file.ember --by line --metric {metric}"));
+        if expected["total"].is_null() {
+            let events = metrics.iter().filter(|&&metric| metric != "samples");
+            let samples = events.filter_map(|event| of(event)["samples"].as_f64()).sum();
+            assert_eq!(Some(samples), expected["samples"].as_f64(), "{name}");
+            continue;
+        }
+        let report = of(if default["metric"]["unit"] == expected["unit"] { metrics[0] } else { "samples" });
+        let is_near = |found: f64, wanted: &Value| (found - wanted.as_f64().unwrap()).abs() < 1e-6;
+        assert!(is_near(report["total"].as_f64().unwrap(), &expected["total"]), "{name}: {}", report["total"]);
+        assert_eq!(
+            (&report["samples"], &report["metric"]["unit"]),
+            (&expected["samples"], &expected["unit"]),
+            "{name}"
+        );
+        for top in expected["top_self"].as_array().unwrap() {
+            let found = cost_of(&report, top[0].as_str().unwrap());
+            assert!(is_near(found, &top[1]), "{name}: {top} is {found}");
         }
     }
 }
@@ -72,7 +64,12 @@ fn assert_exports_reopen(sandbox: &Sandbox, name: &str, options: &str) {
     let metric = original["metric"]["name"].as_str().unwrap();
     for format in ["ember", "pprof", "speedscope", "firefox", "folded"] {
         let mut export = sandbox.command(&format!("export file --format {format} -o exported"));
-        Run::of(export.args(["--metric", metric])).succeeds();
+        let run = Run::of(export.args(["--metric", metric]));
+        if original.caveats().contains(&"negative_values") && !["ember", "pprof"].contains(&format) {
+            run.fails(1, "below zero");
+            continue;
+        }
+        run.succeeds();
         let reopened = sandbox.report("exported");
         let [before, after] = match format {
             "folded" => [&original, &reopened].map(|report| report["total"].as_f64().unwrap()),
@@ -103,16 +100,13 @@ fn every_export_of_a_recording_reopens_with_its_total() {
 
 #[test]
 fn every_export_of_the_corpus_reopens_with_its_total() {
-    let Some(corpus) = corpus() else { return };
+    let Some(files) = corpus_files() else { return };
     let sandbox = Sandbox::default();
-    for folder in ["public", "reports"].map(|name| corpus.join(name)) {
-        for expected in listing(&folder).iter().filter(|expected| expected["refused"].is_null()) {
-            let name = expected["file"].as_str().unwrap();
-            sandbox.write("original", std::fs::read(folder.join(name)).unwrap());
-            sandbox.run("import original -o file").succeeds();
-            if sandbox.report("file")["total"] != 0.0 {
-                assert_exports_reopen(&sandbox, name, "");
-            }
+    for (path, _) in files.iter().filter(|(_, expected)| expected["refused"].is_null()) {
+        sandbox.write("original", std::fs::read(path).unwrap());
+        sandbox.run("import original -o file").succeeds();
+        if sandbox.report("file")["total"] != 0.0 {
+            assert_exports_reopen(&sandbox, &path.to_string_lossy(), "");
         }
     }
 }

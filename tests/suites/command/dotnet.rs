@@ -17,7 +17,7 @@ const LIBRARY: &str = "public static class Library {
 }";
 
 /// Has a copy of the runtime, because `nobody` may not be able to reach the tools.
-fn sandbox_with_runtime() -> Sandbox {
+pub fn sandbox_with_runtime() -> Sandbox {
     let sandbox = Sandbox::default();
     sandbox.shell(
         "root=$(dirname $(readlink -f $(command -v dotnet))); ln -s $root tools; mkdir -p runtime/shared; \
@@ -33,7 +33,7 @@ fn sandbox_with_runtime() -> Sandbox {
 }
 
 /// Runs the compiler alone, which takes a tenth of the time of `dotnet build`.
-fn compile(sandbox: &Sandbox, arguments: &str) {
+pub fn compile(sandbox: &Sandbox, arguments: &str) {
     sandbox.shell(&format!(
         "framework=$(ls -d runtime/shared/*/* | tail -1); compiler=$(ls tools/sdk/*/Roslyn/bincore/csc.dll | tail -1); \
          DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 dotnet $compiler -nologo -optimize -debug:portable {arguments} \

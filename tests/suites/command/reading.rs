@@ -63,28 +63,3 @@ fn names_stay_text_in_a_terminal() {
         );
     }
 }
-
-/// Public files are not part of the project. They are checked where they lie beside the checkout.
-#[test]
-fn public_files_of_the_known_formats_give_their_known_totals() {
-    let Some(corpus) = corpus() else { return };
-    let sandbox = Sandbox::default();
-    for folder in ["public", "reports"].map(|name| corpus.join(name)) {
-        let listing = std::fs::read(folder.join("expected.json")).unwrap();
-        for entry in serde_json::from_slice::<Vec<Value>>(&listing).unwrap() {
-            let options = match entry["format"].as_str().unwrap() {
-                "folded" => "",
-                "cpuprofile" => "--metric samples",
-                _ => continue,
-            };
-            sandbox.write("file", std::fs::read(folder.join(entry["file"].as_str().unwrap())).unwrap());
-            let report = sandbox.report(&format!("file {options} --by line"));
-            let close = |a: &Value, b: &Value| (a.as_f64().unwrap() - b.as_f64().unwrap()).abs() < 1e-6;
-            assert!(
-                close(&report["total"], &entry["total"]) && close(&report.rows()[0]["self"], &entry["top_self"][0][1]),
-                "{entry}"
-            );
-            assert_eq!((&report["samples"], &report["metric"]["unit"]), (&entry["samples"], &entry["unit"]), "{entry}");
-        }
-    }
-}

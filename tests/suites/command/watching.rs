@@ -3,7 +3,6 @@
 use base64::prelude::*;
 use emberline_tests::*;
 use serde_json::Value;
-use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::mpsc::{Receiver, channel};
 
 fn windows(sandbox: &Sandbox) -> Vec<String> {
@@ -15,22 +14,15 @@ fn meta(sandbox: &Sandbox, file: &str) -> emberline_shared::profile::Meta {
 }
 
 /// Answers with these statuses in turn, then with 200. Gives the head and body of each request that it took.
-fn stand_in(statuses: &'static [u16]) -> (String, Receiver<(String, Value)>) {
-    let (listener, (sender, taken)) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), channel());
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for (connection, status) in listener.incoming().zip(statuses.iter().chain(std::iter::repeat(&200))) {
-            let (mut connection, mut head) = (BufReader::new(connection.unwrap()), String::new());
-            while connection.read_line(&mut head).unwrap() > 2 {}
-            let mut body =
-                vec![0; head.lines().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).unwrap()];
-            connection.read_exact(&mut body).unwrap();
-            if *status == 200 {
-                let _ = sender.send((head, serde_json::from_slice(&body).unwrap()));
-            }
-            write!(connection.get_mut(), "HTTP/1.1 {status} X\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{{}}")
-                .unwrap();
+fn answering(statuses: &'static [u16]) -> (String, Receiver<(String, Value)>) {
+    let (sender, taken) = channel();
+    let mut statuses = statuses.iter().copied();
+    let url = stand_in(move |head, body| {
+        let status = statuses.next().unwrap_or(200);
+        if status == 200 {
+            let _ = sender.send((head.to_string(), serde_json::from_slice(body).unwrap()));
         }
+        (status, "{}")
     });
     (url, taken)
 }
@@ -105,9 +97,9 @@ fn it_follows_a_process_that_starts_again() {
 
 #[test]
 fn every_window_is_pushed_through_an_outage_and_a_restart() {
-    let (sandbox, (url, taken)) = (Sandbox::default(), stand_in(&[503]));
+    let (sandbox, (url, taken)) = (Sandbox::default(), answering(&[503]));
     sandbox.build("split.c", "-g");
-    let (down, _) = stand_in(&[500; 99]);
+    let (down, _) = answering(&[500; 99]);
     assert_has(
         &sandbox.run(&format!("watch --dir w --push {down} -- ./app 0.3")).succeeds().stderr,
         "for the next start",
@@ -135,5 +127,5 @@ fn every_window_is_pushed_through_an_outage_and_a_restart() {
     assert_eq!(sandbox.report("pushed")["total"], sandbox.report(&windows(&sandbox)[1])["total"]);
 
     sandbox.run(&format!("push pushed --url {url}")).succeeds();
-    sandbox.run(&format!("push pushed --url {}", stand_in(&[400]).0)).fails(1, "answered 400");
+    sandbox.run(&format!("push pushed --url {}", answering(&[400]).0)).fails(1, "answered 400");
 }

@@ -7,8 +7,8 @@ use super::binary::Reader;
 use crate::text::encoding;
 use std::ops::Range;
 
-/// A profile nests five deep.
-const MOST_DEPTH: usize = 16;
+/// A profile nests five deep, and a piece of Python's code in it two more for each function around a function.
+const MOST_DEPTH: usize = 64;
 /// A reference of a few bytes repeats a whole value. Real profiles grow under ten times by that.
 const MOST_GROWTH: usize = 100;
 

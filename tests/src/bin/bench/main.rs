@@ -20,7 +20,7 @@ use emberline_tests::Sandbox;
 
 type Step = (&'static str, fn(&Sandbox));
 
-const STEPS: [Step; 21] = [
+const STEPS: [Step; 22] = [
     ("size", page::size),
     ("open", page::first_graphs),
     ("huge", page::huge_bundle),
@@ -41,6 +41,7 @@ const STEPS: [Step; 21] = [
     ("languages", languages::real_programs),
     ("scaling", scaling::tenfold),
     ("diff", scaling::tenfold_diff),
+    ("readers", scaling::tenfold_files),
     ("gate", gate::error_rates),
 ];
 

@@ -39,6 +39,23 @@ pub fn tenfold_diff(sandbox: &Sandbox) {
     println!("times as long at ten times the size: diff {diffs}; report {reports}");
 }
 
+/// Of a file of each other profiler, in which the stacks and the functions both grow tenfold.
+pub fn tenfold_files(sandbox: &Sandbox) {
+    let inputs = [10_000, 100_000].map(|count| written::Stacks::random(1, count, count / 10, true));
+    for writer in &written::WRITERS {
+        let [usual, large] = inputs.each_ref().map(|stacks| {
+            let bytes = (writer.write)(stacks);
+            sandbox.write("file", &bytes);
+            let open = || drop(sandbox.shell("/usr/bin/time -f %M -o peak ./emberline report file"));
+            let time = median(rounds(3, || seconds(open)));
+            [bytes.len() as f64 / 1e6, time, sandbox.read("peak").trim().parse::<f64>().unwrap() * 1024.0 / 1e6]
+        });
+        let [size, time, memory] =
+            [0, 1, 2].map(|index| format!("{:.2} ({:.1}×)", large[index], large[index] / usual[index]));
+        println!("{}: {size} MB in {time} s and {memory} MB", writer.name);
+    }
+}
+
 fn compare(sandbox: &Sandbox, what: &str, hz: u32, script: &dyn Fn(usize) -> String) {
     let [usual, large] = [1, 10].map(|times| {
         let script = script(times);
