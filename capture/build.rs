@@ -119,11 +119,12 @@ fn ensure_target() -> Result<()> {
 fn build_wasm(workspace: &Path, out: &Path) -> Result<PathBuf> {
     // The outer build holds the lock on its own folder. `OUT_DIR` is <target>/<profile>/build/<package>/out.
     let folder = out.ancestors().nth(4).unwrap_or(out).join("viewer");
+    let profile = if env::var("OPT_LEVEL")? == "0" { "wasm-quick" } else { "wasm" };
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo
         .current_dir(workspace)
         .args(["build", "-p", "emberline-viewer", "-p", "emberline-worker"])
-        .args(["--profile", "wasm", "--target", TARGET, "--target-dir"])
+        .args(["--profile", profile, "--target", TARGET, "--target-dir"])
         .arg(&folder);
     // These are meant for the native build.
     for variable in [
@@ -140,7 +141,7 @@ fn build_wasm(workspace: &Path, out: &Path) -> Result<PathBuf> {
             format!("the viewer did not build. For the reason: cargo build -p emberline-viewer -p emberline-worker --target {TARGET}").into()
         );
     }
-    Ok(folder.join(TARGET).join("wasm"))
+    Ok(folder.join(TARGET).join(profile))
 }
 
 /// Does what Trunk does with the same folder: copies the files, and drops the lines that instruct it.

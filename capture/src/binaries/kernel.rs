@@ -1,6 +1,19 @@
 //! The kernel's own names.
 
+use crate::os::idle::Ahead;
 use emberline_shared::text::demangle::demangle;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// In a longer run a module may well be loaded, and the time to read the list again does not matter.
+const MOST_AGE: Duration = Duration::from_secs(10);
+
+static READ_AHEAD: Mutex<Option<Ahead<List>>> = Mutex::new(None);
+
+struct List {
+    read_at: Instant,
+    symbols: Vec<Symbol>,
+}
 
 struct Symbol {
     address: u64,
@@ -14,11 +27,25 @@ pub fn kernel_address(symbol: &[u8]) -> Option<u64> {
     u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|&address| address != 0)
 }
 
-/// A lookup over `/proc/kallsyms`. It finds nothing where this user is shown zeros for addresses.
-pub fn kernel_symbols() -> impl Fn(u64) -> Option<String> {
+/// The kernel takes a fifth of a second to write its list, which is better spent while the program runs.
+pub fn read_kernel_symbols_ahead() {
+    if let Ok(mut ahead) = READ_AHEAD.lock() {
+        *ahead = Ahead::start(|| List { read_at: Instant::now(), symbols: read_symbols() });
+    }
+}
+
+fn read_symbols() -> Vec<Symbol> {
     let text = std::fs::read_to_string("/proc/kallsyms").unwrap_or_default();
     let mut symbols: Vec<_> = text.lines().filter_map(parse_symbol).collect();
     symbols.sort_by_key(|symbol| symbol.address);
+    symbols
+}
+
+/// A lookup over `/proc/kallsyms`. It finds nothing where this user is shown zeros for addresses.
+pub fn kernel_symbols() -> impl Fn(u64) -> Option<String> {
+    let ahead = READ_AHEAD.lock().ok().and_then(|mut ahead| ahead.take()?.result());
+    let ahead = ahead.filter(|list| list.read_at.elapsed() < MOST_AGE).map(|list| list.symbols);
+    let symbols = ahead.unwrap_or_else(read_symbols);
     move |address| {
         let next = symbols.partition_point(|symbol| symbol.address <= address);
         // Past the last symbol lies generated code, of which the list says nothing.

@@ -23,7 +23,7 @@ pub use binary::{Binaries, Binary, Loaded};
 pub use cache::Cache;
 pub use debug_files::{DebugSearch, has_dwarf};
 pub use image::{Bytes, Image};
-pub use kernel::{kernel_address, kernel_symbols};
+pub use kernel::{kernel_address, kernel_symbols, read_kernel_symbols_ahead};
 pub use resolve::{resolve, resolve_all};
 
 use emberline_shared::profile::{Checksum, Line, SourceFile, SymbolLevel};

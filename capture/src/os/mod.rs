@@ -17,6 +17,8 @@ pub mod clock;
 #[cfg(target_os = "linux")]
 pub mod heirs;
 #[cfg(target_os = "linux")]
+pub mod idle;
+#[cfg(target_os = "linux")]
 mod inherited;
 #[cfg(target_os = "linux")]
 pub mod input;

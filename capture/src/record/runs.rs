@@ -10,7 +10,7 @@ use crate::model::Failure;
 use crate::os::input::Input;
 use crate::os::signals::Interrupts;
 use crate::os::{Output, console};
-use crate::sources::Finder;
+use crate::sources::{Finder, Keep, thinning};
 use emberline_shared::analysis::comparison;
 use emberline_shared::profile::{Caveat, CaveatKind, Profile};
 
@@ -92,6 +92,9 @@ impl Runs<'_> {
         progress(Progress::Assembling);
         let mut profile = super::profile_of(&mut outcome.collected, finder)?;
         outcome.describe_end(&mut profile.meta);
+        if finder.keeps() == Keep::Auto && self.wanted == 1 {
+            thinning::leave_out_cold_files(&mut profile);
+        }
         let killed = profile.meta.caveats.iter().find(|caveat| caveat.is(CaveatKind::Killed)).cloned();
         // The bundle comes first, since a command can be slow to end and the user may not wait.
         let added = self.add(profile, &mut outcome.collected.spool);

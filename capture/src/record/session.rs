@@ -57,7 +57,12 @@ impl<'a> Session<'a> {
             if let Subject::Processes(pids) = &plan.subject { process::with_descendants(pids) } else { Vec::new() };
         let call_agents = CallAgents::start(&plan.settings, &mut launch, &running)?;
         let ready = backends::open(plan, &mut launch)?;
-        let header = plan.header(&ready.settings, ready.ring.is_some_and(|ring| ring.sees_kernel), launch.scratch());
+        let sees_kernel = ready.ring.is_some_and(|ring| ring.sees_kernel);
+        // Where the whole machine is sampled, this would be too.
+        if sees_kernel && !matches!(plan.subject, Subject::Machine | Subject::Cgroup(_)) {
+            crate::binaries::read_kernel_symbols_ahead();
+        }
+        let header = plan.header(&ready.settings, sees_kernel, launch.scratch());
         let gatherer = Gatherer::new(ready.backends, plan.delay);
         let command = ready.command.map(|held| backends::release(held, &launch.command[0])).transpose()?;
         Ok(Self { plan, header, launch, call_agents, gatherer, controls, command, ring: ready.ring })

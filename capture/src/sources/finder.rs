@@ -183,14 +183,7 @@ impl Finder {
 
     fn find(&mut self, build: &Build, wanted: &[Wanted], requests: &[Request]) -> Vec<Found> {
         let options = &self.options;
-        let locally = || {
-            let mut local = local::Local::new(options, build);
-            let allowed = |wanted: &&Wanted| policy::check_before_reading(&wanted.file.path).is_ok();
-            wanted
-                .iter()
-                .map(|wanted| Some(wanted).filter(allowed).map(|wanted| local.find(wanted)).unwrap_or_default())
-                .collect::<Vec<_>>()
-        };
+        let locally = || local::find_all(options, build, wanted);
         let found = match build.user {
             Some(user) => user.act(locally),
             None => Some(locally()),

@@ -8,15 +8,19 @@ use super::{Build, Found, Options, Wanted, recovery};
 use crate::os::access::{self, OnDisk};
 use emberline_shared::analysis::Kind;
 use emberline_shared::profile::{FileState, Trust, Upstream};
+use emberline_shared::source::policy;
 use emberline_shared::source::supply::{Accepted, path_parts};
 use foldhash::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::{Mutex, OnceLock};
 
 /// As far up as `target/<triple>/release/deps` is deep.
 const FOLDERS_ABOVE_BINARY: usize = 6;
+const FILES_A_BATCH: usize = 16;
+const MOST_THREADS: usize = 4;
 
-pub struct Local<'a> {
+struct Local<'a> {
     options: &'a Options,
     stated: Stated,
     build: &'a Build<'a>,
@@ -44,15 +48,44 @@ enum How {
     Guessed,
 }
 
+/// Looks for the files of a build, on several cores if there are many.
+pub fn find_all(options: &Options, build: &Build, wanted: &[Wanted]) -> Vec<Found> {
+    // In order of their paths, so that one thread has most files of a package or a repository.
+    let mut order = Vec::from_iter(0..wanted.len());
+    order.sort_by_key(|&index| &wanted[index].file.path);
+    let batches = Mutex::new(order.chunks(FILES_A_BATCH));
+    let results = Vec::from_iter(wanted.iter().map(|_| OnceLock::new()));
+    let work = || {
+        let mut local = Local::new(options, build);
+        while let Some(batch) = batches.lock().ok().and_then(|mut batches| batches.next()) {
+            for &index in batch {
+                if policy::check_before_reading(&wanted[index].file.path).is_ok() {
+                    results[index].get_or_init(|| local.find(&wanted[index]));
+                }
+            }
+        }
+    };
+    // Only this thread has taken on another user's rights.
+    let cores = if build.user.is_some() { 1 } else { std::thread::available_parallelism().map_or(1, usize::from) };
+    std::thread::scope(|threads| {
+        for _ in 1..cores.min(MOST_THREADS).min(wanted.len().div_ceil(FILES_A_BATCH)) {
+            // If a thread cannot be started, the others do its share.
+            let _ = std::thread::Builder::new().spawn_scoped(threads, work);
+        }
+        work();
+    });
+    results.into_iter().map(|found| found.into_inner().unwrap_or_default()).collect()
+}
+
 impl<'a> Local<'a> {
-    pub fn new(options: &'a Options, build: &'a Build<'a>) -> Self {
+    fn new(options: &'a Options, build: &'a Build<'a>) -> Self {
         let above = Path::new(build.path).ancestors().skip(1).take(FOLDERS_ABOVE_BINARY).map(PathBuf::from);
         let near = options.source_root.iter().cloned().chain(std::env::current_dir()).chain(above).collect();
         let (repositories, toolchains, crates, go) = Default::default();
         Self { options, stated: Stated::new(options), build, near, repositories, toolchains, crates, go }
     }
 
-    pub fn find(&mut self, wanted: &Wanted) -> Found {
+    fn find(&mut self, wanted: &Wanted) -> Found {
         let mut found = Found::default();
         self.in_packages(wanted, &mut found);
         for candidate in self.candidates(wanted) {
@@ -187,16 +220,17 @@ impl<'a> Local<'a> {
         if wanted.file.checksum.is_some() {
             return wanted.check(&on_disk.bytes, &from);
         }
-        let fit = wanted.landmarks.fit(&on_disk.bytes);
+        // This lexes the whole file, and most cases are decided without it.
+        let fit = || wanted.landmarks.fit(&on_disk.bytes);
         match how {
-            How::Given if is_newer && fit.is_some_and(|fit| fit < 1.0) => {
+            How::Given if is_newer && fit().is_some_and(|fit| fit < 1.0) => {
                 Err("is newer than the build, and its functions have moved")
             }
             How::Given if is_newer => {
                 wanted.check(&on_disk.bytes, &format!("{from}, as you directed, although that is newer than the build"))
             }
             _ if is_newer => Err("changed after the build"),
-            How::Guessed if fit.is_none() && Path::new(&wanted.file.path).is_absolute() => {
+            How::Guessed if Path::new(&wanted.file.path).is_absolute() && fit().is_none() => {
                 Err("has only the end of its path in common")
             }
             // Libraries hide more behind macros than the test of their functions allows for.

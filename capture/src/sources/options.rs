@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Keep {
-    /// Your own files and those of libraries
+    /// Your own files and those of libraries, but for the colder library files of a short recording
     #[default]
+    Auto,
+    /// Your own files and all those of libraries
     All,
     /// Your own files only
     Mine,
@@ -20,7 +22,11 @@ pub enum Keep {
 
 impl Keep {
     pub fn includes(self, kind: Kind) -> bool {
-        self == Self::All || self == Self::Mine && kind == Kind::Mine
+        match self {
+            Self::Auto | Self::All => true,
+            Self::Mine => kind == Kind::Mine,
+            Self::None => false,
+        }
     }
 }
 
@@ -28,7 +34,7 @@ impl Keep {
 #[command(next_help_heading = "Source")]
 pub struct Options {
     /// Which source files to keep
-    #[arg(long, value_enum, default_value = "all")]
+    #[arg(long, value_enum, default_value = "auto")]
     pub sources: Keep,
     /// Look for files under this folder, by the ends of their paths (repeatable)
     #[arg(long, value_name = "DIR", value_parser = existing)]

@@ -6,6 +6,7 @@ use emberline_shared::source::links::web_address;
 use foldhash::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 const STANDARD_SOURCE: &str = "lib/rustlib/src/rust";
 
@@ -28,12 +29,13 @@ fn published(repository: &str, commit: &str, path: String) -> Upstream {
 }
 
 #[derive(Default)]
-pub struct Toolchains(Option<Vec<(PathBuf, String)>>);
+pub struct Toolchains;
 
 impl Toolchains {
     /// Each installed toolchain's folder and commit. Only this user's own `rustc`s are run.
-    fn all(&mut self) -> &[(PathBuf, String)] {
-        self.0.get_or_insert_with(|| {
+    fn all(&self) -> &'static [(PathBuf, String)] {
+        static ALL: OnceLock<Vec<(PathBuf, String)>> = OnceLock::new();
+        ALL.get_or_init(|| {
             let ask = |rustc: &Path, arguments: &[&str]| {
                 String::from_utf8(Command::new(rustc).args(arguments).current_dir("/").output().ok()?.stdout).ok()
             };
@@ -52,7 +54,7 @@ impl Toolchains {
     }
 
     /// For a file of the standard library: where it is published, and its copy in `rust-src` of the same commit.
-    pub fn locate(&mut self, path: &str) -> Option<(Upstream, Option<PathBuf>)> {
+    pub fn locate(&self, path: &str) -> Option<(Upstream, Option<PathBuf>)> {
         let (commit, inside) = match path.strip_prefix("/rustc/") {
             Some(rest) => rest.split_once('/').map(|(commit, inside)| (commit.to_string(), inside))?,
             // Where `rust-src` is installed, the compiler names its files directly.

@@ -25,9 +25,17 @@ use clap::{Parser, Subcommand};
 /// A sampling profiler: one command, one file, the right source, honest numbers.
 #[derive(Parser)]
 #[command(name = "emberline", version, after_help = "Example:\n  emberline record --open -- ./app --its-own-flags")]
+#[command(mut_subcommands = in_order_of_manual)]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
+}
+
+fn in_order_of_manual(command: clap::Command) -> clap::Command {
+    const ORDER: &str = "demo record cargo view report annotate lsp mcp compare diff watch push inspect redact site \
+                         import export merge enrich sources buildid doctor recover completions";
+    let place = ORDER.split(' ').position(|name| name == command.get_name());
+    command.display_order(place)
 }
 
 #[derive(Subcommand)]

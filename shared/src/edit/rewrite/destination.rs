@@ -2,6 +2,7 @@
 
 use super::{Decisions, TextKind};
 use crate::profile::*;
+use crate::source::supply::LEFT_OUT_AS_COLD;
 use foldhash::HashMap;
 
 /// Its default joins equal rows, which is what adding profiles up needs.
@@ -15,6 +16,7 @@ pub(crate) struct Destination {
     old_strings_used: Option<Table<StringId, bool>>,
     /// By path and the hash of the text, since two versions of a file share a path.
     files: HashMap<(String, Option<String>), FileId>,
+    first_of_path: HashMap<String, FileId>,
     /// By path and build ID.
     modules: HashMap<(String, Option<String>), ModuleId>,
 }
@@ -57,7 +59,27 @@ impl Destination {
         if self.keeps_rows_apart {
             return files.push(file);
         }
-        *self.files.entry((file.path.clone(), file.content.clone())).or_insert_with(|| files.push(file))
+        let key = (file.path.clone(), file.content.clone());
+        if let Some(&known) = self.files.get(&key) {
+            return known;
+        }
+        // A library's file that one recording has left out is no other version than the one that another has kept.
+        let is_cold = |file: &SourceFile| file.evidence == LEFT_OUT_AS_COLD;
+        let twin = self.first_of_path.get(&file.path).copied().filter(|&first| {
+            let first = &files[first];
+            (is_cold(first) || is_cold(&file)) && first.checksum == file.checksum && first.upstream == file.upstream
+        });
+        let id = match twin {
+            Some(twin) if file.content.is_none() => twin,
+            Some(twin) => {
+                files[twin] = file;
+                twin
+            }
+            None => files.push(file),
+        };
+        self.first_of_path.entry(key.0.clone()).or_insert(id);
+        self.files.insert(key, id);
+        id
     }
 
     pub(super) fn module(&mut self, module: Module) -> ModuleId {

@@ -36,7 +36,9 @@ fn value(out: &mut Rewriter, depth: usize) -> Option<()> {
         b'z' | b'Z' => out.input.u8().and_then(|length| out.write_text(length.into()))?,
         b's' | b't' | b'u' | b'a' | b'A' => out.input.u32().and_then(|length| out.write_text(length.into()))?,
         b')' => out.input.u8().and_then(|length| out.write_list(length.into(), |out| value(out, depth + 1)))?,
-        b'(' | b'[' | b'>' => out.input.u32().and_then(|length| out.write_list(length.into(), |out| value(out, depth + 1)))?,
+        b'(' | b'[' | b'>' => {
+            out.input.u32().and_then(|length| out.write_list(length.into(), |out| value(out, depth + 1)))?
+        }
         b'{' => dictionary(out, depth)?,
         b'r' => out.input.u32().and_then(|index| out.repeat(out.values.get(index as usize)?.clone()))?,
         b'R' => out.input.u32().and_then(|index| out.repeat(out.names.get(index as usize)?.clone()))?,

@@ -13,13 +13,13 @@ use std::path::PathBuf;
 #[command(mut_arg("calls", |calls| calls.conflicts_with_all(["all", "cgroup"])))]
 pub struct Record {
     /// Sample these running processes and their children instead, until they end, -d runs out or Ctrl-C (repeatable)
-    #[arg(short, long, value_name = "PID[,PID…]", value_delimiter = ',', group = "subject", value_parser = clap::value_parser!(i32).range(1..))]
+    #[arg(short, long, value_name = "PID[,PID…]", value_delimiter = ',', group = "subject", value_parser = clap::value_parser!(i32).range(1..), help_heading = "What to record")]
     pid: Vec<i32>,
     /// Sample the whole machine; a command then only says for how long
-    #[arg(short, long, group = "subject")]
+    #[arg(short, long, group = "subject", help_heading = "What to record")]
     all: bool,
     /// The same, but only this cgroup, such as system.slice/nginx.service
-    #[arg(long, value_name = "PATH", conflicts_with = "pid")]
+    #[arg(long, value_name = "PATH", conflicts_with = "pid", help_heading = "What to record")]
     cgroup: Option<PathBuf>,
     /// The command and its arguments
     #[arg(required_unless_present_any = ["pid", "all", "cgroup"], trailing_var_arg = true, value_name = "COMMAND")]

@@ -21,37 +21,37 @@ use std::time::Duration;
 #[derive(clap::Args)]
 pub struct Recorder {
     /// Where to write the bundle
-    #[arg(short, long, value_name = "OUT.ember", default_value = "profile.ember")]
+    #[arg(short, long, value_name = "OUT.ember", default_value = "profile.ember", help_heading = "The result")]
     output: PathBuf,
     /// Open the result in the browser
-    #[arg(long)]
+    #[arg(long, help_heading = "The result")]
     open: bool,
     /// Stop after this long; a command is then ended
-    #[arg(short, long, value_name = "SECONDS", value_parser = quality::parse_duration, allow_hyphen_values = true)]
+    #[arg(short, long, value_name = "SECONDS", value_parser = quality::parse_duration, allow_hyphen_values = true, help_heading = "What to record")]
     duration: Option<Duration>,
     /// Let the command run this long before sampling starts
-    #[arg(long, value_name = "SECONDS", value_parser = quality::parse_seconds, default_value = "0", allow_hyphen_values = true)]
+    #[arg(long, value_name = "SECONDS", value_parser = quality::parse_seconds, default_value = "0", allow_hyphen_values = true, help_heading = "What to record")]
     delay: Duration,
     /// Run the command this many times, into one bundle; `diff` then knows the spread between runs
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=comparison::MOST_RUNS as i64))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=comparison::MOST_RUNS as i64), help_heading = "What to record")]
     repeat: u16,
-    /// Also record each call of this C, C++ or Rust function (up to three), or JVM method, class or package, with its values
-    #[arg(long, value_name = "FUNCTION", conflicts_with = "delay", value_parser = parse_name)]
-    calls: Vec<String>,
-    /// Mask a JVM's fields, parameters, columns and headers with this in their name, as passwords are (repeatable)
-    #[arg(long, value_name = "NAME", requires = "calls", value_delimiter = ',', value_parser = parse_name)]
-    mask: Vec<String>,
-    /// Stop recording calls after this many
-    #[arg(long, value_name = "N", default_value_t = Settings::default().most_calls, requires = "calls", value_parser = clap::value_parser!(u32).range(1..=100_000))]
-    max_calls: u32,
-    /// Make each call of this C, C++, Rust or Go function a span, such as a request, to profile the slow ones (up to three)
-    #[arg(long, value_name = "FUNCTION", conflicts_with = "delay")]
-    spans: Vec<String>,
     /// Write the verdict here as JSON, even if recording fails
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "The result")]
     json_status: Option<PathBuf>,
     #[command(flatten)]
     sampling: Sampling,
+    /// Also record each call of this C, C++ or Rust function (up to three), or JVM method, class or package, with its values
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "delay", value_parser = parse_name, help_heading = "Spans and calls")]
+    calls: Vec<String>,
+    /// Mask a JVM's fields, parameters, columns and headers with this in their name, as passwords are (repeatable)
+    #[arg(long, value_name = "NAME", requires = "calls", value_delimiter = ',', value_parser = parse_name, help_heading = "Spans and calls")]
+    mask: Vec<String>,
+    /// Stop recording calls after this many
+    #[arg(long, value_name = "N", default_value_t = Settings::default().most_calls, requires = "calls", value_parser = clap::value_parser!(u32).range(1..=100_000), help_heading = "Spans and calls")]
+    max_calls: u32,
+    /// Make each call of this C, C++, Rust or Go function a span, such as a request, to profile the slow ones (up to three)
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "delay", help_heading = "Spans and calls")]
+    spans: Vec<String>,
     #[command(flatten)]
     sources: sources::Options,
 }

@@ -27,19 +27,19 @@ pub struct Sampling {
     #[arg(long)]
     light: bool,
     /// Also record where threads and async tasks wait, and for what: the metrics off-cpu, wall and task-wait
-    #[arg(long)]
+    #[arg(long, help_heading = "Waits, memory and events")]
     off_cpu: bool,
     /// Also sample allocations (allocated, live-at-peak and live-at-exit), page faults and resident memory
-    #[arg(long)]
+    #[arg(long, help_heading = "Waits, memory and events")]
     memory: bool,
     /// The mean distance between sampled allocations, such as 4096 or 512K; it implies --memory [default: 32768, and more for sizes that keep coming]
-    #[arg(long, value_name = "BYTES", value_parser = parse_memory_rate)]
+    #[arg(long, value_name = "BYTES", value_parser = parse_memory_rate, help_heading = "Waits, memory and events")]
     memory_rate: Option<u64>,
     /// Also sample a software, hardware or tracepoint event, named as for perf (repeatable)
-    #[arg(short, long, value_name = "EVENT", value_delimiter = ',')]
+    #[arg(short, long, value_name = "EVENT", value_delimiter = ',', help_heading = "Waits, memory and events")]
     event: Vec<String>,
     /// Take one sample in this many of each -e event
-    #[arg(short = 'c', long, value_name = "N", requires = "event", value_parser = clap::value_parser!(u64).range(1..1 << 62))]
+    #[arg(short = 'c', long, value_name = "N", requires = "event", value_parser = clap::value_parser!(u64).range(1..1 << 62), help_heading = "Waits, memory and events")]
     period: Option<u64>,
     /// Change nothing about how Node, Java or .NET start, ask .NET nothing, and read no runtime's own stacks
     #[arg(long)]
@@ -51,10 +51,10 @@ pub struct Sampling {
     #[arg(long, value_name = "KIB", default_value_t = DEFAULT_RING_KIB, value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
     ring_size: u32,
     /// The fewest samples to trust
-    #[arg(long, value_name = "N", default_value_t = quality::DEFAULT_MINIMUM_SAMPLES, value_parser = quality::parse_minimum_samples)]
+    #[arg(long, value_name = "N", default_value_t = quality::DEFAULT_MINIMUM_SAMPLES, value_parser = quality::parse_minimum_samples, help_heading = "The result")]
     pub min_samples: u64,
     /// Reports leave out rows under this percentage
-    #[arg(long, value_name = "P", default_value_t = quality::DEFAULT_PERCENT_LIMIT, value_parser = quality::parse_percent_limit, allow_hyphen_values = true)]
+    #[arg(long, value_name = "P", default_value_t = quality::DEFAULT_PERCENT_LIMIT, value_parser = quality::parse_percent_limit, allow_hyphen_values = true, help_heading = "The result")]
     percent_limit: f64,
 }
 
