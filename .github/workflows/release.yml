@@ -26,6 +26,7 @@ jobs:
         with: {node-version: 22}
       - run: packaging/check
       - run: packaging/release
+      - run: packaging/wheel
       - run: packaging/vscode
       - uses: actions/upload-artifact@v6
         with: {name: "${{ matrix.runner }}", path: target/packages/*, if-no-files-found: error}

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 /// These install, or run the tests themselves. `packaging/check` and `tests/run` run them.
-const RUN_ELSEWHERE: [&str; 7] =
-    ["cargo install", "cargo fuzz", "tests/", "packaging/", "sudo apt", "tar ", "cargo doc"];
+const RUN_ELSEWHERE: [&str; 8] =
+    ["cargo install", "pip install", "cargo fuzz", "tests/", "packaging/", "sudo apt", "tar ", "cargo doc"];
 
 fn pages() -> Vec<(String, String)> {
     let docs = std::fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
@@ -20,7 +20,7 @@ fn pages() -> Vec<(String, String)> {
 fn commands_in(page: &str) -> Vec<String> {
     let blocks = page.split("```sh\n").skip(1).flat_map(|rest| rest.split("```").next().unwrap().lines());
     let commands = blocks.filter(|line| !line.is_empty() && !RUN_ELSEWHERE.iter().any(|start| line.starts_with(start)));
-    commands.map(|line| line.replace("cargo run --release --", "emberline")).collect()
+    commands.map(|line| line.replace("cargo run --profile demo --", "emberline")).collect()
 }
 
 fn helps(sandbox: &Sandbox) -> Vec<(String, String)> {
