@@ -79,6 +79,7 @@ install_heavy_tools() {
     if [ -z "$(find -L /usr/lib/jvm -maxdepth 3 -name src.zip -type f)" ]; then
         install_packages "jdk-source:openjdk-$(javac -version | grep -oE '[0-9]+' | head -1)-source"
     fi
+    /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || install_packages ensurepip:python3-venv
     local library
     for library in junit-jupiter-api:junit5 mockito-core:libmockito-java h2:libh2-java commons-lang3:libcommons-lang3-java; do
         [ -f "/usr/share/java/${library%:*}.jar" ] || install_packages "$library"

@@ -277,18 +277,21 @@ impl Scope {
         found
     }
 
-    /// One stack of each call path that ends in a wanted group, with the path's weight.
+    /// One stack of each call path that ends in a wanted group, with the path's weight. They are in the stacks' order.
     pub fn call_paths(&self, wanted: impl Fn(GroupId) -> bool) -> Vec<(StackId, f64)> {
         let mut first_of_path = HashMap::default();
         let mut first: Table<StackId, StackId> = self.total.ids().collect();
         let mut weights = Table::filled(0.0, self.total.len());
+        let mut found = Vec::new();
         for (stack, total) in self.total.iter().filter(|&(stack, _)| self.extent(stack) > 0.0) {
             let path = (self.shape.paths.parent[stack].map(|parent| first[parent]), self.shape.group_of(stack));
             first[stack] = *first_of_path.entry(path).or_insert(stack);
             weights[first[stack]] += total.weight;
+            if first[stack] == stack && wanted(self.shape.group_of(stack)) {
+                found.push(stack);
+            }
         }
-        let paths = first_of_path.into_iter().filter(|&((_, group), _)| wanted(group));
-        paths.map(|(_, stack)| (stack, weights[stack])).collect()
+        found.into_iter().map(|stack| (stack, weights[stack])).collect()
     }
 
     pub fn sum(&self, stacks: &[StackId]) -> Cost {

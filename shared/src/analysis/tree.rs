@@ -6,7 +6,7 @@
 
 use super::{Cost, Scope};
 use crate::profile::*;
-use crate::sorting::Arrange;
+use crate::sorting::{Arrange, order_of_keys};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::rc::Rc;
@@ -186,12 +186,11 @@ impl Tree {
     fn grow(&mut self, parent: NodeId, next: Vec<Member>) {
         let shape = self.scope.shape.clone();
         // Each group is looked up once, not at every comparison.
-        let key = |(index, member): (usize, &Member)| {
-            (shape.group_of(member.stack).index() as u128) << 64 | (member.stack.index() as u128) << 32 | index as u128
-        };
-        let mut order = Vec::from_iter(next.iter().enumerate().map(key));
-        order.sort_unstable();
-        let mut next = Vec::from_iter(order.into_iter().map(|key| next[key as u32 as usize]));
+        let mut keys = Vec::with_capacity(next.len());
+        for member in &next {
+            keys.push((shape.group_of(member.stack).index() as u64) << 32 | member.stack.index() as u64);
+        }
+        let mut next = Vec::from_iter(order_of_keys(&keys).into_iter().map(|index| next[index]));
         // Walks that have met go on as one.
         next.dedup_by(|later, kept| {
             let met = later.stack == kept.stack;

@@ -7,6 +7,7 @@ use crate::analysis::*;
 use crate::bundle::UnknownParts;
 use crate::profile::*;
 use crate::quality::Quality;
+use crate::sorting::{falling_key, order_of_keys};
 use crate::source::{Alignment, Fit, SourceText};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -47,6 +48,7 @@ pub struct Session {
     scopes: Recent<Filter, Scope>,
     trees: Recent<(Filter, TreeKind, Order), RefCell<Tree>>,
     tallies: Recent<Filter, Vec<(GroupId, Tally)>>,
+    call_paths: Recent<Filter, Vec<StackId>>,
     searches: Recent<(ShapeFilter, String), Search>,
     verdicts: Recent<String, Quality>,
     narrowed_verdicts: Recent<(SampleFilter, Vec<Transform>), Quality>,
@@ -78,6 +80,7 @@ impl Session {
             scopes: Recent::default(),
             trees: Recent::default(),
             tallies: Recent::default(),
+            call_paths: Recent::default(),
             searches: Recent::default(),
             verdicts: Recent::default(),
             narrowed_verdicts: Recent::default(),
@@ -177,6 +180,16 @@ impl Session {
     pub fn groups(&mut self, filter: &Filter) -> Rc<Vec<(GroupId, Tally)>> {
         let scope = self.scope(filter);
         self.tallies.get(filter.clone(), 2, || scope.by_group())
+    }
+
+    /// One stack of each call path, heaviest first. Each key that is typed in a search only picks from them.
+    pub(super) fn call_paths(&mut self, filter: &Filter) -> Rc<Vec<StackId>> {
+        let scope = self.scope(filter);
+        self.call_paths.get(filter.clone(), 1, || {
+            let paths = scope.call_paths(|_| true);
+            let keys = Vec::from_iter(paths.iter().map(|&(_, weight)| falling_key(weight)));
+            order_of_keys(&keys).into_iter().map(|index| paths[index].0).collect()
+        })
     }
 
     pub fn search(&mut self, filter: &Filter, pattern: &str) -> Rc<Search> {

@@ -189,16 +189,17 @@ impl Query for MatchQuery {
     fn answer(&self, session: &mut Session) -> Matches {
         let (scope, search) = (session.scope(&self.filter), session.search(&self.filter, &self.search));
         let cost = scope.sum(&scope.outermost(|stack| search.matches[scope.shape.group_of(stack)]));
-        let mut found: Vec<(StackId, f64)> = match self.by_function {
-            true => {
-                let groups = session.groups(&self.filter);
-                let matching = groups.iter().filter(|(group, _)| search.matches[*group]);
-                matching.map(|(_, tally)| (tally.stack, tally.total.weight)).collect()
-            }
-            false => scope.call_paths(|group| search.matches[group]),
+        let found: Vec<StackId> = if self.by_function {
+            let groups = session.groups(&self.filter);
+            let mut tallies = Vec::from_iter(groups.iter().filter(|(group, _)| search.matches[*group]));
+            tallies.arrange_by(|(_, a), (_, b)| b.total.weight.total_cmp(&a.total.weight).then(a.stack.cmp(&b.stack)));
+            tallies.iter().map(|(_, tally)| tally.stack).collect()
+        } else {
+            let paths = session.call_paths(&self.filter);
+            let matching = paths.iter().filter(|&&stack| search.matches[scope.shape.group_of(stack)]);
+            matching.take(MOST_MATCHES + 1).copied().collect()
         };
-        found.arrange_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-        let spots = found.iter().take(MOST_MATCHES).map(|&(stack, _)| Spot::at(stack)).collect();
+        let spots = found.iter().take(MOST_MATCHES).map(|&stack| Spot::at(stack)).collect();
         Matches { scale: Scale::of(&scope), cost, spots, more: found.len() > MOST_MATCHES }
     }
 }

@@ -35,6 +35,7 @@ mod samplers;
 mod script_lines;
 mod services;
 mod serving;
+mod short_runs;
 mod source;
 mod spans;
 mod system;

@@ -131,7 +131,8 @@ fn every_option_and_link_in_the_manual_exists() {
     const OF_OTHER_PROGRAMS: &str = "--perf-prof --perf-basic-prof --interpreted-frames-native-stack --header --show-lost-events \
                                      --cap-add --no-inline --path --no-verify --its-own-flags \
                                      --strip-components --locked --features --manifest-path --target \
-                                     --include-ignored --lib --no-maglev --jitless --heap-prof --no-addons --permission";
+                                     --include-ignored --lib --no-maglev --jitless --heap-prof --no-addons --permission \
+                                     --threads --profile";
     let known = helps(&Sandbox::default()).into_iter().map(|(_, help)| help).collect::<String>() + OF_OTHER_PROGRAMS;
     let words =
         |text: &str| Vec::from_iter(text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').map(String::from));

@@ -25,3 +25,18 @@ fn the_tarball_and_the_deb_record_and_come_with_their_papers() {
             .for_each(|phrase| assert_has(&notices, phrase));
     }
 }
+
+#[test]
+#[ignore = "needs Python's venv and maturin; run tests/run --all"]
+fn the_wheel_records_from_a_fresh_environment_with_perf_and_without() {
+    let sandbox = Sandbox::default();
+    sandbox.build("refuse.c", "").shell("mv app refuse");
+    sandbox.build("split.c", "-g").shell(&format!("{:?} .", root().join("packaging/wheel")));
+    sandbox.shell("/usr/bin/python3 -m venv fresh; fresh/bin/pip install --no-index ./*.whl");
+    for launcher in ["", "./refuse 1"] {
+        sandbox.shell_unprivileged(&format!("rm -f profile.ember; {launcher} fresh/bin/emberline record -- ./app 0.5"));
+        assert_eq!(sandbox.report("profile.ember").rows()[0]["function"], "heavy");
+    }
+    sandbox.shell("fresh/bin/cargo-emberline --help; fresh/bin/emberline site site; test -s site/worker-lean_bg.wasm");
+    assert_has(&sandbox.shell("unzip -p ./*.whl '*/NOTICES-THIRD-PARTY'").stdout, "\ninferno 0.");
+}
