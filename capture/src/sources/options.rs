@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Keep {
-    /// Your own files and those of libraries, but for the colder library files of a short recording
+    /// Like all, but a short recording leaves out library files that cost little; `enrich` adds them
     #[default]
     Auto,
     /// Your own files and all those of libraries

@@ -369,7 +369,10 @@ impl Scope {
             pending.extend(self.callees(Some(stack)).map(Visit::Enter));
         }
         tallies.arrange_by(|(a_key, a), (b_key, b)| {
-            b.own.weight.total_cmp(&a.own.weight).then(b.total.weight.total_cmp(&a.total.weight)).then(a_key.cmp(b_key))
+            // In a profile of changes, a large loss matters as much as a large gain.
+            let by_own = b.own.weight.abs().total_cmp(&a.own.weight.abs());
+            let by_total = b.total.weight.abs().total_cmp(&a.total.weight.abs());
+            by_own.then(by_total).then(a_key.cmp(b_key))
         });
         tallies
     }

@@ -32,8 +32,13 @@ pub fn read(text: &[u8], progress: Progress) -> Result<Profile, String> {
     let text = encoding::lenient(text);
     let mut reader = Reader { builder: ProfileBuilder::new("Callgrind"), ..Reader::default() };
     reader.set_positions("line");
-    for (number, line) in text_lines(&text) {
-        reader.take_line(number, line).map_err(|reason| format!("line {number} {reason}"))?;
+    let mut lines = text_lines(&text).peekable();
+    while let Some((number, line)) = lines.next() {
+        let Err(reason) = reader.take_line(number, line) else { continue };
+        if lines.peek().is_some() || text.ends_with('\n') {
+            return Err(format!("line {number} {reason}"));
+        }
+        reader.ends_within_line = true;
     }
     progress(0.5);
     reader.finish()
@@ -96,6 +101,8 @@ struct Reader<'a> {
     /// The file's own sum of the first event.
     stated_total: Option<u64>,
     has_summary: bool,
+    has_description: bool,
+    ends_within_line: bool,
     skipped: Skipped,
 }
 
@@ -134,6 +141,7 @@ impl<'a> Reader<'a> {
             "creator" => self.creator = value,
             "cmd" => self.builder.profile.meta.command = value.split_whitespace().map(String::from).collect(),
             "positions" => self.set_positions(value),
+            "desc" => self.has_description = true,
             "summary" => self.has_summary = true,
             "totals" => {
                 let total = value.split_whitespace().next().and_then(number).unwrap_or(0);
@@ -310,9 +318,11 @@ impl<'a> Reader<'a> {
 
     fn check_that_it_is_whole(&mut self) {
         let found = self.own.values().filter_map(|sums| sums.first().copied()).fold(0, u64::saturating_add);
+        let is_cachegrind = self.creator.is_empty() && self.has_description && self.edges.is_empty();
+        let ends_with_summary = is_cachegrind || self.creator.starts_with("xdebug");
         let lacks_end = self.creator.starts_with("callgrind") && self.stated_total.is_none()
-            || self.creator.starts_with("xdebug") && !self.has_summary;
-        if lacks_end || self.callee.is_some() {
+            || ends_with_summary && !self.has_summary;
+        if lacks_end || self.ends_within_line || self.callee.is_some() {
             let message = "The file lacks its last line, so it is cut short or still being written. Costs are missing.";
             self.builder.add_caveat(CaveatKind::CutShort, message);
         } else if let Some(stated) = self.stated_total.filter(|&stated| stated > found) {

@@ -9,6 +9,7 @@ use super::Progress;
 use super::json::{self, Cursor, Text};
 use super::symbols::Symbol;
 use crate::profile::*;
+use crate::text::base_name;
 use serde::Deserialize;
 
 const VERSION: u64 = 2;
@@ -82,7 +83,7 @@ pub fn read(text: &[u8], _: Progress) -> Result<Profile, String> {
             let is_inlined = caller_address.is_some_and(|(earlier, caller)| earlier == address && caller != index);
             caller_address = Some((address, index));
             let slot = &mut known[index][usize::from(is_inlined)];
-            frames.push(*slot.get_or_insert_with(|| Symbol { is_inlined, ..symbol }.frame(&mut builder)));
+            frames.push(*slot.get_or_insert_with(|| frame_of(Symbol { is_inlined, ..symbol }, &mut builder)));
         }
         let weights = Vec::from_iter(columns.iter().filter_map(|(_, _, weight)| weight(point)));
         stream.push(thread, path.stack(&mut builder, frames.into_iter()), 0, &weights);
@@ -90,6 +91,15 @@ pub fn read(text: &[u8], _: Progress) -> Result<Profile, String> {
     builder.profile.streams.push(stream);
     builder.place_functions_by_their_frames();
     Ok(builder.finish())
+}
+
+/// Valgrind gives one name to all the inlined functions whose names it lacks. They are not one function.
+fn frame_of(symbol: Symbol, builder: &mut ProfileBuilder) -> FrameId {
+    if symbol.name != "UnknownInlinedFun" {
+        return symbol.frame(builder);
+    }
+    let file = symbol.place.split(':').next().unwrap_or_default();
+    Symbol { name: &format!("(inlined from {})", base_name(file)), ..symbol }.frame(builder)
 }
 
 fn columns(mode: &str) -> Vec<Column> {

@@ -91,6 +91,7 @@ pub fn kind_of(bytes: &[u8]) -> &'static str {
         }
         _ if !encoding::is_text(bytes) => "binary data",
         [b'{' | b'[', ..] => "JSON of another kind",
+        [b'<', b'?', b'p', b'h', b'p', ..] => "source code",
         [b'<', ..] => "a web page, SVG or XML (open the data that it was drawn from instead)",
         _ => "text of another kind",
     }

@@ -68,7 +68,8 @@ pub fn read(text: &[u8], _: Progress) -> Result<Profile, String> {
     let text = json::mended(text);
     let dump: Dump = Cursor::at_start(&text).last_value()?;
     let mut builder = ProfileBuilder::new("stackprof");
-    builder.profile.meta.lost_samples = dump.missed_samples;
+    // In this mode stackprof calls the allocations between two samples missed.
+    builder.profile.meta.lost_samples = if &*dump.mode == "object" { Some(0) } else { dump.missed_samples };
     let thread = builder.lone_thread("all");
     let mut metrics = vec![Metric::sample_count()];
     if let ("cpu" | "wall", Some(interval)) = (&*dump.mode, dump.interval) {

@@ -261,8 +261,8 @@ fn loss(evidence: &Evidence) -> Option<Caveat> {
         Some(lost) => {
             let share = lost_percent(evidence).map(|percent| format!(" ({percent:.2}%)")).unwrap_or_default();
             let message = format!(
-                "Lost {}{share}. Loss need not be random: busy phases lose most. Lower -F or --stack-size, or raise \
-                 --ring-size.",
+                "Lost {}{share}. Loss need not be random: busy phases lose most. Sample less often, or with larger \
+                 buffers. For `emberline record`, lower -F or --stack-size, or raise --ring-size.",
                 units::counted(lost, "sample")
             );
             Some(Caveat::of(CaveatKind::SamplesLost, message))
@@ -273,11 +273,9 @@ fn loss(evidence: &Evidence) -> Option<Caveat> {
 fn no_chains(evidence: &Evidence) -> Option<Caveat> {
     let chains = &evidence.callchains;
     (evidence.samples != Some(0) && chains.leaf_only_samples == chains.sample_count).then(|| {
-        Caveat::of(
-            CaveatKind::CallchainUnavailable,
-            "No sample has a call chain: self cost is known, but not who called what. Record with --call-graph auto \
-             (perf: --call-graph dwarf).",
-        )
+        let cure = if evidence.exact { "" } else { " Record with --call-graph auto (perf: --call-graph dwarf)." };
+        let message = format!("No sample has a call chain: self cost is known, but not who called what.{cure}");
+        Caveat::of(CaveatKind::CallchainUnavailable, message)
     })
 }
 

@@ -188,10 +188,14 @@ fn push_parts(mut rest: &str, parts: &mut Vec<String>) {
     while !rest.is_empty() {
         let mut part = String::new();
         if let Some(symbol) = rest.strip_prefix("operator") {
-            let length = match symbol.starts_with("()") || symbol.starts_with("[]") {
+            let mut length = match symbol.starts_with("()") || symbol.starts_with("[]") {
                 true => 2,
                 false => symbol.find(|c| !"<>=!+-*/%&|^~,".contains(c)).unwrap_or(symbol.len()),
             };
+            // As in `operator>><char>`, the last sign can open the template's arguments.
+            if symbol[..length].ends_with('<') && !matches!(&symbol[..length], "<" | "<<") {
+                length -= 1;
+            }
             part = format!("operator{}", &symbol[..length]);
             rest = &symbol[length..];
         } else if let Some(block) = rest.strip_prefix("<impl ") {
@@ -260,6 +264,8 @@ mod tests {
             ("std::vector<int, std::allocator<int> >::push_back(int const&)", "vector::push_back"),
             ("(anonymous namespace)::Grid::operator<<(int) const", "Grid::operator<<"),
             ("plan(int)::{lambda(Job&)#2}::operator()(Job&) const", "plan::{lambda}"),
+            ("std::operator>><char, std::char_traits<char> >(std::istream&, char&)", "std::operator>>"),
+            ("std::operator<<<std::char_traits<char> >(std::ostream&, char)", "std::operator<<"),
             ("heavy(unsigned long)", "heavy"),
             ("app::Never::run() | app::Often::run() (folded)", "Never::run | Often::run (folded)"),
             ("(garbage collector)", "(garbage collector)"),

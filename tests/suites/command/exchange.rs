@@ -234,6 +234,12 @@ fn go_tool_pprof_reads_the_export_with_its_lines() {
         "{top}"
     );
     assert!(top.lines().any(|line| line.contains(" light ") && line.ends_with("(inline)")), "{top}");
+
+    // Pyroscope finds a profile by its period's type, which a metric without a fixed period needs too.
+    sandbox.write("weighted", r#"{"shared":{"frames":[{"name":"a"}]},"profiles":[{"type":"sampled","unit":"nanoseconds","samples":[[0],[0]],"weights":[2,5]}]}"#);
+    sandbox.run("export weighted --format pprof -o out").succeeds();
+    let raw = sandbox.shell("go tool pprof -raw out").stdout;
+    assert_has(raw.lines().find(|line| line.starts_with("PeriodType:")).expect(&raw), "nanoseconds");
 }
 
 #[test]

@@ -132,7 +132,7 @@ fn every_option_and_link_in_the_manual_exists() {
                                      --cap-add --no-inline --path --no-verify --its-own-flags \
                                      --strip-components --locked --features --manifest-path --target \
                                      --include-ignored --lib --no-maglev --jitless --heap-prof --no-addons --permission \
-                                     --threads --profile";
+                                     --threads --profile --separate-recs --fullpath-after";
     let known = helps(&Sandbox::default()).into_iter().map(|(_, help)| help).collect::<String>() + OF_OTHER_PROGRAMS;
     let words =
         |text: &str| Vec::from_iter(text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').map(String::from));

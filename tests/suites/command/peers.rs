@@ -63,6 +63,64 @@ fn callgrind_agrees_with_callgrind_annotate() {
     assert_has(&sandbox.run("annotate profile.ember churn").succeeds().stdout, "// the sum");
 }
 
+/// Python imports within imports. By default Callgrind keeps the outermost call apart, which gives the true total.
+#[test]
+#[ignore = "needs Valgrind; run tests/run --all"]
+fn a_total_in_a_cycle_is_estimated_near_the_truth_and_called_an_estimate() {
+    let sandbox = Sandbox::default();
+    for (file, levels) in [("apart", 2), ("together", 1)] {
+        sandbox.shell(&format!(
+            "valgrind --tool=callgrind --separate-recs={levels} --callgrind-out-file={file} /usr/bin/python3 -S -c 'import json'; chmod +r {file}"
+        ));
+    }
+    let function = "PyImport_ImportModuleLevelObject";
+    let truth = sandbox.report("apart").percent(function, "total");
+    let estimate = sandbox.report("together").percent(function, "total");
+    assert!(truth > 50.0 && (estimate - truth).abs() < 15.0, "{estimate}% for {truth}%");
+    assert_has(&sandbox.run("report together").succeeds().stdout.replace("\n  ", " "), "in cycles of calls, such as");
+}
+
+#[test]
+#[ignore = "needs Valgrind; run tests/run --all"]
+fn cachegrind_agrees_with_its_summary_and_is_known_when_cut() {
+    let sandbox = Sandbox::default();
+    sandbox.build("blocks.c", "-g -O2");
+    sandbox.shell("valgrind --tool=cachegrind --cache-sim=yes --cachegrind-out-file=out ./app; chmod +r out");
+    let text = sandbox.read("out");
+    let stated = figure(text.split("summary: ").nth(1).unwrap().split(' ').next().unwrap());
+    let report = sandbox.report("out");
+    assert_eq!(report["total"], stated);
+    assert!(!report.caveats().contains(&"cut_short"));
+    for length in (text.len() / 2..).take(12) {
+        sandbox.write("cut", &text[..length]);
+        assert!(sandbox.report("cut").caveats().contains(&"cut_short"), "at byte {length}");
+    }
+    sandbox.run("import out --source-root . -o profile.ember").succeeds();
+    assert_eq!(sandbox.report("profile.ember").row("main")["source"], "likely");
+}
+
+#[test]
+#[ignore = "needs stackprof; run tests/run --all"]
+fn the_allocations_between_stackprofs_samples_are_not_lost_samples() {
+    let sandbox = Sandbox::default();
+    sandbox.shell("ruby -rstackprof -e 'StackProf.run(mode: :object, interval: 20, out: \"out\") { 20_000.times { Object.new } }'; chmod +r out");
+    assert_eq!(sandbox.report("out")["quality"]["lost_samples"], 0);
+}
+
+#[test]
+fn xdebugs_file_takes_its_php() {
+    let sandbox = Sandbox::default();
+    sandbox.write("app.php", "<?php\nfunction work() {\n  return 1;\n}\nwork(); // the call\n");
+    sandbox.write(
+        "out",
+        "version: 1\ncreator: xdebug 3.2.0 (PHP 8.2.0)\npositions: line\nevents: Time_(10ns)\n\nfl=(1) /srv/app.php\nfn=(1) work\n2 90\n\n\
+         fl=(1)\nfn=(2) {main}\n1 10\ncfl=(1)\ncfn=(1)\ncalls=1 0 0\n5 90\n\nsummary: 100\n",
+    );
+    sandbox.run("import out --source-root . -o profile.ember").succeeds();
+    let annotated = sandbox.run("annotate profile.ember app.php").succeeds().stdout;
+    assert_has(annotated.lines().find(|line| line.contains("// the call")).expect(&annotated), "90.0%");
+}
+
 #[test]
 #[ignore = "needs Valgrind; run tests/run --all"]
 fn dhat_agrees_with_its_summary() {

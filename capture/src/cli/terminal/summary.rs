@@ -3,7 +3,7 @@
 use super::table::{self, Entry, Shown};
 use super::{DOUBT, QUIET, STRONG, report as print, wrap};
 use emberline_shared::analysis::{Filter, Kind, memory};
-use emberline_shared::profile::{Module, SourceFile, SymbolLevel, Trust};
+use emberline_shared::profile::{Module, ModuleId, SourceFile, SymbolLevel, Table, Trust};
 use emberline_shared::query::{self, FindingsQuery, Report, Session};
 use emberline_shared::text::{base_name, printable, shell_word, units};
 use std::collections::BTreeSet;
@@ -25,7 +25,7 @@ pub fn print(out: &mut dyn Write, session: &mut Session, bundle: &Path) -> io::R
     writeln!(out)?;
     print::heading(out, &session.profile, &report)?;
     print::caveats(out, &report.quality)?;
-    let top = report.rows.iter().take(TOP_FUNCTIONS).take_while(|row| row.own > 0.0).count();
+    let top = report.rows.iter().take(TOP_FUNCTIONS).take_while(|row| row.own != 0.0).count();
     if top > 0 {
         writeln!(out)?;
         let entries = Vec::from_iter(report.rows[..top].iter().map(Entry::plain));
@@ -80,11 +80,18 @@ fn print_bundle(out: &mut dyn Write, files: &[SourceFile], bundle: &Path) -> io:
 fn own_module_without_lines(session: &mut Session) -> Option<Module> {
     let scope = session.scope(&Filter::default());
     let profile = &scope.profile;
+    // A file of another profiler can have `_start` or a stub without lines, in a binary that has them.
+    let mut has_own_lines = Table::<ModuleId, bool>::filled(false, profile.modules.len());
+    for (id, function) in profile.functions.iter() {
+        if let Some(module) = function.module.filter(|&module| profile.modules[module].symbols.is_none()) {
+            has_own_lines[module] |= session.kinds[id] == Kind::Mine && function.file.is_some();
+        }
+    }
     let tallies = scope.tally(|stack| {
         let id = scope.frame(stack).function;
         let function = &profile.functions[id];
         let module = function.module?;
-        let is_own_without_lines = session.kinds[id] == Kind::Mine && function.file.is_none();
+        let is_own_without_lines = session.kinds[id] == Kind::Mine && function.file.is_none() && !has_own_lines[module];
         let is_readable = profile.modules[module].symbols != Some(SymbolLevel::Unreadable);
         (is_own_without_lines && is_readable).then_some(module)
     });

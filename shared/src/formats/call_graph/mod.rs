@@ -6,10 +6,12 @@
 //! [`TotalCorrections`].
 
 mod cycles;
+mod nesting;
 mod shares;
 
 use crate::profile::*;
 use crate::sorting::Arrange;
+use crate::text::{clip, names, units};
 pub use shares::{apportion, spread};
 
 /// A path is split in proportion until its parts would be under one in this many of the whole. Below that the flow is
@@ -83,8 +85,9 @@ impl EdgeCosts {
         let most_frames = HARMLESS_FRAMES + MOST_FRAMES_AN_ENTRY * (self.own.len() + self.edges.len());
         let recursion = self.recursion;
         let mut nodes = self.into_nodes(&builder.profile);
+        let mut estimated = Vec::new();
         if recursion == Recursion::CountedEachTime {
-            cycles::cancel(&mut nodes);
+            estimated = take_out_cycles(&mut nodes, whole);
         }
         find_entries(&mut nodes, recursion);
         let order = cycles::cut_and_order(&mut nodes, recursion);
@@ -101,12 +104,10 @@ impl EdgeCosts {
         paths.lay(builder, &nodes, &order, &mut add_row)?;
         builder.profile.streams.push(stream);
         builder.profile.streams.extend(corrections.into_stream());
-        builder.add_caveat(
-            CaveatKind::EstimatedPaths,
-            "The file has calls from one function to the next, and no whole stacks. The figures of functions and lines \
-             are its own. Those of a deeper path, as in the flame graph or under a filter, are estimates. So is the \
-             cost of a call within a recursion, which is drawn as if it were not nested.",
-        );
+        // The first metric speaks for the others.
+        if !builder.profile.meta.caveats.iter().any(|caveat| caveat.is(CaveatKind::EstimatedPaths)) {
+            builder.add_caveat(CaveatKind::EstimatedPaths, what_is_estimated(&builder.profile, &estimated));
+        }
         Ok(())
     }
 
@@ -129,6 +130,41 @@ impl EdgeCosts {
         }
         nodes
     }
+}
+
+/// Gives a total to each function that lacks one and loses cost by this. Those are returned, the costliest first.
+fn take_out_cycles(nodes: &mut Nodes, whole: u64) -> Vec<FunctionId> {
+    find_entries(nodes, Recursion::CountedEachTime);
+    let totals = nesting::estimate_totals(nodes);
+    let flows_before = nodes.map(Node::outflow);
+    cycles::cancel(nodes);
+    let mut estimated = Vec::new();
+    for function in nodes.ids() {
+        let node = &mut nodes[function];
+        if node.stated_total.is_none() && node.outflow() < flows_before[function] {
+            let own: u64 = node.own.iter().map(|&(_, cost)| cost).sum();
+            node.stated_total = Some(totals[function].max(own).min(whole));
+            estimated.push(function);
+        }
+    }
+    estimated.arrange_by(|&a, &b| totals[b].cmp(&totals[a]));
+    estimated
+}
+
+fn what_is_estimated(profile: &Profile, with_estimated_totals: &[FunctionId]) -> String {
+    let mut exception = String::new();
+    if let Some(&costliest) = with_estimated_totals.first() {
+        exception = format!(
+            ", but for the totals of {} in cycles of calls, such as {}, which are estimates",
+            units::counted(with_estimated_totals.len() as u64, "function"),
+            clip(&names::short(profile.function_name(costliest)), 60)
+        );
+    }
+    format!(
+        "The file has calls from one function to the next, and no whole stacks. The figures of functions and lines are \
+         its own{exception}. Those of a deeper path, as in the flame graph or under a filter, are estimates. So is the \
+         cost of a call within a recursion, which is drawn as if it were not nested."
+    )
 }
 
 /// Whatever a function cost beyond its callers' edges, it cost as a root.

@@ -13,7 +13,7 @@ mod outline;
 mod tests;
 
 use super::SourceText;
-use super::languages::Syntax;
+use super::languages::{Language, Syntax};
 use crate::profile::*;
 use crate::sorting::Arrange;
 use crate::text::{clip, names, units};
@@ -189,12 +189,16 @@ impl Clues {
     fn of(profile: &Profile, id: FunctionId) -> Self {
         let function = &profile.functions[id];
         let name = profile.function_name(id);
+        // Cachegrind and DHAT name no binary for a function that has a file.
+        let is_in_c = |file| matches!(Language::of(&profile.files[file].path).syntax, Syntax::C | Syntax::Rust);
+        let is_by_valgrind =
+            matches!(&*profile.meta.origin, "Callgrind" | "DHAT") && function.file.is_some_and(is_in_c);
         Self {
             full_name: clip(name, 200).into(),
             label: clip(&names::short(name), 60).into(),
             name: spelt_name(name),
             is_anonymous: name == "(anonymous)",
-            is_native: function.module.is_some(),
+            is_native: function.module.is_some() || is_by_valgrind,
             definition: function.line.map(Line::get),
             column: function.column.map(Line::get),
             lines: BTreeMap::new(),
