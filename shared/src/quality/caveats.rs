@@ -8,6 +8,8 @@ use crate::text::{base_name, names, units};
 /// Below these, a gap is the ordinary cost of starting and ending a process.
 const LEAST_UNSEEN_SHARE: f64 = 0.05;
 const LEAST_UNSEEN_NS: f64 = 20e6;
+/// An exact profile has every stub and start-up routine, some of which never have a name.
+const LEAST_UNNAMED_WEIGHT: f64 = 0.001;
 const MOST_MODULES_NAMED: usize = 3;
 
 pub(super) struct Facts<'a> {
@@ -175,18 +177,35 @@ pub fn cure_for_cut_stacks(meta: &Meta) -> &'static str {
     }
 }
 
+/// For a file that does not count its samples. Its rows differ in weight, so their number says nothing.
+fn weights_by_stack(facts: &Facts) -> Table<StackId, f64> {
+    let mut weights = Table::filled(0.0, facts.profile.stacks.len());
+    for (stream, metric) in facts.profile.streams_of(facts.metric) {
+        for (row, &stack) in stream.stack.iter().enumerate() {
+            weights[stack] += stream.weight(metric, row).abs();
+        }
+    }
+    weights
+}
+
 fn unresolved_modules(facts: &Facts) -> Option<Caveat> {
     (facts.chains.unresolved_leaf_samples > 0).then_some(())?;
     let profile = facts.profile;
+    let has_counts = facts.support.samples.is_some();
+    let amounts = if has_counts { facts.samples.map(|&count| count as f64) } else { weights_by_stack(facts) };
     let mut by_module = std::collections::BTreeMap::new();
-    for (stack, &count) in facts.samples.iter().filter(|(_, count)| **count > 0) {
+    for (stack, &amount) in amounts.iter().filter(|(_, amount)| **amount > 0.0) {
         let function = &profile.functions[profile.leaf(stack).function];
         if function.role == Role::Unresolved {
-            *by_module.entry(function.module).or_insert(0) += count;
+            *by_module.entry(function.module).or_insert(0.0) += amount;
         }
     }
+    let share = by_module.values().sum::<f64>() / amounts.rows().iter().sum::<f64>();
+    if !has_counts && share < LEAST_UNNAMED_WEIGHT {
+        return None;
+    }
     let mut modules: Vec<_> = by_module.into_iter().collect();
-    modules.arrange_by_key(|&(_, count)| std::cmp::Reverse(count));
+    modules.arrange_by(|a, b| b.1.total_cmp(&a.1));
     let name = |module: Option<ModuleId>| module.map_or("unknown code", |id| base_name(&profile.modules[id].path));
     let mut named: Vec<_> = modules.iter().take(MOST_MODULES_NAMED).map(|&(module, _)| name(module)).collect();
     named.first()?;
@@ -198,10 +217,7 @@ fn unresolved_modules(facts: &Facts) -> Option<Caveat> {
     } else {
         "Install the debug symbols, or record an unstripped build."
     };
-    let message = format!(
-        "{} of samples are in code with no name ({}). {cure}",
-        units::percent(facts.chains.unresolved_leaf_samples as f64 / facts.chains.sample_count as f64),
-        named.join(", ")
-    );
+    let whole = if has_counts { "of samples are" } else { "of the whole profile is" };
+    let message = format!("{} {whole} in code with no name ({}). {cure}", units::percent(share), named.join(", "));
     Some(Caveat::of(CaveatKind::UnresolvedModules, message))
 }

@@ -170,9 +170,9 @@ impl DrillQuestion {
         let count = all.len();
         all.retain(|(_, own, total)| self.reaches_limit(scope, total.weight) || self.reaches_limit(scope, own.weight));
         if self.is_by_total.unwrap_or(self.arrangement != Arrangement::Flat) {
-            all.arrange_by(|a, b| b.2.weight.total_cmp(&a.2.weight));
+            all.arrange_by(|a, b| b.2.weight.abs().total_cmp(&a.2.weight.abs()));
         } else {
-            all.arrange_by(|a, b| b.1.weight.total_cmp(&a.1.weight));
+            all.arrange_by(|a, b| b.1.weight.abs().total_cmp(&a.1.weight.abs()));
         }
         let over_limit = all.len();
         all.truncate(self.most_rows.unwrap_or(usize::MAX));

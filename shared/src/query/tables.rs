@@ -161,7 +161,7 @@ fn sorted(
     let mut rows: Vec<_> = groups.iter().filter(|(id, _)| wanted(*id)).copied().collect();
     match sort.column {
         Column::Own => {}
-        Column::Total => rows.arrange_by(|a, b| b.1.total.weight.total_cmp(&a.1.total.weight)),
+        Column::Total => rows.arrange_by(|a, b| b.1.total.weight.abs().total_cmp(&a.1.total.weight.abs())),
         Column::Name | Column::Place => {
             let text = |group: &Group| match sort.column {
                 Column::Name => group.label.to_lowercase(),

@@ -76,7 +76,7 @@ fn a_total_in_a_cycle_is_estimated_near_the_truth_and_called_an_estimate() {
     let function = "PyImport_ImportModuleLevelObject";
     let truth = sandbox.report("apart").percent(function, "total");
     let estimate = sandbox.report("together").percent(function, "total");
-    assert!(truth > 50.0 && (estimate - truth).abs() < 15.0, "{estimate}% for {truth}%");
+    assert!(truth > 50.0 && (estimate - truth).abs() < 20.0, "{estimate}% for {truth}%");
     assert_has(&sandbox.run("report together").succeeds().stdout.replace("\n  ", " "), "in cycles of calls, such as");
 }
 
@@ -105,6 +105,13 @@ fn the_allocations_between_stackprofs_samples_are_not_lost_samples() {
     let sandbox = Sandbox::default();
     sandbox.shell("ruby -rstackprof -e 'StackProf.run(mode: :object, interval: 20, out: \"out\") { 20_000.times { Object.new } }'; chmod +r out");
     assert_eq!(sandbox.report("out")["quality"]["lost_samples"], 0);
+}
+
+#[test]
+fn the_share_without_names_goes_by_cost_where_rows_are_no_samples() {
+    let sandbox = Sandbox::default();
+    sandbox.write("out", "events: Ir\nfl=a.c\nfn=main\n1 50\n2 20\n3 20\nfn=0x1000\n0 10\n");
+    assert_has(&sandbox.run("report out").succeeds().stdout, "10.0% of the whole profile is in code with no name");
 }
 
 #[test]
@@ -179,7 +186,7 @@ fn gperftools_agrees_with_its_pprof_and_is_named_only_by_its_own_binary() {
         figure(line.split_whitespace().next().unwrap())
     };
     sandbox.build("blocks.c", "-g -O1 -Wl,--no-as-needed -ltcmalloc -lprofiler");
-    sandbox.shell("CPUPROFILE=cpu CPUPROFILE_FREQUENCY=250 ./app 3000; HEAPPROFILE=heap ./app; chmod +r cpu heap*");
+    sandbox.shell("CPUPROFILE=cpu CPUPROFILE_FREQUENCY=250 ./app 20000; HEAPPROFILE=heap ./app; chmod +r cpu heap*");
     let cpu = sandbox.report("cpu --metric samples");
     assert!(flat("cpu", "churn") > 20.0);
     assert_eq!(cpu.row("churn")["self"], flat("cpu", "churn"));

@@ -134,7 +134,7 @@ impl Steps<'_> {
         arrangement: &Arrangement,
         drill: &Drill,
     ) -> io::Result<()> {
-        let by_own = |a: &&DrillRow, b: &&DrillRow| a.row.own.total_cmp(&b.row.own);
+        let by_own = |a: &&DrillRow, b: &&DrillRow| a.row.own.abs().total_cmp(&b.row.own.abs());
         let lead = match arrangement {
             Arrangement::Flat | Arrangement::Tree { .. } => drill.rows.iter().rev().max_by(by_own),
             _ => drill
