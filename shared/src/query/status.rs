@@ -76,6 +76,18 @@ impl Scale {
         crate::text::units::amount(weight, &self.unit)
     }
 
+    /// The total, as a heading says it beside the number of samples. `None` if it would only repeat that number.
+    pub fn total_in_words(&self) -> Option<String> {
+        let amount = self.amount(self.support.total);
+        if self.metric != "samples" {
+            return Some(format!("{amount} {}", self.metric));
+        }
+        match self.support.samples {
+            Some(count) if count as f64 == self.support.total => None,
+            _ => Some(format!("a weight of {amount}")),
+        }
+    }
+
     pub fn percent(&self, weight: f64) -> String {
         crate::text::units::percent(self.support.share(weight))
     }

@@ -30,7 +30,7 @@ pub fn TopBar(StatusProps { status }: &StatusProps) -> Html {
         clip(&overview.meta.command_line(), 300).into()
     };
     let verdict = status.as_deref().filter(|_| !page.is_comparison()).map(|Status { scale, quality, .. }| {
-        let mut totals = Vec::from_iter((scale.unit != "samples").then(|| format!("{} {}", scale.amount(scale.support.total), scale.metric)));
+        let mut totals = Vec::from_iter(scale.total_in_words());
         totals.extend(scale.support.samples.map(|samples| units::counted(samples, "sample")));
         let (class, sign) = match (quality.state, quality.messages().next()) {
             (State::SummaryWritten, None) => ("sound", "✓"),

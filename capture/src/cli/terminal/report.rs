@@ -17,9 +17,7 @@ pub fn heading(out: &mut dyn Write, profile: &Profile, report: &Report) -> io::R
     let meta = &profile.meta;
     let mut parts = vec![format!("{STRONG}{}{STRONG:#}", printable(&clip(&meta.title(), MOST_TITLE_CHARS)))];
     parts.extend(meta.runs.map(|runs| units::counted(runs.into(), "run")));
-    if report.metric.name != "samples" {
-        parts.push(format!("{} {}", report.scale.amount(report.total), printable(&report.metric.name)));
-    }
+    parts.extend(report.scale.total_in_words().map(|total| printable(&total).to_string()));
     parts.extend(report.samples.map(|samples| units::counted(samples, "sample")));
     let style = if report.quality.messages().next().is_some() { DOUBT } else { GOOD };
     parts.push(format!("{style}{}{style:#}", report.quality.headline()));
