@@ -407,7 +407,7 @@ fn with_weights(text: &str, change: impl Fn(&mut Vec<f64>)) -> Vec<u8> {
 #[test]
 fn a_change_is_summed_with_its_signs_and_drawn_without() {
     let profile = open(with_weights("a;b 5\na;c 5\nd 2\n", |weights| weights[1] = -5.0));
-    assert_eq!(rows(&profile, "weight", GroupBy::Function), "b 5/5, d 2/2, a 0/0, c -5/-5");
+    assert_eq!(rows(&profile, "weight", GroupBy::Function), "b 5/5, c -5/-5, d 2/2, a 0/0");
     assert_eq!([folded(&profile, "weight-gained"), folded(&profile, "weight-lost")], ["a;b 5\nd 2\n", "a;c 5\n"]);
     let mut session = Session::new(profile, None);
     let report = Report::new(&mut session, &Filter::default(), 30.0);
@@ -415,7 +415,7 @@ fn a_change_is_summed_with_its_signs_and_drawn_without() {
     for format in [ExportFormat::Bundle, ExportFormat::Pprof] {
         let mut bytes = Vec::new();
         format.write(&mut session, &Filter::default(), &mut bytes).unwrap();
-        assert_eq!(rows(&open(bytes), "weight", GroupBy::Function), "b 5/5, d 2/2, a 0/0, c -5/-5");
+        assert_eq!(rows(&open(bytes), "weight", GroupBy::Function), "b 5/5, c -5/-5, d 2/2, a 0/0");
     }
     let refused = ExportFormat::Folded.write(&mut session, &Filter::default(), &mut Vec::new()).unwrap_err();
     assert_has(&refused.to_string(), "weight-gained");

@@ -39,7 +39,11 @@ fn callgrind_agrees_with_callgrind_annotate() {
         let figure_of = |text: &str, phrase: &str| {
             let line =
                 text.lines().find(|line| line.contains(phrase)).unwrap_or_else(|| panic!("no {phrase} in {text}"));
-            figure(line.split_whitespace().next().unwrap())
+            match line.split_whitespace().next().unwrap() {
+                // Its way to write zero.
+                "." => 0.0,
+                word => figure(word),
+            }
         };
         let own = annotate(&format!("--show={event} --sort={event}"));
         let inclusive = annotate(&format!("--show={event} --sort={event} --inclusive=yes --auto=no"));
