@@ -54,9 +54,11 @@ fn callgrind_agrees_with_callgrind_annotate() {
         let sum_of_functions: f64 = words.sum();
         assert_eq!(report["total"], sum_of_functions);
         for function in ["main", "keep", "churn", "descend"] {
-            let row = report.row(function);
             let theirs = [&own, &inclusive].map(|text| figure_of(text, &format!("blocks.c:{function} [")));
-            assert_eq!([&row["self"], &row["total"]], theirs.map(|figure| figure as u64), "{function}");
+            // A function that never missed the cache has no row.
+            let row = report.rows().iter().find(|row| row["function"] == function);
+            let ours = ["self", "total"].map(|column| row.map_or(0.0, |row| row[column].as_f64().unwrap()));
+            assert_eq!(ours, theirs, "{event} of {function}");
         }
         if event == "Ir" {
             assert_eq!(on_line(&sandbox, "out", "blocks.c", "// the sum"), figure_of(&own, "// the sum"));
