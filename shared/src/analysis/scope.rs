@@ -247,7 +247,8 @@ impl Scope {
         let with_cost = |stack: StackId| {
             if !self.total.has(stack) {
                 return None;
-            } else if self.extent(stack) > 0.0 {
+            }
+            if self.extent(stack) > 0.0 {
                 return Some(stack);
             }
             let group = self.shape.group_of(stack);

@@ -76,9 +76,12 @@ pub fn name_of(bytes: &[u8]) -> Option<&'static str> {
     if let Some((_, name)) = BY_START.iter().find(|(start, _)| is_marked(start)) {
         return Some(name);
     }
+    if !is_text {
+        return None;
+    }
     let start = start_of(bytes).replace("\r\n", "\n");
     let found = BY_PHRASES.iter().find(|(phrases, _)| phrases.iter().all(|phrase| start.contains(phrase)));
-    found.filter(|_| is_text).map(|(_, name)| *name)
+    found.map(|(_, name)| *name)
 }
 
 /// What any other file looks like.

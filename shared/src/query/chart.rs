@@ -205,7 +205,8 @@ fn hidden_rows(kind: TreeKind) -> u32 {
 }
 
 fn place_of(tree: &Tree, node: NodeId) -> Place {
-    let (node, whole) = (&tree.nodes[node], tree.nodes[Tree::root()].extent());
+    let node = &tree.nodes[node];
+    let whole = tree.nodes[Tree::root()].extent();
     let span = Window { start: node.offset / whole, end: (node.offset + node.extent()) / whole };
     Place { row: node.depth.saturating_sub(hidden_rows(tree.kind)), span }
 }

@@ -85,11 +85,12 @@ impl EdgeCosts {
         let most_frames = HARMLESS_FRAMES + MOST_FRAMES_AN_ENTRY * (self.own.len() + self.edges.len());
         let recursion = self.recursion;
         let mut nodes = self.into_nodes(&builder.profile);
+        // Taking out cycles keeps each function's balance, and so its entry.
+        find_entries(&mut nodes, recursion);
         let mut estimated = Vec::new();
         if recursion == Recursion::CountedEachTime {
             estimated = take_out_cycles(&mut nodes, whole);
         }
-        find_entries(&mut nodes, recursion);
         let order = cycles::cut_and_order(&mut nodes, recursion);
         balance(&mut nodes, &order);
 
@@ -134,7 +135,6 @@ impl EdgeCosts {
 
 /// Gives a total to each function that lacks one and loses cost by this. Those are returned, the costliest first.
 fn take_out_cycles(nodes: &mut Nodes, whole: u64) -> Vec<FunctionId> {
-    find_entries(nodes, Recursion::CountedEachTime);
     let totals = nesting::estimate_totals(nodes);
     let flows_before = nodes.map(Node::outflow);
     cycles::cancel(nodes);

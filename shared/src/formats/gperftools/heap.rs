@@ -65,7 +65,10 @@ impl Amount {
     /// The blocks and bytes that these stand for: a block is sampled with a chance of 1 - e^(-size / rate).
     fn unsampled(self, rate: Option<f64>) -> [f64; 2] {
         let sampled = [self.blocks as f64, self.bytes as f64];
-        let Some(rate) = rate.filter(|_| self.blocks > 0 && self.bytes > 0) else { return sampled };
+        if self.blocks == 0 || self.bytes == 0 {
+            return sampled;
+        }
+        let Some(rate) = rate else { return sampled };
         let chance = -(-sampled[1] / sampled[0] / rate).exp_m1();
         sampled.map(|amount| (amount / chance).floor())
     }
