@@ -93,7 +93,8 @@ pub enum Next {
     NoTracee,
 }
 
-/// The next traced thread that has something to report.
+/// The next traced thread that has something to report. A stop is reported again until the thread is resumed, or until
+/// [`acknowledge`].
 pub fn next_report(may_wait: bool) -> Next {
     wait(libc::P_ALL, 0, may_wait)
 }
@@ -121,14 +122,19 @@ fn wait(kind: libc::idtype_t, tid: i32, may_wait: bool) -> Next {
     if info.si_code != libc::CLD_TRAPPED && info.si_code != libc::CLD_STOPPED {
         return Next::Report(tid, Report::Ended);
     }
+    // SAFETY: `waitid` sets this field for a stop.
+    Next::Report(tid, Report::of(unsafe { info.si_status() }))
+}
+
+/// Keeps a thread's stop from being reported again. The kernel then forgets the signal that it stopped for, so the
+/// program loses that signal if the recorder is killed before it resumes the thread.
+pub fn acknowledge(tid: i32) {
     // Without `WEXITED`, a thread that was killed meanwhile is not reaped by this.
-    // SAFETY: as above.
+    let flags = libc::WSTOPPED | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
+    // SAFETY: all zeros is a valid `siginfo_t`, and so `info` is a valid place for the result.
     unsafe {
-        let flags = libc::WSTOPPED | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
-        if libc::waitid(libc::P_PID, tid as libc::id_t, &mut info, flags) != 0 || info.si_pid() == 0 {
-            return Next::Nothing;
-        }
-        Next::Report(tid, Report::of(info.si_status()))
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_PID, tid as libc::id_t, &mut info, flags);
     }
 }
 

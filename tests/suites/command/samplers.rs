@@ -222,6 +222,21 @@ fn a_killed_recorder_leaves_the_program_running() {
     assert_eq!(recorder.line_with("noticed"), "noticed nothing");
 }
 
+/// The program is nearly always stopped for a signal of its own, so most of the kills come at such a stop.
+#[test]
+fn a_killed_recorder_takes_no_signal_with_it() {
+    let sandbox = sandbox_with("signalled.c");
+    for round in 0..20 {
+        let output = format!("{round}.ember");
+        let arguments = ["./emberline", "record", "-o", &output, "--", "./app"];
+        let mut recorder = Running::start(sandbox.unprivileged("./no-perf").args(arguments));
+        recorder.line_with("started");
+        std::thread::sleep(std::time::Duration::from_millis(5));
+        recorder.0.kill().unwrap();
+        assert_eq!(recorder.line_with("lost"), "lost 0");
+    }
+}
+
 #[test]
 fn waits_and_allocations_are_recorded_without_perf() {
     let sandbox = sandbox_with("clocked.py");

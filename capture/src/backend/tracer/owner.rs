@@ -157,6 +157,7 @@ impl Owner {
             if report == Report::Ended || self.watcher.is_none() {
                 return true;
             }
+            ptrace::acknowledge(tid);
         }
     }
 
