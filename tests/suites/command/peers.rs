@@ -49,10 +49,13 @@ fn callgrind_agrees_with_callgrind_annotate() {
         let inclusive = annotate(&format!("--show={event} --sort={event} --inclusive=yes --auto=no"));
         // Its own "PROGRAM TOTALS" has a few instructions that are of no function.
         let table = annotate(&format!("--show={event} --sort={event} --auto=no"));
-        let functions = table.lines().skip_while(|line| !line.ends_with("file:function"));
-        let words = functions.filter_map(|line| line.split_whitespace().next()?.replace(',', "").parse::<f64>().ok());
-        let sum_of_functions: f64 = words.sum();
-        assert_eq!(report["total"], sum_of_functions);
+        let sum_of_functions = |phrase: &str| {
+            let functions = table.lines().skip_while(|line| !line.ends_with("file:function"));
+            let words =
+                functions.filter(|line| line.contains(phrase)).filter_map(|line| line.split_whitespace().next());
+            words.filter_map(|word| word.replace(',', "").parse::<f64>().ok()).sum::<f64>()
+        };
+        assert_eq!(report["total"], sum_of_functions(""));
         for function in ["main", "keep", "churn", "descend"] {
             let theirs = [&own, &inclusive].map(|text| figure_of(text, &format!("blocks.c:{function} [")));
             // A function that never missed the cache has no row.
@@ -63,7 +66,12 @@ fn callgrind_agrees_with_callgrind_annotate() {
         if event == "Ir" {
             assert_eq!(on_line(&sandbox, "out", "blocks.c", "// the sum"), figure_of(&own, "// the sum"));
         }
-        assert_eq!(report.caveats(), ["estimated_paths"]);
+        // One of some 900 misses is enough for this, and the size of the environment decides where they fall.
+        if sum_of_functions(":0x0") >= 0.001 * sum_of_functions("") {
+            assert_eq!(report.caveats(), ["unresolved_modules", "estimated_paths"]);
+        } else {
+            assert_eq!(report.caveats(), ["estimated_paths"]);
+        }
     }
     sandbox.run("import out --source-root . -o profile.ember").succeeds();
     assert_has(&sandbox.run("annotate profile.ember churn").succeeds().stdout, "// the sum");
