@@ -55,9 +55,14 @@ pub fn find_all(options: &Options, build: &Build, wanted: &[Wanted]) -> Vec<Foun
     order.sort_by_key(|&index| &wanted[index].file.path);
     let batches = Mutex::new(order.chunks(FILES_A_BATCH));
     let results = Vec::from_iter(wanted.iter().map(|_| OnceLock::new()));
-    let work = || {
+    // Threads work from both ends, or they would all wait for the same `rustc`, and each start its own `git`.
+    let work = |thread: usize| {
         let mut local = Local::new(options, build);
-        while let Some(batch) = batches.lock().ok().and_then(|mut batches| batches.next()) {
+        let next_batch = || {
+            let mut batches = batches.lock().ok()?;
+            if thread.is_multiple_of(2) { batches.next() } else { batches.next_back() }
+        };
+        while let Some(batch) = next_batch() {
             for &index in batch {
                 if policy::check_before_reading(&wanted[index].file.path).is_ok() {
                     results[index].get_or_init(|| local.find(&wanted[index]));
@@ -68,11 +73,11 @@ pub fn find_all(options: &Options, build: &Build, wanted: &[Wanted]) -> Vec<Foun
     // Only this thread has taken on another user's rights.
     let cores = if build.user.is_some() { 1 } else { std::thread::available_parallelism().map_or(1, usize::from) };
     std::thread::scope(|threads| {
-        for _ in 1..cores.min(MOST_THREADS).min(wanted.len().div_ceil(FILES_A_BATCH)) {
+        for thread in 1..cores.min(MOST_THREADS).min(wanted.len().div_ceil(FILES_A_BATCH)) {
             // If a thread cannot be started, the others do its share.
-            let _ = std::thread::Builder::new().spawn_scoped(threads, work);
+            let _ = std::thread::Builder::new().spawn_scoped(threads, move || work(thread));
         }
-        work();
+        work(0);
     });
     results.into_iter().map(|found| found.into_inner().unwrap_or_default()).collect()
 }

@@ -4,9 +4,10 @@ use emberline_shared::formats::archives;
 use emberline_shared::profile::{FileState, Upstream, sha256_hex};
 use emberline_shared::source::links::web_address;
 use foldhash::HashMap;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 const STANDARD_SOURCE: &str = "lib/rustlib/src/rust";
 
@@ -28,29 +29,47 @@ fn published(repository: &str, commit: &str, path: String) -> Upstream {
     }
 }
 
+/// Only this user's own `rustc`s are run.
+fn ask(rustc: &Path, arguments: &[&str]) -> Option<String> {
+    String::from_utf8(Command::new(rustc).args(arguments).current_dir("/").output().ok()?.stdout).ok()
+}
+
+/// An installed toolchain that has `rust-src`.
+struct Toolchain {
+    folder: PathBuf,
+    commit: OnceLock<Option<String>>,
+}
+
+impl Toolchain {
+    fn at(folder: PathBuf) -> Option<Self> {
+        let has_source = folder.is_absolute() && folder.join(STANDARD_SOURCE).exists();
+        has_source.then(|| Self { folder, commit: OnceLock::new() })
+    }
+
+    fn commit(&self) -> Option<&str> {
+        let read = || {
+            let version = ask(&self.folder.join("bin/rustc"), &["-vV"])?;
+            Some(version.lines().find_map(|line| line.strip_prefix("commit-hash: "))?.into())
+        };
+        self.commit.get_or_init(read).as_deref()
+    }
+}
+
 #[derive(Default)]
 pub struct Toolchains;
 
 impl Toolchains {
-    /// Each installed toolchain's folder and commit. Only this user's own `rustc`s are run.
-    fn all(&self) -> &'static [(PathBuf, String)] {
-        static ALL: OnceLock<Vec<(PathBuf, String)>> = OnceLock::new();
-        ALL.get_or_init(|| {
-            let ask = |rustc: &Path, arguments: &[&str]| {
-                String::from_utf8(Command::new(rustc).args(arguments).current_dir("/").output().ok()?.stdout).ok()
-            };
-            let default = ask("rustc".as_ref(), &["--print", "sysroot"])
-                .map(|path| PathBuf::from(path.trim()))
-                .filter(|path| path.is_absolute());
-            let managed =
+    /// Starting `rustc` is slow, so the default one is asked where it is only if none of rustup's will do.
+    fn find(&self, is_wanted: impl Fn(&Toolchain) -> bool) -> Option<&'static Toolchain> {
+        static MANAGED: LazyLock<Vec<Toolchain>> = LazyLock::new(|| {
+            let folders =
                 home("RUSTUP_HOME", ".rustup").into_iter().flat_map(|home| folders_in(&home.join("toolchains")));
-            let with_commit = |folder: PathBuf| {
-                let version =
-                    folder.join(STANDARD_SOURCE).exists().then(|| ask(&folder.join("bin/rustc"), &["-vV"]))??;
-                Some((folder, version.lines().find_map(|line| line.strip_prefix("commit-hash: "))?.into()))
-            };
-            std::collections::BTreeSet::from_iter(managed.chain(default)).into_iter().filter_map(with_commit).collect()
-        })
+            BTreeSet::from_iter(folders).into_iter().filter_map(Toolchain::at).collect()
+        });
+        static DEFAULT: LazyLock<Option<Toolchain>> =
+            LazyLock::new(|| Toolchain::at(ask("rustc".as_ref(), &["--print", "sysroot"])?.trim().into()));
+        let managed = MANAGED.iter().find(|toolchain| is_wanted(toolchain));
+        managed.or_else(|| DEFAULT.as_ref().filter(|toolchain| is_wanted(toolchain)))
     }
 
     /// For a file of the standard library: where it is published, and its copy in `rust-src` of the same commit.
@@ -60,15 +79,12 @@ impl Toolchains {
             // Where `rust-src` is installed, the compiler names its files directly.
             None => {
                 let (folder, inside) = path.split_once(&format!("/{STANDARD_SOURCE}/"))?;
-                (self.all().iter().find(|(known, _)| known == folder)?.1.clone(), inside)
+                (self.find(|toolchain| toolchain.folder == Path::new(folder))?.commit()?.to_string(), inside)
             }
         };
         let inside = emberline_shared::source::supply::path_parts(inside).join("/");
-        let copy = self
-            .all()
-            .iter()
-            .find(|(_, known)| *known == commit)
-            .map(|(folder, _)| folder.join(STANDARD_SOURCE).join(&inside));
+        let toolchain = self.find(|toolchain| toolchain.commit() == Some(&commit));
+        let copy = toolchain.map(|toolchain| toolchain.folder.join(STANDARD_SOURCE).join(&inside));
         Some((
             published("https://github.com/rust-lang/rust", &commit, inside),
             copy.filter(|_| path.starts_with("/rustc/")),

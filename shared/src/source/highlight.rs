@@ -33,13 +33,31 @@ pub enum State {
 }
 
 /// Hands every piece of a line to `emit`, and returns the state in which the next line begins.
-pub fn scan(language: &Language, line: &str, mut state: State, emit: &mut dyn FnMut(Token, &str)) -> State {
+pub fn scan(language: &Language, line: &str, state: State, emit: &mut dyn FnMut(Token, &str)) -> State {
+    scan_with(code, language, line, state, emit)
+}
+
+/// The same, but faster: of code, only comments and strings get their tokens.
+pub fn skim(language: &Language, line: &str, state: State, emit: &mut dyn FnMut(Token, &str)) -> State {
+    scan_with(skimmed_code, language, line, state, emit)
+}
+
+/// Gives the token that some code starts with, its length, and the state after it.
+type CodeReader = fn(&Language, &str) -> (Token, usize, State);
+
+fn scan_with(
+    read_code: CodeReader,
+    language: &Language,
+    line: &str,
+    mut state: State,
+    emit: &mut dyn FnMut(Token, &str),
+) -> State {
     let mut rest = line;
     while !rest.is_empty() {
         let (token, length, next) = match state {
             State::Code => match regex_length(language, &line[..line.len() - rest.len()], rest) {
                 Some(length) => (Token::Text, length, State::Code),
-                None => code(language, rest),
+                None => read_code(language, rest),
             },
             State::Comment => until(Token::Comment, rest, "*/", false, state),
             State::Quoted(index) => until(Token::Text, rest, language.quotes[usize::from(index)].0, true, state),
@@ -88,6 +106,16 @@ fn until(token: Token, text: &str, end: &str, escapes: bool, inside: State) -> (
         at += if escapes && bytes[at] == b'\\' { 2 } else { 1 };
     }
     (token, text.len(), inside)
+}
+
+fn skimmed_code(language: &Language, text: &str) -> (Token, usize, State) {
+    let may_open_something = |byte: u8| matches!(byte, b'/' | b'#' | b'"' | b'\'' | b'`') || !byte.is_ascii();
+    let Some(end) = text.bytes().position(may_open_something) else { return (Token::Plain, text.len(), State::Code) };
+    // The word before a quote can be the `r` of a raw string.
+    match text[..end].trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_').len() {
+        0 => code(language, text),
+        length => (Token::Plain, length, State::Code),
+    }
 }
 
 fn code(language: &Language, text: &str) -> (Token, usize, State) {

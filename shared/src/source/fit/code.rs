@@ -160,7 +160,7 @@ fn without_comments_and_strings(source: &SourceText) -> Vec<u8> {
             bare[at..range.start].fill(QUOTE);
         }
         at = range.start;
-        highlight::scan(source.language, &source.text[range.clone()], *state, &mut |token, piece| {
+        highlight::skim(source.language, &source.text[range.clone()], *state, &mut |token, piece| {
             match token {
                 Token::Comment => bare[at..at + piece.len()].fill(b' '),
                 Token::Text => bare[at..at + piece.len()].fill(QUOTE),
