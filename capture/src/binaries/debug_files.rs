@@ -29,6 +29,12 @@ pub struct DebugFiles {
     pub mini: Option<Image>,
 }
 
+impl DebugFiles {
+    pub fn are_intact(&self) -> bool {
+        [&self.separate, &self.shared, &self.package].into_iter().flatten().all(Image::is_intact)
+    }
+}
+
 pub fn has_dwarf(image: &Image) -> bool {
     has_section(image, ".debug_info")
 }

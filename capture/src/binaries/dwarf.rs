@@ -27,10 +27,23 @@ pub struct Buffers {
     pub images: Arena<Image>,
 }
 
+/// The units of a binary. Each is parsed when an address first falls in it.
+pub struct Units<'a> {
+    dwarf: Arc<gimli::Dwarf<Reader<'a>>>,
+    context: addr2line::Context<Reader<'a>>,
+}
+
 pub struct Lookup<'a> {
     split: SplitUnits<'a>,
     context: addr2line::Context<Reader<'a>>,
     facts: Facts<'a>,
+}
+
+pub struct Finished<'a> {
+    /// Those that places refer to.
+    pub files: Vec<DebugFile>,
+    pub optimised: Option<bool>,
+    pub units: Units<'a>,
 }
 
 /// What `addr2line` does not tell.
@@ -86,12 +99,24 @@ pub fn load<'a>(image: &'a Image, buffers: &'a Buffers) -> Option<gimli::Dwarf<R
     gimli::Dwarf::load(read).ok()
 }
 
-impl<'a> Lookup<'a> {
-    pub fn new(binary: &'a Binary, image: &'a Image, debug: &'a DebugFiles, buffers: &'a Buffers) -> Option<Self> {
+impl<'a> Units<'a> {
+    pub fn index(image: &'a Image, debug: &'a DebugFiles, buffers: &'a Buffers) -> Option<Self> {
         let mut dwarf = load(debug.separate.as_ref().unwrap_or(image), buffers)?;
         dwarf.sup = debug.shared.as_ref().and_then(|shared| load(shared, buffers)).map(Arc::new);
         let dwarf = Arc::new(dwarf);
         let context = addr2line::Context::from_arc_dwarf(dwarf.clone()).ok()?;
+        Some(Self { dwarf, context })
+    }
+
+    /// Parses what a lookup of the address will need, unless that is in a split unit. No answer changes by it.
+    pub fn prepare(&self, address: u64) {
+        drop(self.context.find_frames(address));
+    }
+}
+
+impl<'a> Lookup<'a> {
+    pub fn new(units: Units<'a>, binary: &'a Binary, debug: &'a DebugFiles, buffers: &'a Buffers) -> Self {
+        let Units { dwarf, context } = units;
         let facts = Facts {
             dwarf,
             files: Vec::new(),
@@ -104,7 +129,7 @@ impl<'a> Lookup<'a> {
             skeletons: None,
             optimised: None,
         };
-        Some(Self { split: SplitUnits::new(binary, debug.package.as_ref(), buffers), context, facts })
+        Self { split: SplitUnits::new(binary, debug.package.as_ref(), buffers), context, facts }
     }
 
     /// The functions at an address, outermost first; none if DWARF does not cover it.
@@ -181,19 +206,18 @@ impl<'a> Lookup<'a> {
                 }
             }
         }
-        self.finish().0
+        self.finish().files
     }
 
-    /// The files that places refer to, and whether the code was optimised.
-    pub fn finish(self) -> (Vec<DebugFile>, Option<bool>) {
-        let Facts { mut files, proofs, optimised, .. } = self.facts;
+    pub fn finish(self) -> Finished<'a> {
+        let Facts { dwarf, mut files, proofs, optimised, .. } = self.facts;
         for file in &mut files {
             if let Some(proof) = proofs.get(&file.path) {
                 file.md5 = proof.md5;
                 file.embedded = proof.embedded.map(Vec::from);
             }
         }
-        (files, optimised)
+        Finished { files, optimised, units: Units { dwarf, context: self.context } }
     }
 }
 

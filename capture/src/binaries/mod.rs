@@ -1,5 +1,6 @@
 //! From addresses in a binary to functions, inlined frames, files and lines.
 
+mod ahead;
 mod assembly;
 mod binary;
 mod cache;
@@ -12,6 +13,7 @@ mod futures;
 pub mod go;
 mod image;
 mod kernel;
+mod parsed;
 mod resolve;
 pub mod shapes;
 pub mod signatures;
@@ -19,6 +21,7 @@ mod signed_returns;
 mod split;
 mod table;
 
+pub use ahead::{ReadAhead, Shelf};
 pub use binary::{Binaries, Binary, Loaded};
 pub use cache::Cache;
 pub use debug_files::{DebugSearch, has_dwarf};
@@ -71,7 +74,8 @@ pub fn all_files(binary: &Binary, search: DebugSearch) -> Vec<DebugFile> {
     let Some(image) = &binary.image else { return Vec::new() };
     let debug = search.find(binary, image);
     let buffers = dwarf::Buffers::default();
-    dwarf::Lookup::new(binary, image, &debug, &buffers).map(dwarf::Lookup::all_files).unwrap_or_default()
+    let Some(units) = dwarf::Units::index(image, &debug, &buffers) else { return Vec::new() };
+    dwarf::Lookup::new(units, binary, &debug, &buffers).all_files()
 }
 
 pub struct Listing {

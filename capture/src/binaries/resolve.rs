@@ -1,16 +1,14 @@
 //! Resolves the sampled addresses of binaries, from the best source that each has: DWARF, Go's table or symbols.
 
-use super::debug_files::DebugFiles;
 use super::folding::Folding;
-use super::table::SymbolTable;
-use super::{Binary, DebugSearch, Image, Place, Resolved, Sampled, Site, assembly, dwarf, go, has_dwarf};
+use super::parsed::{Files, Parsed};
+use super::{Binary, DebugSearch, Place, Resolved, Sampled, Shelf, Site, assembly, dwarf};
 use crate::model::AWAIT_BIT;
 use crate::os::own_libc::OwnLibc;
 use emberline_shared::profile::SymbolLevel;
 use emberline_shared::text::{base_name, demangle};
 use foldhash::HashMap;
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -19,8 +17,8 @@ const MOST_THREADS: usize = 4;
 /// DWARF nests deeply, so each thread gets as much stack as the main one has.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Does [`resolve`] for each binary, on several cores.
-pub fn resolve_all(binaries: &[Sampled], hot_samples: u64, search: DebugSearch) -> Vec<Resolved> {
+/// Does [`resolve`] for each binary, on several cores. What is on the shelf is not read again.
+pub fn resolve_all(binaries: &[Sampled], hot_samples: u64, search: DebugSearch, shelf: &Shelf) -> Vec<Resolved> {
     // The first call must be on this thread, because it learns from the stack how the main thread starts.
     OwnLibc::get();
     let results: Vec<_> = binaries.iter().map(|_| OnceLock::new()).collect();
@@ -29,7 +27,9 @@ pub fn resolve_all(binaries: &[Sampled], hot_samples: u64, search: DebugSearch) 
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(&(binary, addresses)) = binaries.get(index) else { return };
-            results[index].get_or_init(|| resolve(binary, addresses, hot_samples, search));
+            let prepared =
+                shelf.with_parsed(binary, |binary, files, parsed| name(binary, files, parsed, addresses, hot_samples));
+            results[index].get_or_init(|| prepared.unwrap_or_else(|| resolve(binary, addresses, hot_samples, search)));
         }
     };
     // With one thread, a server that is down is waited for only once, and progress shows for one file at a time.
@@ -49,16 +49,25 @@ pub fn resolve(binary: &Binary, addresses: &HashMap<u64, u64>, hot_samples: u64,
     let Some(image) = binary.image.as_ref().filter(|image| image.is_intact()) else {
         return unreadable(binary, addresses);
     };
-    let debug = search.find(binary, image);
-    let tables = Tables::read(binary, image, &debug);
+    let files = Files::of(search.find(binary, image));
+    name(binary, &files, &mut Parsed::read(binary, image, &files), addresses, hot_samples)
+}
+
+fn name<'a>(
+    binary: &'a Binary,
+    Files { debug, buffers }: &'a Files,
+    Parsed { tables, units }: &mut Parsed<'a>,
+    addresses: &HashMap<u64, u64>,
+    hot_samples: u64,
+) -> Resolved {
+    let image = tables.image;
     let extent = |address| tables.extent(address);
     let listings = assembly::list_hot_functions(image, &tables.symbols, addresses, hot_samples, extent);
 
     let listed = listings.iter().flat_map(|listing| listing.instructions.iter().map(|&(address, ..)| address));
     // The addresses are taken in order, so that the same binary gives the same bundle, and units are read in turn.
     let wanted: BTreeSet<_> = addresses.keys().copied().chain(listed).collect();
-    let buffers = dwarf::Buffers::default();
-    let mut dwarf = dwarf::Lookup::new(binary, image, &debug, &buffers);
+    let mut dwarf = units.take().map(|units| dwarf::Lookup::new(units, binary, debug, buffers));
     let mut names = demangle::Names::default();
     let mut folding = Folding::new([image].into_iter().chain(&debug.separate));
     let mut has_lines = false;
@@ -101,35 +110,16 @@ pub fn resolve(binary: &Binary, addresses: &HashMap<u64, u64>, hot_samples: u64,
     } else {
         SymbolLevel::Stripped
     };
-    let (dwarf_files, optimised) = dwarf.map(dwarf::Lookup::finish).unwrap_or_default();
-    let files = if tables.go.is_some() { go_files } else { dwarf_files };
-    Resolved { sites, files, listings, level, optimised }
-}
-
-/// What a binary says of its functions apart from DWARF.
-struct Tables<'a> {
-    image: &'a Image,
-    symbols: SymbolTable<'a>,
-    /// Go's table is only used where there is no DWARF.
-    go: Option<go::Table<'a>>,
-}
-
-impl<'a> Tables<'a> {
-    fn read(binary: &Binary, image: &'a Image, debug: &'a DebugFiles) -> Self {
-        let is_own_libc = base_name(&binary.path).starts_with("libc.") && OwnLibc::get().path == *binary.path;
-        let learnt = if is_own_libc { &OwnLibc::get().names[..] } else { &[] };
-        let symbols = SymbolTable::read(image, [debug.separate.as_ref(), debug.mini.as_ref()], learnt);
-        let go = if has_dwarf(debug.separate.as_ref().unwrap_or(image)) { None } else { go::Table::of(image) };
-        Self { image, symbols, go }
-    }
-
-    /// The addresses of the function around an address.
-    fn extent(&self, address: u64) -> Option<Range<u64>> {
-        if let Some(symbol) = self.symbols.find(address) {
-            return Some(symbol.range.clone());
+    let mut resolved = Resolved { sites, files: go_files, listings, level, optimised: None };
+    if let Some(finished) = dwarf.map(dwarf::Lookup::finish) {
+        if tables.go.is_none() {
+            resolved.files = finished.files;
         }
-        self.image.unwind_entry(address).or_else(|| Some(self.go.as_ref()?.find(address)?.range))
+        resolved.optimised = finished.optimised;
+        // Their owner knows best when to free them.
+        *units = Some(finished.units);
     }
+    resolved
 }
 
 /// Names every address after the binary alone, because its file is gone or has changed.

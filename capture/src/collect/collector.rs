@@ -6,7 +6,7 @@ use super::journal::Journal;
 use super::ledger::Ledger;
 use super::waits::{Wait, Waits};
 use super::walks::{self, Walk, Walks};
-use crate::binaries::Binaries;
+use crate::binaries::{Binaries, ReadAhead};
 use crate::model::{
     CallEntry, Contention, Cost, Ending, Entry, Event, Header, KernelEntry, Location, Loss, Mapping, Queued, Row,
     Sample, Snapshot, SpaceId, Span, Spending, Spent, StackIndex, Suspension, Task, Tasks, Timed, Totals, Trigger,
@@ -114,6 +114,14 @@ impl Collector {
     /// The processes whose stacks have turned out to be deeper than what the ring copies, each once.
     pub fn take_too_deep(&mut self) -> Vec<i32> {
         self.ledger.take_too_deep()
+    }
+
+    /// Offers the locations that have been met since the last call. Gives `ahead` back if it wants more.
+    pub fn feed(&mut self, ahead: ReadAhead) -> Option<ReadAhead> {
+        let locations = self.journal.new_locations.take().unwrap_or_default();
+        let ahead = ahead.offer(locations, &self.binaries)?;
+        self.journal.new_locations = Some(Vec::new());
+        Some(ahead)
     }
 
     /// Shows it an event ahead of its turn, so that a mapped file is opened before it can be deleted or replaced.

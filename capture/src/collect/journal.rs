@@ -35,6 +35,8 @@ pub struct Journal {
     class_numbers: HashMap<String, u32>,
     caveat_messages: HashSet<String>,
     written: Written,
+    /// The innermost locations of the stacks that are new, for whoever asks for them.
+    pub new_locations: Option<Vec<Location>>,
 }
 
 impl Journal {
@@ -71,6 +73,9 @@ impl Journal {
             hash_map::Entry::Occupied(known) => *known.get(),
             hash_map::Entry::Vacant(place) => {
                 self.spool.push(&Entry::Stack { caller: node.caller, location: node.location });
+                if let Some(locations) = &mut self.new_locations {
+                    locations.push(node.location);
+                }
                 *place.insert(next)
             }
         };

@@ -1,7 +1,24 @@
 //! Work that is done ahead of need, in time that no other thread wants.
 #![allow(unsafe_code)]
 
+use super::process::{field_in, read_text};
+use std::cell::Cell;
+use std::path::Path;
 use std::thread::JoinHandle;
+
+/// With less, memory that is taken while the program runs may be memory that it needs.
+const LEAST_SPARE_BYTES: u64 = 2 << 30;
+/// The same stack as the main thread has.
+const STACK_BYTES: usize = 8 << 20;
+
+thread_local! {
+    static IS_AHEAD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread works ahead, so that nothing waits for its end.
+pub(super) fn is_ahead() -> bool {
+    IS_AHEAD.get()
+}
 
 pub struct Ahead<T>(JoinHandle<Option<T>>);
 
@@ -9,15 +26,57 @@ impl<T: Send + 'static> Ahead<T> {
     /// `None` if no thread can be started.
     pub fn start(work: impl FnOnce() -> T + Send + 'static) -> Option<Self> {
         let when_idle = || {
+            IS_AHEAD.set(true);
             // SAFETY: all zeros are valid parameters, and are the only ones that this policy takes. Zero is this thread.
             let is_idle = unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed()) } == 0;
             is_idle.then(work)
         };
-        std::thread::Builder::new().spawn(when_idle).ok().map(Self)
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(when_idle).ok().map(Self)
     }
 
     /// Never waits, since on a busy machine the work may hardly move.
     pub fn result(self) -> Option<T> {
         if self.0.is_finished() { self.0.join().ok()? } else { None }
     }
+}
+
+/// A machine with several cores, and memory to spare.
+pub struct Room {
+    cores: usize,
+}
+
+impl Room {
+    pub fn of_this_machine() -> Option<Self> {
+        let mut cores = std::thread::available_parallelism().ok()?.get();
+        // Work on one half of a core slows the other, and would add to the program's CPU time.
+        if read_text("/sys/devices/system/cpu/smt/active").as_deref() == Some("1") {
+            cores /= 2;
+        }
+        (cores > 1 && spare_bytes()? >= LEAST_SPARE_BYTES).then_some(Self { cores })
+    }
+
+    /// Whether every thread that can run has a core, the caller included. See proc_loadavg(5).
+    pub fn has_free_core(&self) -> bool {
+        let runnable = || read_text("/proc/loadavg")?.split([' ', '/']).nth(3)?.parse::<usize>().ok();
+        runnable().is_some_and(|count| (1..=self.cores).contains(&count))
+    }
+}
+
+/// The machine's available memory, or the least limit of a cgroup around this process.
+fn spare_bytes() -> Option<u64> {
+    let available_kb: u64 =
+        field_in(&read_text("/proc/meminfo")?, "MemAvailable")?.strip_suffix(" kB")?.parse().ok()?;
+    let mut least = 1024 * available_kb;
+    for line in read_text("/proc/self/cgroup").unwrap_or_default().lines() {
+        let (top, file, own) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", own] => ("/sys/fs/cgroup", "memory.max", own),
+            [_, "memory", own] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", own),
+            _ => continue,
+        };
+        for group in Path::new(own).ancestors() {
+            let limit = read_text(&format!("{top}{}/{file}", group.display())).and_then(|text| text.parse().ok());
+            least = least.min(limit.unwrap_or(u64::MAX));
+        }
+    }
+    Some(least)
 }

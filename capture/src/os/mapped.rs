@@ -29,8 +29,12 @@ pub fn binary(file: &File) -> Option<Mmap> {
 extern "C" fn end_with_message(_signal: i32) {
     const MESSAGE: &str = "error: a binary shrank while it was being read. Let its build finish, and try again. \
                            If this was a recording, `emberline recover` finishes it.\n";
-    // SAFETY: the pointer and the length are those of one string, and both calls are safe in a handler.
+    // SAFETY: the pointer and the length are those of one string, and each call is safe in a handler.
     unsafe {
+        // A recording must not end for work that it can do without.
+        while super::idle::is_ahead() {
+            libc::pause();
+        }
         libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
         libc::_exit(STATUS_OF_FAILURE.load(Ordering::Relaxed));
     }
@@ -52,8 +56,27 @@ mod tests {
             panic!("it read {}", std::hint::black_box(&bytes)[1 << 19]);
         }
         let mut child = Command::new(std::env::current_exe().unwrap());
-        let output = child.arg("a_binary_that_shrinks").env(IN_CHILD, "1").output().unwrap();
+        let output = child.arg("a_binary_that_shrinks_gives").env(IN_CHILD, "1").output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         assert!(String::from_utf8_lossy(&output.stderr).contains("shrank while it was being read"));
+    }
+
+    #[test]
+    fn a_binary_that_shrinks_ends_only_the_work_that_was_done_ahead() {
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(1 << 20).unwrap();
+        let bytes = super::binary(&file).unwrap();
+        file.set_len(0).unwrap();
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let ahead = crate::os::idle::Ahead::start(move || {
+            sender.send(crate::os::ptrace::own_tid()).unwrap();
+            std::hint::black_box(&bytes)[1 << 19]
+        });
+        let tid = receiver.recv().unwrap();
+        while !crate::os::process::Status::of(tid).unwrap().blocks(libc::SIGBUS) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        assert_eq!(ahead.unwrap().result(), None);
     }
 }

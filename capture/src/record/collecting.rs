@@ -1,6 +1,7 @@
 //! The thread that sorts the gathered events and feeds them to the collector.
 
 use super::gathering::{Controls, Round};
+use crate::binaries::ReadAhead;
 use crate::collect::{Collected, Collector, Sorter};
 use crate::model::Totals;
 use std::sync::Mutex;
@@ -44,6 +45,7 @@ pub fn run(
     controls: &Controls,
     windows: Option<&Windows>,
     totals: &Mutex<Totals>,
+    mut ahead: Option<ReadAhead>,
 ) {
     let mut sorter = Sorter::default();
     let mut checkpoint_ns = 0;
@@ -58,6 +60,7 @@ pub fn run(
             controls.waiting_bytes.fetch_sub(timed.event.stack_bytes(), Relaxed);
             collector.apply(timed);
         }
+        ahead = ahead.and_then(|ahead| collector.feed(ahead));
         if let Ok(mut too_deep) = controls.too_deep.lock() {
             too_deep.extend(collector.take_too_deep());
         }

@@ -6,7 +6,7 @@ use super::saving;
 use super::session::{Progress, Session};
 use crate::backend::perf::refusal;
 use crate::collect::Spool;
-use crate::model::Failure;
+use crate::model::{Failure, Subject};
 use crate::os::input::Input;
 use crate::os::signals::Interrupts;
 use crate::os::{Output, console};
@@ -83,7 +83,11 @@ impl Runs<'_> {
             rewound
                 .map_err(|error| Failure::other(format!("cannot rewind standard input for the next run: {error}")))?;
         }
-        let session = Session::open(plan)?;
+        // Repeated runs are timed, and of a whole machine the reading would be sampled too.
+        let is_single = self.wanted == 1 && matches!(plan.subject, Subject::Command | Subject::Processes(_));
+        let ahead = if is_single { finder.read_ahead() } else { None };
+        let mut session = Session::open(plan)?;
+        session.ahead = ahead;
         // Beside a pipe or a device there is no place for a spool, which then stays in memory.
         let spool = self.output.file().and_then(|bundle| Spool::create(bundle).ok()).unwrap_or_default();
         let mut outcome = session.run(spool, interrupts, progress)?;

@@ -6,7 +6,7 @@ use super::ending::Stop;
 use super::gathering::{Controls, Gatherer};
 use super::plan::Plan;
 use crate::backend::perf::refusal;
-use crate::binaries::Binaries;
+use crate::binaries::{Binaries, ReadAhead};
 use crate::collect::{Collected, Collector, Remarks, Spool};
 use crate::model::{Event, Failure, Header, Subject, Totals};
 use crate::os::child::Child;
@@ -45,6 +45,8 @@ pub struct Session<'a> {
     controls: Controls,
     command: Option<Child>,
     ring: Option<Ring>,
+    /// It is told of each new address.
+    pub ahead: Option<ReadAhead>,
 }
 
 impl<'a> Session<'a> {
@@ -65,7 +67,7 @@ impl<'a> Session<'a> {
         let header = plan.header(&ready.settings, sees_kernel, launch.scratch());
         let gatherer = Gatherer::new(ready.backends, plan.delay);
         let command = ready.command.map(|held| backends::release(held, &launch.command[0])).transpose()?;
-        Ok(Self { plan, header, launch, call_agents, gatherer, controls, command, ring: ready.ring })
+        Ok(Self { plan, header, launch, call_agents, gatherer, controls, command, ring: ready.ring, ahead: None })
     }
 
     /// `None` where there is no perf.
@@ -80,16 +82,17 @@ impl<'a> Session<'a> {
         interrupts: &mut Interrupts,
         progress: &dyn Fn(Progress),
     ) -> Result<Outcome, Failure> {
-        let Self { plan, header, launch, call_agents, gatherer, controls, mut command, ring: _ } = self;
+        let Self { plan, header, launch, call_agents, gatherer, controls, mut command, ring: _, ahead } = self;
         let runtimes = Runtimes::live(launch, reach_of(plan), plan.settings.memory);
         let mut collector = Collector::new(header, spool, Binaries::default(), runtimes);
         let totals = Mutex::new(Totals::default());
         let (round_sender, rounds) = mpsc::channel();
+        let windows = plan.windows.as_ref();
 
         let ended = std::thread::scope(|threads| {
             let gathering = threads.spawn(|| gatherer.run(round_sender, &controls));
             let collecting =
-                threads.spawn(|| collecting::run(&mut collector, rounds, &controls, plan.windows.as_ref(), &totals));
+                threads.spawn(|| collecting::run(&mut collector, rounds, &controls, windows, &totals, ahead));
             let stop = wait_for_stop(plan, command.as_mut(), interrupts, &totals, progress);
             controls.finish();
             let end_ns = gathering.join();

@@ -82,6 +82,7 @@ pub struct Finder {
     archives: Archives,
     debuginfod: Debuginfod,
     memory: Option<(binaries::Cache, memory::Memory)>,
+    shelf: binaries::Shelf,
 }
 
 impl Finder {
@@ -92,6 +93,7 @@ impl Finder {
             archives: Archives::index(&options.source_archive)?,
             debuginfod: Debuginfod::from_environment(),
             memory: None,
+            shelf: binaries::Shelf::default(),
         })
     }
 
@@ -103,6 +105,7 @@ impl Finder {
             archives: Archives::default(),
             debuginfod: Debuginfod::default(),
             memory: None,
+            shelf: binaries::Shelf::default(),
         }
     }
 
@@ -111,13 +114,22 @@ impl Finder {
         Self { memory: Some(Default::default()), ..self }
     }
 
+    /// Begins to read binaries ahead of [`Self::resolve`]. Not where a server may have their debug info, since the
+    /// program could need the network.
+    pub fn read_ahead(&self) -> Option<binaries::ReadAhead> {
+        if self.debuginfod.is_on() {
+            return None;
+        }
+        binaries::ReadAhead::start(self.shelf.clone(), self.options.debug_dir.clone())
+    }
+
     pub fn resolve(&mut self, binaries: &[binaries::Sampled], hot_samples: u64) -> Vec<binaries::Resolved> {
         let search = DebugSearch { folders: &self.options.debug_dir, debuginfod: &self.debuginfod };
         match &mut self.memory {
             Some((cache, _)) => {
                 binaries.iter().map(|(binary, addresses)| cache.resolve(binary, addresses, search)).collect()
             }
-            None => binaries::resolve_all(binaries, hot_samples, search),
+            None => binaries::resolve_all(binaries, hot_samples, search, &self.shelf),
         }
     }
 
