@@ -1,8 +1,8 @@
 //! A comparison: its switches and verdict, the differential graph, and the table of changes.
 
+use super::figures::trend_key;
 use super::source_change::{SelectedChange, trend_class};
 use super::tabs::Zoomable;
-use crate::canvas::palette::Palette;
 use crate::state::supply::Supply;
 use crate::state::{Anchor, Page, Pointed, use_page, use_query};
 use emberline_shared::analysis::TreeKind;
@@ -41,9 +41,6 @@ pub fn ComparisonView() -> Html {
         });
     let modes = [("Absolute", false), ("Shares", true)]
         .map(|(text, shares)| switch(text, view.shares == shares, page.on(move |view| view.shares = shares)));
-    let key = [(3, "Worse"), (0, "Within noise"), (-3, "Better")].map(|(trend, text)| {
-        html! { <li><i class="swatch" ~style={format!("background:{}", Palette::of(*page.preferences.dark).trend(trend))} />{text}</li> }
-    });
     let widths = match view.filter.chosen_side() {
         Some(side) => format!("Widths are the cost {side}."),
         None => "Widths are before plus after.".into(),
@@ -66,7 +63,7 @@ pub fn ComparisonView() -> Html {
                     <Zoomable kind={ChartKind::Tree(TreeKind::TopDown, view.order)} name="Flame graph" />
                     <ul class="legend" aria-label="Legend">
                         <li class="quiet">{"With its callees, a frame is"}</li>
-                        {for key}
+                        {trend_key(&page, ["Worse", "Within noise", "Better"])}
                         <li class="quiet">{widths}</li>
                     </ul>
                 </div>

@@ -61,3 +61,11 @@ pub fn figures(details: &Details) -> Html {
 pub fn share_cell(scale: &Scale, weight: f64) -> Html {
     html! { <><b>{scale.percent(weight)}</b>{" "}<small>{scale.interval(weight)}</small></> }
 }
+
+/// The entries of a legend for the colours of a rise, of no change and of a fall.
+pub fn trend_key(page: &Page, texts: [&'static str; 3]) -> Html {
+    let entries = [3, 0, -3].into_iter().zip(texts).map(|(trend, text)| {
+        html! { <li><i class="swatch" ~style={format!("background:{}", Palette::of(*page.preferences.dark).trend(trend))} />{text}</li> }
+    });
+    entries.collect()
+}

@@ -2,7 +2,7 @@
 
 use super::choice;
 use super::commands::*;
-use super::figures::swatch;
+use super::figures::{swatch, trend_key};
 use super::top_bar::StatusProps;
 use crate::browser;
 use crate::state::{Page, use_page, use_query};
@@ -143,6 +143,16 @@ pub fn Breadcrumbs(StatusProps { status }: &StatusProps) -> Html {
 #[component]
 pub fn Legend(StatusProps { status }: &StatusProps) -> Html {
     let page = use_page();
+    let is_signed = status.as_ref().is_some_and(|status| status.scale.support.is_signed());
+    if is_signed && matches!(page.view.tab, Tab::Flame | Tab::Sandwich) {
+        return html! {
+            <ul class="legend" aria-label="Legend">
+                <li class="quiet">{"With its callees, a frame has"}</li>
+                {trend_key(&page, ["Grown", "Stayed the same", "Shrunk"])}
+                <li class="quiet">{"Widths are gains plus losses."}</li>
+            </ul>
+        };
+    }
     let entries = status.iter().flat_map(|status| {
         status.kinds.iter().map(|&(kind, weight)| {
             let title = status.scale.interval(weight);
