@@ -132,7 +132,8 @@ fn of_functions(
     if by_file.is_empty() && line.is_some() {
         by_file.extend(file.map(|file| (file, &[][..])));
     }
-    by_file.arrange_by_key(|(id, _)| asked.is_some_and(|(files, _)| !files.contains(id)));
+    // The file that was asked for comes first, then the function's own, then those of what was inlined.
+    by_file.arrange_by_key(|(id, _)| (asked.is_some_and(|(files, _)| !files.contains(id)), Some(*id) != file));
     let mut files = Vec::new();
     for (id, costs) in by_file {
         let definition = line.filter(|_| file == Some(id)).map(Line::get);

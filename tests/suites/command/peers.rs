@@ -332,3 +332,20 @@ fn an_svg_of_very_deep_stacks_is_bounded_and_keeps_its_total() {
         assert_has(&svg, title);
     }
 }
+
+#[test]
+fn advice_on_the_use_of_a_cpu_is_not_given_for_a_count_of_blocks() {
+    let sandbox = Sandbox::default();
+    for (event, is_advised) in [("Ir", true), ("allocations", false)] {
+        sandbox.write("out", format!("events: {event}\nfl=a.c\nfn=main\n1 50\nfn=regcomp\n9 50\n"));
+        assert_eq!(sandbox.report("out").findings().contains(&"regex_compilation"), is_advised, "{event}");
+    }
+}
+
+#[test]
+fn a_functions_own_file_is_listed_before_the_headers_that_were_inlined() {
+    let sandbox = Sandbox::default();
+    sandbox.write("out", "events: Ir\nfl=vector.h\nfn=grow\n1 5\nfl=a.c\nfn=main\n1 50\nfi=vector.h\n9 50\n");
+    let listing = sandbox.run("annotate out main").succeeds().stdout;
+    assert!(listing.find("a.c").unwrap() < listing.find("vector.h").unwrap(), "{listing}");
+}
