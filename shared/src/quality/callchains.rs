@@ -1,7 +1,8 @@
 //! How whole and how well named the stacks are.
 
 use crate::blocks;
-use crate::profile::{Counts, Profile, Role, StackId, Table};
+use crate::profile::{Counts, FunctionId, Profile, Role, StackId, Table};
+use crate::sorting::Arrange;
 use serde::{Deserialize, Serialize};
 
 /// Counts of samples, or of rows where the samples were not counted. An inlined function is a frame.
@@ -28,48 +29,100 @@ struct Chain {
     machine_frames: u32,
     unresolved: u32,
     cut: bool,
-    /// The same for stacks that differ only in lines and addresses.
-    identity: u32,
+}
+
+/// A stack that is still to be counted.
+#[derive(Clone, Copy)]
+struct Pending {
+    stack: StackId,
+    function: FunctionId,
+    /// Numbers its caller's sequence of functions. Stacks that differ only in lines and addresses have one sequence.
+    caller_sequence: u32,
+    above: Chain,
+}
+
+/// The callees of each stack, as linked lists.
+struct Callees {
+    first_root: Option<StackId>,
+    first: Table<StackId, Option<StackId>>,
+    next: Table<StackId, Option<StackId>>,
+}
+
+impl Callees {
+    fn of(profile: &Profile) -> Self {
+        let none = || Table::filled(None, profile.stacks.len());
+        let mut callees = Self { first_root: None, first: none(), next: none() };
+        for (id, stack) in profile.stacks.iter() {
+            let first = match stack.parent {
+                Some(parent) => &mut callees.first[parent],
+                None => &mut callees.first_root,
+            };
+            callees.next[id] = first.replace(id);
+        }
+        callees
+    }
 }
 
 impl Callchains {
+    /// It walks down from the roots, one sequence of functions at a time. A table of all sequences would be the
+    /// largest thing that a big profile needs beside its samples.
     pub fn measure(profile: &Profile, samples: &Table<StackId, u64>) -> Self {
-        let mut chains: Table<StackId, Chain> = Table::default();
-        let mut identities = foldhash::HashMap::with_capacity_and_hasher(profile.stacks.len(), Default::default());
-        let mut seen = vec![false; profile.stacks.len() + 1];
-        let mut sums = Self::default();
-        let add = |sum: &mut u64, amount: u64| *sum = sum.saturating_add(amount);
-        for (id, stack) in profile.stacks.iter() {
-            let frame = &profile.frames[stack.frame];
-            let role = profile.functions[frame.function].role;
-            let is_code = matches!(role, Role::Named | Role::Unresolved);
-            let above = stack.parent.map_or(Chain::default(), |parent| chains[parent]);
-            let next_identity = identities.len() as u32 + 1;
-            let chain = Chain {
-                frames: above.frames + u32::from(is_code),
-                machine_frames: above.machine_frames + u32::from(is_code && !frame.inlined),
-                unresolved: above.unresolved + u32::from(role == Role::Unresolved),
-                cut: above.cut || role == Role::Cut,
-                identity: *identities.entry((above.identity, frame.function)).or_insert(next_identity),
-            };
-            chains.push(chain);
-            let count = samples[id];
-            if count == 0 || chain.frames == 0 {
-                continue;
+        let callees = Callees::of(profile);
+        let push_all = |pending: &mut Vec<Pending>, first: Option<StackId>, caller_sequence: u32, above: Chain| {
+            for stack in std::iter::successors(first, |&stack| callees.next[stack]) {
+                pending.push(Pending { stack, function: profile.leaf(stack).function, caller_sequence, above });
             }
-            let count_if = |holds: bool| if holds { count } else { 0 };
-            sums.sample_count += count;
-            sums.unique_callchain_count += u64::from(!std::mem::replace(&mut seen[chain.identity as usize], true));
-            add(&mut sums.weighted_frame_count, count.saturating_mul(chain.frames.into()));
-            add(&mut sums.unresolved_frame_count, count.saturating_mul(chain.unresolved.into()));
-            sums.samples_with_unresolved_frames += count_if(chain.unresolved > 0);
-            sums.unresolved_leaf_samples += count_if(role == Role::Unresolved);
-            sums.leaf_only_samples += count_if(chain.machine_frames <= 1);
-            sums.cut_stack_samples += count_if(chain.cut);
-            sums.maximum_depth_frames = sums.maximum_depth_frames.max(chain.frames.into());
+        };
+        let mut sums = Self::default();
+        let mut pending = Vec::new();
+        push_all(&mut pending, callees.first_root, 0, Chain::default());
+        pending.arrange_by_key(|root| root.function);
+        let mut alike = Vec::new();
+        let mut sequence = 0;
+        while let Some(&last) = pending.last() {
+            sequence += 1;
+            let is_alike =
+                |other: &mut Pending| other.caller_sequence == last.caller_sequence && other.function == last.function;
+            alike.extend(std::iter::from_fn(|| pending.pop_if(is_alike)));
+            let role = profile.functions[last.function].role;
+            let is_code = matches!(role, Role::Named | Role::Unresolved);
+            let samples_before = sums.sample_count;
+            let first_callee = pending.len();
+            for Pending { stack, above, .. } in alike.drain(..) {
+                let chain = Chain {
+                    frames: above.frames + u32::from(is_code),
+                    machine_frames: above.machine_frames + u32::from(is_code && !profile.leaf(stack).inlined),
+                    unresolved: above.unresolved + u32::from(role == Role::Unresolved),
+                    cut: above.cut || role == Role::Cut,
+                };
+                sums.add(chain, role, samples[stack]);
+                push_all(&mut pending, callees.first[stack], sequence, chain);
+            }
+            sums.unique_callchain_count += u64::from(sums.sample_count > samples_before);
+            // The callees of one function must stand together, as any two do.
+            if pending.len() > first_callee + 2 {
+                pending[first_callee..].arrange_by_key(|callee| callee.function);
+            }
         }
         sums.resolved_frame_count = sums.weighted_frame_count - sums.unresolved_frame_count;
         sums
+    }
+
+    /// `role` is that of the chain's innermost function.
+    fn add(&mut self, chain: Chain, role: Role, count: u64) {
+        if count == 0 || chain.frames == 0 {
+            return;
+        }
+        let add = |sum: &mut u64, amount: u64| *sum = sum.saturating_add(amount);
+        let count_if = |holds: bool| if holds { count } else { 0 };
+        self.sample_count += count;
+        add(&mut self.weighted_frame_count, count.saturating_mul(chain.frames.into()));
+        add(&mut self.unresolved_frame_count, count.saturating_mul(chain.unresolved.into()));
+        self.samples_with_unresolved_frames += count_if(chain.unresolved > 0);
+        self.unresolved_leaf_samples += count_if(role == Role::Unresolved);
+        self.leaf_only_samples += count_if(chain.machine_frames <= 1);
+        self.cut_stack_samples += count_if(chain.cut);
+        self.maximum_depth_frames = self.maximum_depth_frames.max(chain.frames.into());
     }
 }
 
@@ -104,5 +157,24 @@ mod tests {
             cut_stack_samples: 6,
         };
         assert_eq!(Callchains::measure(&profile, &samples_by_stack(&profile, "cpu")), expected);
+    }
+
+    #[test]
+    fn stacks_that_differ_only_in_lines_are_one_callchain() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..300 {
+            let mut text = String::new();
+            let mut sequences = std::collections::BTreeSet::new();
+            for _ in 0..random.usize(1..40) {
+                let names = Vec::from_iter((0..random.usize(1..5)).map(|_| random.char('a'..='c')));
+                text.extend(names.iter().map(|name| format!("{name}:{} ", random.u32(1..4))));
+                text += "1\n";
+                sequences.insert(names);
+            }
+            let profile = crate::fixtures::profile(&text);
+            let measured = Callchains::measure(&profile, &samples_by_stack(&profile, "cpu"));
+            assert_eq!(measured.unique_callchain_count, sequences.len() as u64, "{text}");
+            assert_eq!(measured.sample_count, text.lines().count() as u64);
+        }
     }
 }
