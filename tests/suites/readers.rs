@@ -396,6 +396,14 @@ fn deferred_user_frames_join_their_samples() {
     assert_has(&caveats(&profile).join(" "), "deferred_stacks_missing");
 }
 
+#[test]
+fn a_cookie_in_perfs_text_is_no_function_and_unmerged_frames_are_refused() {
+    let sample = "app 7 1.000000: 5 cycles:\n\tffffffff81000010 vfs_read+0x10 ([kernel.kallsyms])\n\t b00000006 (cookie) ([unknown])\n\n";
+    assert_eq!(folded(&open(sample), "cycles"), "[cut stack];vfs_read 5\n");
+    let deferred = "app 7 1.000010: DEFERRED CALLCHAIN [cookie: b00000006]\n\t 401010 main+0x10 (/app)\n\n";
+    assert_has(&refusal(format!("{sample}{deferred}")), "without --no-merge-callchains");
+}
+
 fn with_weights(text: &str, change: impl Fn(&mut Vec<f64>)) -> Vec<u8> {
     let mut profile = open(text);
     profile.streams[0].weight_columns().take(1).for_each(change);
