@@ -6,14 +6,14 @@ use super::debuginfod::Debuginfod;
 use super::parsed::{Files, Parsed};
 use super::{Binaries, Binary, DebugSearch, Image};
 use crate::model::{AWAIT_BIT, BinaryId, Location};
+use crate::os::idle::{Ahead, Room};
 use crate::os::own_libc::OwnLibc;
-use crate::os::{idle, process};
+use crate::os::{mapped, process};
 use foldhash::{HashMap, HashSet};
 use object::{Object, ObjectSection};
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 /// After a longer run nobody notices the wait, and the memory is given back.
@@ -23,11 +23,8 @@ const MOST_OWN_BYTES: u64 = 256 << 20;
 /// Larger debug info could take much more than that in one step.
 const MOST_DEBUG_INFO_BYTES: u64 = 128 << 20;
 const MOST_BINARIES: usize = 32;
-/// How often it is checked that there still is a core and memory to spare.
-const CHECK_INTERVAL: Duration = Duration::from_millis(5);
-/// The pause doubles while the machine stays busy, since even a look takes time from the program.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// How often it is checked that there is a core and memory to spare.
+const LOOK_INTERVAL: Duration = Duration::from_millis(15);
 /// How long a binary that is just being read is waited for. On a busy machine that work may hardly move.
 const PATIENCE: Duration = Duration::from_millis(50);
 
@@ -69,7 +66,7 @@ impl Shelf {
             match slot.opened.try_lock() {
                 Ok(mut opened) => break opened.take()?,
                 Err(_) if began.elapsed() > PATIENCE => return None,
-                Err(_) => std::thread::sleep(SHORTEST_PAUSE),
+                Err(_) => std::thread::sleep(Duration::from_millis(1)),
             }
         };
         if !binary.image.as_ref()?.is_intact() || !opened.borrow_owner().files.debug.are_intact() {
@@ -89,47 +86,74 @@ struct Wish {
     address: u64,
 }
 
-/// Tells the reading thread what is sampled. That thread ends when this is dropped.
+/// Starts a reading thread whenever there is work and a free core. That stops when this is dropped.
 pub struct ReadAhead {
     shelf: Shelf,
+    /// Where debug files are.
+    folders: Arc<[PathBuf]>,
+    room: Room,
     slots: HashMap<BinaryId, Arc<Slot>>,
     seen: HashSet<Location>,
-    wishes: Sender<Vec<Wish>>,
+    waiting: VecDeque<Wish>,
+    /// It gives back what it has not got to.
+    reading: Option<Ahead<VecDeque<Wish>>>,
     began: Instant,
+    next_look: Instant,
 }
 
 impl ReadAhead {
-    /// `folders` hold debug files. `None` on a machine that has nothing to spare.
-    pub fn start(shelf: Shelf, folders: Vec<PathBuf>) -> Option<Self> {
-        let room = idle::Room::of_this_machine()?;
+    /// `None` on a machine that has nothing to spare.
+    pub fn new(shelf: Shelf, folders: &[PathBuf]) -> Option<Self> {
         // Its first call must be on the main thread.
         OwnLibc::get();
-        let (wishes, receiver) = mpsc::channel();
-        idle::Ahead::start(move || read(&receiver, &folders, &room))?;
-        Some(Self { shelf, slots: HashMap::default(), seen: HashSet::default(), wishes, began: Instant::now() })
+        Some(Self {
+            shelf,
+            folders: folders.into(),
+            room: Room::of_this_machine()?,
+            slots: HashMap::default(),
+            seen: HashSet::default(),
+            waiting: VecDeque::new(),
+            reading: None,
+            began: Instant::now(),
+            next_look: Instant::now(),
+        })
     }
 
-    /// Gives itself back, unless the run has lasted too long.
+    /// To be called often, with what is newly sampled. Gives itself back while it wants more.
     pub fn offer(mut self, locations: Vec<Location>, binaries: &Binaries) -> Option<Self> {
         if self.began.elapsed() > LONGEST_RUN {
             self.shelf.0.lock().ok()?.clear();
             return None;
         }
-        let mut wishes = Vec::new();
         for location in locations {
             if let Location::File(id, address) = location
                 && address & AWAIT_BIT == 0
                 && self.seen.insert(location)
                 && let Some(slot) = self.slot_of(id, binaries)
             {
-                wishes.push(Wish { slot, address });
+                self.waiting.push_back(Wish { slot, address });
             }
         }
-        if !wishes.is_empty() {
-            // If the thread has ended, there is nobody to tell.
-            let _ = self.wishes.send(wishes);
+        if let Some(left) = self.reading.as_ref().and_then(Ahead::result) {
+            self.waiting.extend(left);
+            self.reading = None;
+        }
+        if self.reading.is_none() && !self.waiting.is_empty() && Instant::now() >= self.next_look {
+            self.next_look = Instant::now() + LOOK_INTERVAL;
+            self.start_reading();
         }
         Some(self)
+    }
+
+    fn start_reading(&mut self) {
+        // The calling thread is about to sleep, so its own core counts as free.
+        if !has_room(self.room) {
+            return;
+        }
+        let wishes = std::mem::take(&mut self.waiting);
+        let folders = Arc::downgrade(&self.folders);
+        let room = self.room;
+        self.reading = Ahead::start(move || read(wishes, &folders, room));
     }
 
     fn slot_of(&mut self, id: BinaryId, binaries: &Binaries) -> Option<Arc<Slot>> {
@@ -142,36 +166,27 @@ impl ReadAhead {
     }
 }
 
-/// Returns once the sender is gone, whatever is still to be read.
-fn read(receiver: &Receiver<Vec<Wish>>, folders: &[PathBuf], room: &idle::Room) {
-    let search = DebugSearch { folders, debuginfod: &Debuginfod::default() };
-    let mut waiting = VecDeque::new();
-    let mut pause = SHORTEST_PAUSE;
-    let mut next_check = Instant::now();
-    loop {
-        match receiver.recv_timeout(if waiting.is_empty() { LONGEST_RUN } else { Duration::ZERO }) {
-            Ok(wishes) => waiting.extend(wishes),
-            Err(RecvTimeoutError::Disconnected) => return,
-            Err(RecvTimeoutError::Timeout) if Instant::now() < next_check => {
-                if let Some(wish) = waiting.pop_front() {
-                    grant(&wish, search);
-                }
+/// Gives back what is left once there is no room, or the owner of `folders` is gone.
+fn read(mut wishes: VecDeque<Wish>, folders: &Weak<[PathBuf]>, room: Room) -> VecDeque<Wish> {
+    mapped::tolerate_shrinking();
+    let mut looked = Instant::now();
+    while let Some(folders) = folders.upgrade()
+        && let Some(wish) = wishes.pop_front()
+    {
+        grant(&wish, DebugSearch { folders: &folders, debuginfod: &Debuginfod::default() });
+        if looked.elapsed() > LOOK_INTERVAL {
+            if !has_room(room) {
+                break;
             }
-            Err(RecvTimeoutError::Timeout) if !has_memory_left() => return,
-            Err(RecvTimeoutError::Timeout) if room.has_free_core() => {
-                pause = SHORTEST_PAUSE;
-                next_check = Instant::now() + CHECK_INTERVAL;
-            }
-            Err(RecvTimeoutError::Timeout) => {
-                std::thread::sleep(pause);
-                pause = LONGEST_PAUSE.min(2 * pause);
-            }
+            looked = Instant::now();
         }
     }
+    wishes
 }
 
-fn has_memory_left() -> bool {
-    process::resident_of(std::process::id() as i32).is_some_and(|own| own.private_bytes < MOST_OWN_BYTES)
+fn has_room(room: Room) -> bool {
+    room.free_cores().is_some()
+        && process::resident_of(std::process::id() as i32).is_some_and(|own| own.private_bytes < MOST_OWN_BYTES)
 }
 
 fn grant(Wish { slot, address }: &Wish, search: DebugSearch) -> Option<()> {

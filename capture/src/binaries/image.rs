@@ -4,9 +4,10 @@ use super::signed_returns::{self, Table};
 use framehop::ExplicitModuleSectionInfo;
 use gimli::UnwindSection;
 use object::{Object, ObjectSection, ObjectSegment};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::Read;
 use std::ops::{Deref, Range};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -49,12 +50,18 @@ pub struct Image {
     pub build_id: Option<Vec<u8>>,
     /// When the file was written, which is the best guess at when it was built.
     pub modified: Option<SystemTime>,
-    mapped: Option<File>,
+    mapped: Option<Mapped>,
     segments: Vec<Segment>,
     unwind_entries: OnceLock<Vec<Range<u64>>>,
     /// The unwind table in use, if it had to be changed for the unwinder.
     mended_table: OnceLock<Option<Bytes>>,
     pub(super) go_table: OnceLock<Option<super::go::Position>>,
+}
+
+struct Mapped {
+    file: File,
+    /// As it was then.
+    metadata: Metadata,
 }
 
 /// A part of the file that is loaded into memory.
@@ -89,9 +96,10 @@ impl Image {
 
     /// Never copies. It is for a binary that is read only while a process runs it.
     pub fn map(file: File) -> Option<Self> {
-        let modified = file.metadata().ok()?.modified().ok();
+        let metadata = file.metadata().ok()?;
+        let modified = metadata.modified().ok();
         let map = crate::os::mapped::binary(&file)?;
-        Some(Self { modified, mapped: Some(file), ..Self::parse(Bytes::new(map))? })
+        Some(Self { modified, mapped: Some(Mapped { file, metadata }), ..Self::parse(Bytes::new(map))? })
     }
 
     /// The program that a process runs, mapped.
@@ -101,8 +109,12 @@ impl Image {
 
     /// Whether the bytes are still those that were first read. A copy always is, but a mapped file can be rewritten.
     pub fn is_intact(&self) -> bool {
-        let Some(file) = &self.mapped else { return true };
-        file.metadata().is_ok_and(|now| now.len() == self.bytes.len() as u64 && now.modified().ok() == self.modified)
+        let Some(Mapped { file, metadata: then }) = &self.mapped else { return true };
+        let Ok(now) = file.metadata() else { return false };
+        // A mere rename or deletion touches it too, so that counts only if some file is known to have shrunk.
+        let was_touched = (now.ctime(), now.ctime_nsec()) != (then.ctime(), then.ctime_nsec());
+        let may_have_holes = was_touched && crate::os::mapped::has_holes();
+        now.len() == self.bytes.len() as u64 && now.modified().ok() == self.modified && !may_have_holes
     }
 
     pub fn parse(bytes: Bytes) -> Option<Self> {

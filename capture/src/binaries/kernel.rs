@@ -1,6 +1,6 @@
 //! The kernel's own names.
 
-use crate::os::idle::Ahead;
+use crate::os::idle::{Ahead, Room};
 use emberline_shared::text::demangle::demangle;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -29,7 +29,8 @@ pub fn kernel_address(symbol: &[u8]) -> Option<u64> {
 
 /// The kernel takes a fifth of a second to write its list, which is better spent while the program runs.
 pub fn read_kernel_symbols_ahead() {
-    if let Ok(mut ahead) = READ_AHEAD.lock() {
+    let has_free_core = Room::of_this_machine().and_then(Room::free_cores).is_some_and(|free| free > 0);
+    if has_free_core && let Ok(mut ahead) = READ_AHEAD.lock() {
         *ahead = Ahead::start(|| List { read_at: Instant::now(), symbols: read_symbols() });
     }
 }

@@ -2,45 +2,40 @@
 #![allow(unsafe_code)]
 
 use super::process::{field_in, read_text};
-use std::cell::Cell;
 use std::path::Path;
-use std::thread::JoinHandle;
+use std::sync::mpsc::{self, Receiver};
 
 /// With less, memory that is taken while the program runs may be memory that it needs.
 const LEAST_SPARE_BYTES: u64 = 2 << 30;
 /// The same stack as the main thread has.
 const STACK_BYTES: usize = 8 << 20;
 
-thread_local! {
-    static IS_AHEAD: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether this thread works ahead, so that nothing waits for its end.
-pub(super) fn is_ahead() -> bool {
-    IS_AHEAD.get()
-}
-
-pub struct Ahead<T>(JoinHandle<Option<T>>);
+pub struct Ahead<T>(Receiver<T>);
 
 impl<T: Send + 'static> Ahead<T> {
-    /// `None` if no thread can be started.
+    /// Only for when a core is free: a process cannot end until each of its threads has had one, and on a busy
+    /// machine this thread can wait seconds for that. `None` if no thread can be started.
     pub fn start(work: impl FnOnce() -> T + Send + 'static) -> Option<Self> {
-        let when_idle = || {
-            IS_AHEAD.set(true);
+        let (sender, receiver) = mpsc::channel();
+        let when_idle = move || {
             // SAFETY: all zeros are valid parameters, and are the only ones that this policy takes. Zero is this thread.
-            let is_idle = unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed()) } == 0;
-            is_idle.then(work)
+            if unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed()) } == 0 {
+                // The result may no longer be wanted.
+                let _ = sender.send(work());
+            }
         };
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(when_idle).ok().map(Self)
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(when_idle).ok()?;
+        Some(Self(receiver))
     }
 
     /// Never waits, since on a busy machine the work may hardly move.
-    pub fn result(self) -> Option<T> {
-        if self.0.is_finished() { self.0.join().ok()? } else { None }
+    pub fn result(&self) -> Option<T> {
+        self.0.try_recv().ok()
     }
 }
 
 /// A machine with several cores, and memory to spare.
+#[derive(Clone, Copy)]
 pub struct Room {
     cores: usize,
 }
@@ -55,10 +50,12 @@ impl Room {
         (cores > 1 && spare_bytes()? >= LEAST_SPARE_BYTES).then_some(Self { cores })
     }
 
-    /// Whether every thread that can run has a core, the caller included. See proc_loadavg(5).
-    pub fn has_free_core(&self) -> bool {
-        let runnable = || read_text("/proc/loadavg")?.split([' ', '/']).nth(3)?.parse::<usize>().ok();
-        runnable().is_some_and(|count| (1..=self.cores).contains(&count))
+    /// How many cores are left once the caller and every other thread that can run has one. `None` if some must wait.
+    /// See proc_loadavg(5).
+    pub fn free_cores(self) -> Option<usize> {
+        let runnable: usize = read_text("/proc/loadavg")?.split([' ', '/']).nth(3)?.parse().ok()?;
+        // A kernel that does not even count the caller does not count at all.
+        if runnable == 0 { None } else { self.cores.checked_sub(runnable) }
     }
 }
 

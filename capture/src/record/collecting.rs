@@ -47,6 +47,7 @@ pub fn run(
     totals: &Mutex<Totals>,
     mut ahead: Option<ReadAhead>,
 ) {
+    crate::os::mapped::tolerate_shrinking();
     let mut sorter = Sorter::default();
     let mut checkpoint_ns = 0;
     for Round { events, complete_until_ns } in rounds {

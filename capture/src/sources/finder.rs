@@ -120,7 +120,7 @@ impl Finder {
         if self.debuginfod.is_on() {
             return None;
         }
-        binaries::ReadAhead::start(self.shelf.clone(), self.options.debug_dir.clone())
+        binaries::ReadAhead::new(self.shelf.clone(), &self.options.debug_dir)
     }
 
     pub fn resolve(&mut self, binaries: &[binaries::Sampled], hot_samples: u64) -> Vec<binaries::Resolved> {

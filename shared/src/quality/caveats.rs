@@ -211,9 +211,14 @@ fn unresolved_modules(facts: &Facts) -> Option<Caveat> {
     named.first()?;
     named.extend((modules.len() > MOST_MODULES_NAMED).then_some("others"));
     let is_generated = modules[0].0.is_none() && profile.functions.rows().iter().any(|row| row.space == Space::Jit);
+    let is_lost = profile.meta.origin == "emberline"
+        && modules[0].0.is_some_and(|id| profile.modules[id].symbols == Some(SymbolLevel::Unreadable));
     let cure = if is_generated {
         "It was generated as the program ran. Node and the JVM are read only once their threads are stopped: not in the \
          first moments, nor without leave to trace them (see `emberline doctor`). Any other JIT must write a perf map or a jitdump."
+    } else if is_lost {
+        "Its file could not be read, or was overwritten during the recording. With a copy of that build, run \
+         `emberline enrich --binary`."
     } else {
         "Install the debug symbols, or record an unstripped build."
     };
