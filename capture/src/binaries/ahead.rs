@@ -23,7 +23,7 @@ const MOST_OWN_BYTES: u64 = 256 << 20;
 /// Larger debug info could take much more than that in one step.
 const MOST_DEBUG_INFO_BYTES: u64 = 128 << 20;
 const MOST_BINARIES: usize = 32;
-/// How often it is checked that there is a core and memory to spare.
+/// How often the reading thread checks that there still is a core and memory to spare.
 const LOOK_INTERVAL: Duration = Duration::from_millis(15);
 /// How long a binary that is just being read is waited for. On a busy machine that work may hardly move.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -98,7 +98,6 @@ pub struct ReadAhead {
     /// It gives back what it has not got to.
     reading: Option<Ahead<VecDeque<Wish>>>,
     began: Instant,
-    next_look: Instant,
 }
 
 impl ReadAhead {
@@ -115,16 +114,11 @@ impl ReadAhead {
             waiting: VecDeque::new(),
             reading: None,
             began: Instant::now(),
-            next_look: Instant::now(),
         })
     }
 
-    /// To be called often, with what is newly sampled. Gives itself back while it wants more.
-    pub fn offer(mut self, locations: Vec<Location>, binaries: &Binaries) -> Option<Self> {
-        if self.began.elapsed() > LONGEST_RUN {
-            self.shelf.0.lock().ok()?.clear();
-            return None;
-        }
+    /// Takes note of what is newly sampled.
+    pub fn offer(&mut self, locations: Vec<Location>, binaries: &Binaries) {
         for location in locations {
             if let Location::File(id, address) = location
                 && address & AWAIT_BIT == 0
@@ -134,26 +128,26 @@ impl ReadAhead {
                 self.waiting.push_back(Wish { slot, address });
             }
         }
+    }
+
+    /// To be called often, by a thread that otherwise sleeps, since its core is taken for a free one. Gives itself back
+    /// unless the run has lasted too long.
+    pub fn tend(mut self) -> Option<Self> {
+        if self.began.elapsed() > LONGEST_RUN {
+            self.shelf.0.lock().ok()?.clear();
+            return None;
+        }
         if let Some(left) = self.reading.as_ref().and_then(Ahead::result) {
             self.waiting.extend(left);
             self.reading = None;
         }
-        if self.reading.is_none() && !self.waiting.is_empty() && Instant::now() >= self.next_look {
-            self.next_look = Instant::now() + LOOK_INTERVAL;
-            self.start_reading();
+        if self.reading.is_none() && !self.waiting.is_empty() && has_room(self.room) {
+            let wishes = std::mem::take(&mut self.waiting);
+            let folders = Arc::downgrade(&self.folders);
+            let room = self.room;
+            self.reading = Ahead::start(move || read(wishes, &folders, room));
         }
         Some(self)
-    }
-
-    fn start_reading(&mut self) {
-        // The calling thread is about to sleep, so its own core counts as free.
-        if !has_room(self.room) {
-            return;
-        }
-        let wishes = std::mem::take(&mut self.waiting);
-        let folders = Arc::downgrade(&self.folders);
-        let room = self.room;
-        self.reading = Ahead::start(move || read(wishes, &folders, room));
     }
 
     fn slot_of(&mut self, id: BinaryId, binaries: &Binaries) -> Option<Arc<Slot>> {

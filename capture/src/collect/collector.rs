@@ -116,12 +116,13 @@ impl Collector {
         self.ledger.take_too_deep()
     }
 
-    /// Offers the locations that have been met since the last call. Gives `ahead` back if it wants more.
-    pub fn feed(&mut self, ahead: ReadAhead) -> Option<ReadAhead> {
-        let locations = self.journal.new_locations.take().unwrap_or_default();
-        let ahead = ahead.offer(locations, &self.binaries)?;
-        self.journal.new_locations = Some(Vec::new());
-        Some(ahead)
+    /// Offers the locations that have been met since the last call. They are kept only while there is a taker.
+    pub fn feed(&mut self, ahead: Option<&mut ReadAhead>) {
+        let locations = self.journal.new_locations.take();
+        if let Some(ahead) = ahead {
+            ahead.offer(locations.unwrap_or_default(), &self.binaries);
+            self.journal.new_locations = Some(Vec::new());
+        }
     }
 
     /// Shows it an event ahead of its turn, so that a mapped file is opened before it can be deleted or replaced.

@@ -45,7 +45,7 @@ pub fn run(
     controls: &Controls,
     windows: Option<&Windows>,
     totals: &Mutex<Totals>,
-    mut ahead: Option<ReadAhead>,
+    ahead: &Mutex<Option<ReadAhead>>,
 ) {
     crate::os::mapped::tolerate_shrinking();
     let mut sorter = Sorter::default();
@@ -61,7 +61,9 @@ pub fn run(
             controls.waiting_bytes.fetch_sub(timed.event.stack_bytes(), Relaxed);
             collector.apply(timed);
         }
-        ahead = ahead.and_then(|ahead| collector.feed(ahead));
+        if let Ok(mut ahead) = ahead.lock() {
+            collector.feed(ahead.as_mut());
+        }
         if let Ok(mut too_deep) = controls.too_deep.lock() {
             too_deep.extend(collector.take_too_deep());
         }

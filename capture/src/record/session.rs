@@ -87,13 +87,14 @@ impl<'a> Session<'a> {
         let mut collector = Collector::new(header, spool, Binaries::default(), runtimes);
         let totals = Mutex::new(Totals::default());
         let (round_sender, rounds) = mpsc::channel();
+        let ahead = Mutex::new(ahead);
         let windows = plan.windows.as_ref();
 
         let ended = std::thread::scope(|threads| {
             let gathering = threads.spawn(|| gatherer.run(round_sender, &controls));
             let collecting =
-                threads.spawn(|| collecting::run(&mut collector, rounds, &controls, windows, &totals, ahead));
-            let stop = wait_for_stop(plan, command.as_mut(), interrupts, &totals, progress);
+                threads.spawn(|| collecting::run(&mut collector, rounds, &controls, windows, &totals, &ahead));
+            let stop = wait_for_stop(plan, command.as_mut(), interrupts, &totals, &ahead, progress);
             controls.finish();
             let end_ns = gathering.join();
             collecting.join().ok()?;
@@ -125,6 +126,7 @@ fn wait_for_stop(
     mut command: Option<&mut Child>,
     interrupts: &mut Interrupts,
     totals: &Mutex<Totals>,
+    ahead: &Mutex<Option<ReadAhead>>,
     progress: &dyn Fn(Progress),
 ) -> Stop {
     let launched = Instant::now();
@@ -144,6 +146,9 @@ fn wait_for_stop(
         }
         if plan.duration.is_some() && elapsed >= plan.duration {
             return Stop::TimeUp;
+        }
+        if let Ok(mut ahead) = ahead.lock() {
+            *ahead = ahead.take().and_then(ReadAhead::tend);
         }
     }
 }
