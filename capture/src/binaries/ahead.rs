@@ -25,6 +25,7 @@ const MOST_DEBUG_INFO_BYTES: u64 = 128 << 20;
 const MOST_BINARIES: usize = 32;
 /// How often the reading thread checks that there still is a core and memory to spare.
 const LOOK_INTERVAL: Duration = Duration::from_millis(15);
+const LONGEST_PAUSE: Duration = Duration::from_millis(120);
 /// How long a binary that is just being read is waited for. On a busy machine that work may hardly move.
 const PATIENCE: Duration = Duration::from_millis(50);
 
@@ -98,6 +99,8 @@ pub struct ReadAhead {
     /// It gives back what it has not got to.
     reading: Option<Ahead<VecDeque<Wish>>>,
     began: Instant,
+    next_look: Instant,
+    pause: Duration,
 }
 
 impl ReadAhead {
@@ -114,6 +117,8 @@ impl ReadAhead {
             waiting: VecDeque::new(),
             reading: None,
             began: Instant::now(),
+            next_look: Instant::now(),
+            pause: Duration::ZERO,
         })
     }
 
@@ -141,13 +146,24 @@ impl ReadAhead {
             self.waiting.extend(left);
             self.reading = None;
         }
-        if self.reading.is_none() && !self.waiting.is_empty() && has_room(self.room) {
-            let wishes = std::mem::take(&mut self.waiting);
-            let folders = Arc::downgrade(&self.folders);
-            let room = self.room;
-            self.reading = Ahead::start(move || read(wishes, &folders, room));
+        if self.reading.is_none() && !self.waiting.is_empty() && Instant::now() >= self.next_look {
+            self.start_if_there_is_room();
         }
         Some(self)
+    }
+
+    fn start_if_there_is_room(&mut self) {
+        if !has_room(self.room) {
+            // The pause doubles while the machine stays busy, since even a look then takes time from the program.
+            self.pause = (2 * self.pause).clamp(LOOK_INTERVAL, LONGEST_PAUSE);
+            self.next_look = Instant::now() + self.pause;
+            return;
+        }
+        self.pause = Duration::ZERO;
+        let wishes = std::mem::take(&mut self.waiting);
+        let folders = Arc::downgrade(&self.folders);
+        let room = self.room;
+        self.reading = Ahead::start(move || read(wishes, &folders, room));
     }
 
     fn slot_of(&mut self, id: BinaryId, binaries: &Binaries) -> Option<Arc<Slot>> {
