@@ -32,6 +32,8 @@ fn the_wheel_records_from_a_fresh_environment_with_perf_and_without() {
     let sandbox = Sandbox::default();
     sandbox.build("refuse.c", "").shell("mv app refuse");
     sandbox.build("split.c", "-g").shell(&format!("{:?} .", root().join("packaging/wheel")));
+    let size_of = |path: std::path::PathBuf| path.metadata().unwrap().len();
+    assert_eq!(size_of(built("emberline")), size_of(sandbox.path("emberline")), "the usual build was replaced");
     sandbox.shell("/usr/bin/python3 -m venv fresh; fresh/bin/pip install --no-index ./*.whl");
     for launcher in ["", "./refuse 1"] {
         sandbox.shell_unprivileged(&format!("rm -f profile.ember; {launcher} fresh/bin/emberline record -- ./app 0.5"));
