@@ -337,7 +337,10 @@ fn an_svg_of_very_deep_stacks_is_bounded_and_keeps_its_total() {
 fn advice_on_the_use_of_a_cpu_is_not_given_for_a_count_of_blocks() {
     let sandbox = Sandbox::default();
     for (event, is_advised) in [("Ir", true), ("allocations", false)] {
-        sandbox.write("out", format!("events: {event}\nfl=a.c\nfn=main\n1 50\nfn=regcomp\n9 50\n"));
+        sandbox.write(
+            "out",
+            format!("events: {event}\nfl=a.c\nfn=main\n1 50\nob=/usr/lib/libc.so.6\nfl=???\nfn=regcomp\n0 50\n"),
+        );
         assert_eq!(sandbox.report("out").findings().contains(&"regex_compilation"), is_advised, "{event}");
     }
 }

@@ -196,13 +196,17 @@ fn a_binary_rewritten_after_it_ran_keeps_its_names() {
 fn a_large_binary_that_is_emptied_as_it_ends_does_not_end_the_recording() {
     let sandbox = Sandbox::default();
     sandbox
-        .write("stacks", String::from_iter((0..30_000).map(|number| format!("main;f{};g{number} 1\n", number % 99))));
-    sandbox.write("run", "cp emberline large; ./large report stacks >/dev/null; : > large; sleep 0.1\n");
+        .write("stacks", String::from_iter((0..100_000).map(|number| format!("main;f{};g{number} 1\n", number % 99))));
+    // An old file is mapped whatever its size.
+    sandbox.write(
+        "run",
+        "cp emberline large; touch -d 2001-01-01 large; ./large report stacks >/dev/null; : > large; sleep 0.1\n",
+    );
     for _ in 0..3 {
         sandbox.run("record -- sh run").succeeds();
     }
     let report = sandbox.report("profile.ember --process large");
-    assert!(report.percent("[large]", "self") > 10.0);
+    assert!(report.percent("[large]", "total") > 50.0);
     assert_has(&report["quality"].to_string(), "was overwritten during the recording");
 }
 
