@@ -161,12 +161,7 @@ impl Timeline {
         {
             moment.spread(bucket_ns, buckets.max(1), |bucket, weight| sums[bucket][class as usize] += weight);
         }
-        let most = |sums: &[f64; WaitClass::ALL.len()]| {
-            WaitClass::ALL
-                .into_iter()
-                .max_by(|&a, &b| sums[a as usize].total_cmp(&sums[b as usize]))
-                .filter(|_| sums.iter().sum::<f64>() > bucket_ns / 2.0)
-        };
+        let most = |sums: &WaitSums| commonest_wait(sums).filter(|_| sums.iter().sum::<f64>() > bucket_ns / 2.0);
         sums.iter().map(most).collect()
     }
 
@@ -189,6 +184,17 @@ impl Timeline {
         let top = one_cpu.map_or(peak, |one| peak.clamp(one, one * threads.len().max(1) as f64));
         sums.into_iter().map(|sum| (sum / top * 255.0).ceil() as u8).collect()
     }
+}
+
+/// An amount for each class of wait.
+pub(crate) type WaitSums = [f64; WaitClass::ALL.len()];
+
+/// The class with the largest amount, and of equal ones the first. Ties are common: one thread sleeps, and another
+/// waits for it. Rounding must not settle them, or a track's band and its card would name different waits.
+pub(crate) fn commonest_wait(sums: &WaitSums) -> Option<WaitClass> {
+    const ROUNDING: f64 = 1e-6;
+    let largest = sums.iter().copied().fold(0.0, f64::max);
+    WaitClass::ALL.into_iter().find(|&class| sums[class as usize] > largest * (1.0 - ROUNDING))
 }
 
 /// `tokio-worker-12` and `tokio-worker-3` are of one pool.

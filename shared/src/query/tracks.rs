@@ -137,10 +137,10 @@ impl Query for MomentQuery {
             .filter_map(|&thread| moment_in(&timeline, thread))
             .filter(|(_, moment)| moment.wait.is_none())
             .collect();
-        let shown = running
-            .first()
-            .copied()
-            .or_else(|| session.waits().and_then(|waits| threads.iter().find_map(|&thread| moment_in(&waits, thread))));
+        let shown = running.first().copied().or_else(|| {
+            let waits = session.waits()?;
+            typical_waiter(&Vec::from_iter(threads.iter().filter_map(|&thread| moment_in(&waits, thread))))
+        });
         let leaf = shown.and_then(|(_, moment)| shape.paths.resolve(moment.stack));
         let mut frames = leaf
             .into_iter()
@@ -159,6 +159,16 @@ impl Query for MomentQuery {
             more_frames: frames.count() as u32,
         }
     }
+}
+
+/// One of the threads that are in the commonest wait, which is the one that colours their track.
+fn typical_waiter(waiters: &[(ThreadId, timeline::Moment)]) -> Option<(ThreadId, timeline::Moment)> {
+    let mut counts = timeline::WaitSums::default();
+    for class in waiters.iter().filter_map(|(_, moment)| moment.wait) {
+        counts[class as usize] += 1.0;
+    }
+    let commonest = timeline::commonest_wait(&counts);
+    waiters.iter().copied().find(|(_, moment)| moment.wait == commonest)
 }
 
 fn thread_title(thread: &Thread) -> String {
@@ -192,5 +202,54 @@ pub struct ThreadNamesQuestion(pub Vec<ThreadId>);
 impl ThreadNamesQuestion {
     pub(super) fn answer(&self, session: &Session) -> Vec<String> {
         self.0.iter().filter_map(|&thread| session.profile.threads.get(thread)).map(thread_title).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BUCKETS: u32 = 50;
+
+    /// A pool in which each thread waits once, for a kind of thing and through a range of time.
+    fn pool(waits: &[(&str, Range<u64>)]) -> Session {
+        let mut builder = ProfileBuilder::new("test");
+        let process = builder.process(Some(1), "app");
+        let stack = builder.no_stack();
+        let metric = Metric { exact: true, ..Metric::each("off-cpu", "nanoseconds") };
+        let mut stream = Stream::new("waits", vec![metric]).timed(true);
+        for (tid, (kind, time)) in (1..).zip(waits) {
+            let thread = builder.thread(process, Some(tid), "worker");
+            stream.push(thread, stack, time.start, &[(time.end - time.start) as f64]);
+            stream.label_last(WAIT_LABEL, builder.string(kind));
+        }
+        builder.profile.streams.push(stream);
+        Session::new(builder.finish(), None)
+    }
+
+    /// What the band of all threads shows in the middle of the time, and what its card says there.
+    fn band_and_card(mut session: Session) -> [Option<WaitClass>; 2] {
+        let query = TracksQuery { metric: None, buckets: BUCKETS, toggled: Vec::new(), rows: 0..1 };
+        let band = query.answer(&mut session).rows[0].states[BUCKETS as usize / 2];
+        let time_ns = session.profile.span_ns().unwrap() / 2;
+        let card = MomentQuery { filter: Filter::default(), track: 0, time_ns }.answer(&mut session);
+        [band, card.waiting]
+    }
+
+    #[test]
+    fn the_band_and_the_card_of_a_pool_name_the_wait_that_most_of_it_is_in() {
+        let waits = [("pipe", 0..1000), ("lock", 0..1000), ("lock", 0..1000)];
+        assert_eq!(band_and_card(pool(&waits)), [Some(WaitClass::Lock); 2]);
+    }
+
+    #[test]
+    fn a_tie_of_waits_is_settled_alike_whatever_their_order_and_length() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut waits =
+                ["sleep", "pipe"].map(|kind| (kind, random.u64(..1_000_000)..random.u64(90..110) * 999_983));
+            random.shuffle(&mut waits);
+            assert_eq!(band_and_card(pool(&waits)), [Some(WaitClass::Pipe); 2], "seed {seed}");
+        }
     }
 }
