@@ -164,8 +164,9 @@ fn check(sandbox: &Sandbox, name: &str, source_root: &Path, language: &Language,
     let mut unchecked = 0;
     let mut passed = Vec::new();
     for seed in 0..ROUNDS {
-        let mut random = Rng::with_seed(seed);
-        let edited = BTreeMap::from_iter(texts.iter().map(|(path, text)| (path, edit(text, language, &mut random))));
+        // A file has a seed of its own, so that its edit does not depend on which other files were sampled.
+        let edit_of = |text: &str| edit(text, language, &mut Rng::with_seed(seed << 32 | text.len() as u64));
+        let edited = BTreeMap::from_iter(texts.iter().map(|(path, text)| (path, edit_of(text))));
         let has_moved = |function: FunctionId| {
             let (Some(lines), Some(places)) =
                 (path_of(function).and_then(|path| edited.get(path)), places.get(&function))
@@ -201,6 +202,8 @@ fn check(sandbox: &Sandbox, name: &str, source_root: &Path, language: &Language,
 
 #[test]
 fn eslint_and_its_packages_under_formats_with_definitions() {
+    // Most of its files only load, and whether a sample meets that is chance: a run has 290 to 340 of them.
+    const LEAST_FILES: usize = 200;
     let sandbox = Sandbox::default();
     let eslint = root().join("target/tools/node_modules/eslint");
     sandbox.write(
@@ -212,10 +215,10 @@ fn eslint_and_its_packages_under_formats_with_definitions() {
          {0}/bin/eslint.js --no-inline-config -f json linter >/dev/null || test $? = 1; chmod +r eslint.cpuprofile",
         eslint.display()
     ));
-    assert_eq!(check(&sandbox, "eslint.cpuprofile", Path::new("/"), &JAVASCRIPT, 300), Unnoticed::default());
+    assert_eq!(check(&sandbox, "eslint.cpuprofile", Path::new("/"), &JAVASCRIPT, LEAST_FILES), Unnoticed::default());
     // It has no columns, and so cannot tell a class from its constructor, or one minified function from the next.
     sandbox.run("export eslint.cpuprofile --format pprof -o eslint.pprof").succeeds();
-    let unnoticed = check(&sandbox, "eslint.pprof", Path::new("/"), &JAVASCRIPT, 300);
+    let unnoticed = check(&sandbox, "eslint.pprof", Path::new("/"), &JAVASCRIPT, LEAST_FILES);
     assert!(unnoticed.unchecked + unnoticed.likely < 1.0, "{unnoticed:?}");
 }
 

@@ -47,11 +47,8 @@ fn examine_javascript(clues: &Clues, line: u32, code: &Code) -> Finding {
     if is_unwritten(clues, line) || clues.column.is_none() && range.len() > LONGEST_WRITTEN_LINE {
         return Finding::Untested;
     }
-    // The whole text is right where the lexer has lost its place, and the blanked one hides brackets in strings.
-    let written_at = |at: usize| {
-        javascript::function_at(code.text().as_bytes(), at).or_else(|| javascript::function_at(&code.bare, at))
-    };
-    let written_at_column = |column: u32| written_at(code.offset_of(line, column)?);
+    let written_at = |at: usize| written_at(code, at);
+    let written_at_column = |column: u32| written_at_column(code, line, column);
     let agrees = |written: &Written| agrees_with(clues, written, code);
 
     if clues.column.and_then(written_at_column).is_some_and(|written| agrees(&written)) {
@@ -82,6 +79,22 @@ fn examine_javascript(clues: &Clues, line: u32, code: &Code) -> Finding {
         return Finding::Untested;
     }
     finding
+}
+
+fn written_at<'a>(code: &'a Code, at: usize) -> Option<Written<'a>> {
+    // The whole text is right where the lexer has lost its place, and the blanked one hides brackets in strings.
+    javascript::function_at(code.text().as_bytes(), at).or_else(|| javascript::function_at(&code.bare, at))
+}
+
+fn written_at_column<'a>(code: &'a Code, line: u32, column: u32) -> Option<Written<'a>> {
+    let at = code.offset_of(line, column)?;
+    javascript::class_of_constructor(code, at).or_else(|| written_at(code, at))
+}
+
+/// Whether the text gives no name to the function of JavaScript that stands in this one's place.
+pub(super) fn is_nameless(clues: &Clues, code: &Code) -> bool {
+    let Some((line, column)) = clues.definition.zip(clues.column) else { return false };
+    written_at_column(code, line, column) == Some(Written::Nameless)
 }
 
 /// The last line of a function of JavaScript, where its braces show that.
@@ -117,5 +130,5 @@ fn agrees_with(clues: &Clues, written: &Written, code: &Code) -> bool {
 fn is_inferred_from(name: &str, target: &str) -> bool {
     let has_part = |part: &str| name.split('.').any(|known| known.trim_start_matches('#') == part);
     let mut parts = target.rsplit('.').filter(|part| !["", "prototype", "this", "exports", "module"].contains(part));
-    name.ends_with(target) || parts.next().is_none_or(has_part) && (!name.contains('.') || parts.all(has_part))
+    name.ends_with(target) || parts.next().is_some_and(has_part) && (!name.contains('.') || parts.all(has_part))
 }

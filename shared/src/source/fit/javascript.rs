@@ -1,9 +1,11 @@
 //! Recognises the start of a function of JavaScript. V8 places one at its parameters, or at the `async` of an arrow.
 
-use super::code::{first_word, is_in_word, last_word};
+use super::code::{Code, find_word, first_word, is_in_word, last_word};
 use std::ops::Range;
 
 const LONGEST_PARAMETERS_BYTES: usize = 8000;
+/// How far above a constructor its class is looked for.
+const LONGEST_CLASS_BYTES: usize = 100_000;
 const CONTROL_WORDS: [&[u8]; 6] = [b"if", b"for", b"while", b"switch", b"catch", b"with"];
 
 /// What the text says of a function's name.
@@ -81,6 +83,19 @@ pub(in crate::source) fn function_at(text: &[u8], at: usize) -> Option<Written<'
         _ if after.starts_with(b"=>") => Some(assignment(without_last(before, "async"))),
         _ => None,
     }
+}
+
+/// The class whose constructor starts there, from which V8 takes its name. `None` if the text does not show one.
+pub(super) fn class_of_constructor<'a>(code: &Code<'a>, at: usize) -> Option<Written<'a>> {
+    let (before, rest) = code.bare.split_at_checked(at)?;
+    if !code.is_balanced || !rest.starts_with(b"(") || last_word(before.trim_ascii_end()) != b"constructor" {
+        return None;
+    }
+    let earliest = at.saturating_sub(LONGEST_CLASS_BYTES);
+    let body = (earliest..at).rfind(|&opener| before[opener] == b'{' && code.closer_of(opener) > Some(at))?;
+    let head = (earliest..body).rfind(|&sign| b"{};".contains(&before[sign])).map_or(earliest, |sign| sign + 1);
+    let keyword = head + find_word(&before[head..body], "class").next()?;
+    function_at(code.text().as_bytes(), keyword)
 }
 
 /// What follows the parentheses that a text starts with.

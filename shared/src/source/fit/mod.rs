@@ -128,7 +128,7 @@ impl Landmarks {
         let clues = Vec::from_iter(self.functions.values());
         let mut findings = Vec::from_iter(clues.iter().map(|clues| examine(clues, &code, &outline)));
         calls::weigh(&clues, &mut findings, &code, &outline);
-        doubt_coincidences(&clues, &mut findings, &outline);
+        doubt_coincidences(&clues, &mut findings, &code, &outline);
         let mut fit = Fit::new(self, &findings);
         for (&id, clues) in self.functions.iter().filter(|_| code.syntax() == Syntax::JavaScript) {
             let strays = clues.lines.keys().filter(|&&line| is_stray(clues, line, &code));
@@ -271,7 +271,7 @@ fn is_stray(clues: &Clues, line: u32, code: &Code) -> bool {
 }
 
 /// Among functions that have moved, one can land where a namesake of it was, or on a line with the same call.
-fn doubt_coincidences(functions: &[&Clues], findings: &mut [Finding], outline: &Outline) {
+fn doubt_coincidences(functions: &[&Clues], findings: &mut [Finding], code: &Code, outline: &Outline) {
     let is_decided = |index: &usize| matches!(findings[*index], Finding::Pinned(_) | Finding::Misfit(_));
     let mut order = Vec::from_iter((0..findings.len()).filter(is_decided));
     order.arrange_by_key(|&index| (functions[index].first_line(), functions[index].column));
@@ -279,8 +279,7 @@ fn doubt_coincidences(functions: &[&Clues], findings: &mut [Finding], outline: &
     for (position, &index) in order.iter().enumerate() {
         let follows_misfit = position > 0 && !pins[position - 1];
         let next_is_pinned = pins.get(position + 1).copied();
-        let has_namesakes = functions[index].name.as_ref().is_some_and(|name| outline.of(name).len() > 1);
-        let is_doubtful = if has_namesakes || functions[index].definition.is_none() {
+        let is_doubtful = if has_namesakes(functions[index], code, outline) || functions[index].definition.is_none() {
             follows_misfit || next_is_pinned == Some(false)
         } else {
             follows_misfit && next_is_pinned != Some(true)
@@ -289,6 +288,14 @@ fn doubt_coincidences(functions: &[&Clues], findings: &mut [Finding], outline: &
             findings[index] = Finding::Loose;
         }
     }
+}
+
+/// Whether another function would pass for this one in its place. In JavaScript, those without a written name do.
+fn has_namesakes(clues: &Clues, code: &Code, outline: &Outline) -> bool {
+    if code.syntax() != Syntax::JavaScript {
+        return clues.name.as_ref().is_some_and(|name| outline.of(name).len() > 1);
+    }
+    definitions::is_nameless(clues, code)
 }
 
 impl Fit {
