@@ -188,6 +188,28 @@ fn the_address_follows_under_a_path_that_starts_with_two_slashes() {
 }
 
 #[test]
+fn the_legend_of_a_signed_metric_explains_its_colours_and_widths() {
+    let mut builder = ProfileBuilder::new("test");
+    let thread = builder.lone_thread("main");
+    let mut stream = Stream::new("heap", vec![Metric::each("inuse_space", "bytes")]);
+    for (name, bytes) in [("fill", 3000.0), ("drain", -1000.0)] {
+        let function = builder.named(name);
+        let frame = builder.frame_in(function, None);
+        stream.push(thread, builder.stack(None, frame), 0, &[bytes]);
+    }
+    builder.profile.streams.push(stream);
+    let mut bundle = Vec::new();
+    emberline_shared::bundle::write(&builder.finish(), &mut bundle).unwrap();
+    let viewer = Viewer::new();
+    viewer.sandbox.write("delta.ember", bundle);
+    viewer.show("delta.ember", "");
+    viewer.expect(".stage .legend", "Grown Stayed the same Shrunk Widths are gains plus losses.");
+    // The loss has the first quarter of the width.
+    viewer.expect_frame(0.22, 1, "drain");
+    viewer.expect_frame(0.28, 1, "fill");
+}
+
+#[test]
 fn a_graph_that_nearly_fits_opens_at_its_root_and_bytes_are_not_called_time() {
     let library = Vec::from_iter((0..12).map(|level| format!("std::rt::step{level}"))).join(";");
     let viewer = Viewer::showing(&format!("{library};main (app.c:1) 5\n"), "");
