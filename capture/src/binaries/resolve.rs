@@ -4,6 +4,7 @@ use super::folding::Folding;
 use super::parsed::{Files, Parsed};
 use super::{Binary, DebugSearch, Place, Resolved, Sampled, Shelf, Site, assembly, dwarf};
 use crate::model::AWAIT_BIT;
+use crate::os::idle::STACK_BYTES;
 use crate::os::own_libc::OwnLibc;
 use emberline_shared::profile::SymbolLevel;
 use emberline_shared::text::{base_name, demangle};
@@ -14,8 +15,6 @@ use std::sync::{Arc, OnceLock};
 
 /// Each thread holds one binary's debug info in memory.
 const MOST_THREADS: usize = 4;
-/// DWARF nests deeply, so each thread gets as much stack as the main one has.
-const STACK_BYTES: usize = 8 << 20;
 
 /// Does [`resolve`] for each binary, on several cores. What is on the shelf is not read again.
 pub fn resolve_all(binaries: &[Sampled], hot_samples: u64, search: DebugSearch, shelf: &Shelf) -> Vec<Resolved> {

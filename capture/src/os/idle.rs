@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, Receiver};
 
 /// With less, memory that is taken while the program runs may be memory that it needs.
 const LEAST_SPARE_BYTES: u64 = 2 << 30;
-/// The same stack as the main thread has.
-const STACK_BYTES: usize = 8 << 20;
+/// DWARF nests deeply, so a thread that reads it gets as much stack as the main one has.
+pub const STACK_BYTES: usize = 8 << 20;
 
 pub struct Ahead<T>(Receiver<T>);
 

@@ -114,7 +114,7 @@ impl Finder {
         Self { memory: Some(Default::default()), ..self }
     }
 
-    /// Begins to read binaries ahead of [`Self::resolve`]. Not where a server may have their debug info, since the
+    /// What reads binaries ahead of [`Self::resolve`]. `None` where a server may have their debug info, since the
     /// program could need the network.
     pub fn read_ahead(&self) -> Option<binaries::ReadAhead> {
         if self.debuginfod.is_on() {

@@ -11,8 +11,8 @@ use emberline_shared::profile::{Caveat, CaveatKind};
 use emberline_shared::query::Session;
 use std::path::PathBuf;
 
-const RECOVERED: &str = "The recorder was killed, and this is what it had written. The last moments are missing, and \
-                         so are waits that had not ended.";
+const RECOVERED: &str = "The recorder did not finish, and this is what it had written. The last moments may be \
+                         missing, and so may waits that had not ended.";
 
 /// Finish a recording whose recorder was killed, from the spool that it left
 ///
