@@ -192,12 +192,14 @@ fn the_legend_of_a_signed_metric_explains_its_colours_and_widths() {
     let mut builder = ProfileBuilder::new("test");
     let thread = builder.lone_thread("main");
     let mut stream = Stream::new("heap", vec![Metric::each("inuse_space", "bytes")]);
+    stream.counts = Counts::Unknown;
     for (name, bytes) in [("fill", 3000.0), ("drain", -1000.0)] {
         let function = builder.named(name);
         let frame = builder.frame_in(function, None);
         stream.push(thread, builder.stack(None, frame), 0, &[bytes]);
     }
     builder.profile.streams.push(stream);
+    builder.profile.meta.caveats.push(Caveat::of(CaveatKind::NegativeValues, "It has losses."));
     let mut bundle = Vec::new();
     emberline_shared::bundle::write(&builder.finish(), &mut bundle).unwrap();
     let viewer = Viewer::new();
