@@ -291,6 +291,15 @@ fn what_ghcs_shares_leave_out_is_unattributed() {
 }
 
 #[test]
+fn a_sample_of_stackprof_that_found_no_frame_still_counts() {
+    let head = r#""mode": "wall", "samples": 5, "gc_samples": 0, "frames": {"7": {"name": "work", "samples": 4}}"#;
+    for raw in ["", r#", "raw": [1, 7, 4]"#] {
+        let profile = open(&format!("{{{head}{raw}}}"));
+        assert_eq!(rows(&profile, "samples", GroupBy::Function), "work 4/4, [no stack] 1/1");
+    }
+}
+
+#[test]
 fn heaptracks_peak_is_of_one_moment() {
     let profile = open(
         "v 10400 3\nX app\ns 1 a\ns 1 b\ni 1 0 1\ni 2 0 2\nt 1 0\nt 2 0\na a 1\na 14 2\n\

@@ -20,6 +20,7 @@ use std::collections::BTreeMap;
 struct Dump<'a> {
     mode: Text<'a>,
     interval: Option<f64>,
+    samples: Option<u64>,
     missed_samples: Option<u64>,
     frames: BTreeMap<u64, Entry<'a>>,
     raw: Option<Vec<u64>>,
@@ -84,8 +85,13 @@ pub fn read(text: &[u8], _: Progress) -> Result<Profile, String> {
                 runs = dump.with_leaf_lines(runs, &mut builder);
             }
             let mut stream = stream.timed(dump.raw_timestamp_deltas.is_some());
-            for run in runs {
+            for run in &runs {
                 stream.push_counted(thread, run.stack, run.time_ns, run.count, &[]);
+            }
+            if let Some(count) = dump.samples_without_frames(runs.iter().map(|run| run.count)) {
+                // The file has no time for them, so they stand last.
+                let last_ns = runs.iter().map(|run| run.time_ns).max().unwrap_or(0);
+                stream.push_counted(thread, builder.no_stack(), last_ns, count, &[]);
             }
             builder.profile.streams.push(stream);
         }
@@ -131,6 +137,11 @@ impl Entry<'_> {
 }
 
 impl Dump<'_> {
+    /// Now and then a sample finds no frame. Only the count of all samples has those.
+    fn samples_without_frames(&self, with_frames: impl Iterator<Item = u64>) -> Option<u64> {
+        self.samples?.checked_sub(with_frames.fold(0, u64::saturating_add)).filter(|&count| count > 0)
+    }
+
     fn runs(
         &self,
         raw: &[u64],
@@ -205,6 +216,10 @@ impl Dump<'_> {
                 costs.edges.push(Edge { site, callee: builder.function(known(functions, callee)?), cost });
             }
             costs.totals.extend(entry.total_samples.map(|total| (builder.function(function), total)));
+        }
+        if let Some(count) = self.samples_without_frames(self.frames.values().map(|entry| entry.samples)) {
+            let stack = builder.no_stack();
+            costs.own.push((builder.profile.stacks[stack].frame, count));
         }
         Ok(costs)
     }
