@@ -100,11 +100,14 @@ struct Share {
     found: f64,
 }
 
-/// The figure in the Total column of `annotate`, on the line that ends in a comment.
+/// The figure in the Total column of `annotate`, on the line that ends in a comment. That column is empty if the only
+/// calls that were sampled are on no line, and then the line's own cost is all that it has.
 fn total_percent(annotated: &str, comment: &str) -> f64 {
+    const SELF_COLUMN: usize = 0;
     const TOTAL_COLUMN: usize = 20;
     const FIGURE_WIDTH: usize = 7;
     let line = annotated.lines().find(|line| line.ends_with(comment)).unwrap_or_default();
-    let figure: String = line.chars().skip(TOTAL_COLUMN).take(FIGURE_WIDTH).collect();
+    let column = if annotated.contains("its lines have only their own cost") { SELF_COLUMN } else { TOTAL_COLUMN };
+    let figure: String = line.chars().skip(column).take(FIGURE_WIDTH).collect();
     figure.trim().trim_end_matches('%').parse().unwrap_or(0.0)
 }

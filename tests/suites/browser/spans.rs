@@ -31,6 +31,9 @@ fn one_click_compares_the_slowest_spans_with_the_typical_and_leads_to_the_line()
     viewer.wait("document.querySelector('.span-marks').querySelectorAll('.chosen').length == 1");
     let fragment = viewer.eval("location.hash").as_str().unwrap().to_string();
     let one_ns = viewer.sandbox.report(&format!("profile.ember --view {fragment}"))["total"].as_f64().unwrap();
-    assert!((29e6..60e6).contains(&one_ns), "{one_ns}");
+    // The markers have the program's own clock. On busy cores a request lasts much longer than its wait of 30 ms.
+    let by_span = viewer.sandbox.report("profile.ember --by span");
+    let longest_ns = by_span.row("GET /cart")["duration_ns"]["max"].as_f64().unwrap();
+    assert!((29e6..1.5 * longest_ns).contains(&one_ns), "{one_ns}, where the longest lasted {longest_ns}");
     assert_eq!(viewer.errors(), [""; 0]);
 }
