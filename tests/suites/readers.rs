@@ -294,7 +294,7 @@ fn what_ghcs_shares_leave_out_is_unattributed() {
 fn a_sample_of_stackprof_that_found_no_frame_still_counts() {
     let head = r#""mode": "wall", "samples": 5, "gc_samples": 0, "frames": {"7": {"name": "work", "samples": 4}}"#;
     for raw in ["", r#", "raw": [1, 7, 4]"#] {
-        let profile = open(&format!("{{{head}{raw}}}"));
+        let profile = open(format!("{{{head}{raw}}}"));
         assert_eq!(rows(&profile, "samples", GroupBy::Function), "work 4/4, [no stack] 1/1");
     }
 }
