@@ -161,8 +161,12 @@ impl Timeline {
         {
             moment.spread(bucket_ns, buckets.max(1), |bucket, weight| sums[bucket][class as usize] += weight);
         }
-        let most = |sums: &WaitSums| commonest_wait(sums).filter(|_| sums.iter().sum::<f64>() > bucket_ns / 2.0);
-        sums.iter().map(most).collect()
+        let mut states = Vec::new();
+        for of_bucket in &sums {
+            let waited_ns: f64 = of_bucket.iter().sum();
+            states.push(if waited_ns > bucket_ns / 2.0 { commonest_wait(of_bucket) } else { None });
+        }
+        states
     }
 
     /// How busy some threads are in each of `buckets` equal parts of the span, from 0 to 255. The top

@@ -47,11 +47,10 @@ fn examine_javascript(clues: &Clues, line: u32, code: &Code) -> Finding {
     if is_unwritten(clues, line) || clues.column.is_none() && range.len() > LONGEST_WRITTEN_LINE {
         return Finding::Untested;
     }
-    let written_at = |at: usize| written_at(code, at);
-    let written_at_column = |column: u32| written_at_column(code, line, column);
+    let at_column = |column: u32| written_at_column(code, line, column);
     let agrees = |written: &Written| agrees_with(clues, written, code);
 
-    if clues.column.and_then(written_at_column).is_some_and(|written| agrees(&written)) {
+    if clues.column.and_then(at_column).is_some_and(|written| agrees(&written)) {
         return Finding::Pinned(line);
     }
     // Tools differ in where on its line a function starts, and an edit of that line alone moves no figure.
@@ -60,7 +59,7 @@ fn examine_javascript(clues: &Clues, line: u32, code: &Code) -> Finding {
         None => format!("is defined on line {line}, where this text has something else"),
     });
     if range.len() <= LONGEST_WRITTEN_LINE {
-        for written in range.clone().filter_map(written_at).filter(agrees) {
+        for written in range.clone().filter_map(|at| written_at(code, at)).filter(agrees) {
             if !clues.is_anonymous && matches!(written, Written::Named(_) | Written::AssignedTo(_)) {
                 return Finding::Pinned(line);
             }
@@ -71,7 +70,7 @@ fn examine_javascript(clues: &Clues, line: u32, code: &Code) -> Finding {
         }
     }
     let beside = clues.column.into_iter().flat_map(|column| [column - 1, column.saturating_add(1)]);
-    if beside.filter_map(written_at_column).any(|written| agrees(&written)) && range.len() <= LONGEST_WRITTEN_LINE {
+    if beside.filter_map(at_column).any(|written| agrees(&written)) && range.len() <= LONGEST_WRITTEN_LINE {
         return Finding::Loose;
     }
     // What a source map has placed may be a function that a compiler made, as for an enum or an `async`.
